@@ -1,0 +1,254 @@
+"""pdlquant.h in ctypes: every constant, struct and function under its C name, and nothing else."""
+
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_char_p,
+    c_float,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+from typing import Any
+
+PDLQ_OK = 0
+PDLQ_ERROR_INVALID_ARGUMENT = 1
+PDLQ_ERROR_UNSUPPORTED = 2
+PDLQ_ERROR_NO_DEVICE = 3
+PDLQ_ERROR_OUT_OF_MEMORY = 4
+PDLQ_ERROR_CUDA = 5
+PDLQ_ERROR_INTERNAL = 6
+
+PDLQ_DEVICE_CPU = 0
+PDLQ_DEVICE_CUDA = 1
+
+PDLQ_FORMAT_FP8 = 0
+PDLQ_FORMAT_FP8_E5M2 = 1
+PDLQ_FORMAT_INT8 = 2
+PDLQ_FORMAT_MXFP8 = 3
+PDLQ_FORMAT_MXFP8_E5M2 = 4
+PDLQ_FORMAT_MXFP4 = 5
+PDLQ_FORMAT_NVFP4 = 6
+
+PDLQ_BLOCK_DEFAULT = 0
+PDLQ_BLOCK_1X128 = 1
+PDLQ_BLOCK_128X128 = 2
+PDLQ_BLOCK_1X64 = 3
+PDLQ_BLOCK_ROW = 4
+PDLQ_BLOCK_TENSOR = 5
+PDLQ_BLOCK_1X32 = 6
+PDLQ_BLOCK_1X16 = 7
+PDLQ_BLOCK_16X16 = 8
+
+PDLQ_NUMERICS_TE = 0
+PDLQ_NUMERICS_VLLM = 1
+PDLQ_NUMERICS_DEEPGEMM = 2
+
+PDLQ_ROUNDING_DEFAULT = 0
+PDLQ_ROUNDING_NONE = 1
+PDLQ_ROUNDING_UP = 2
+PDLQ_ROUNDING_FLOOR = 3
+
+PDLQ_LAYOUT_ROW_MAJOR = 0
+PDLQ_LAYOUT_ROW_MAJOR_4 = 1
+PDLQ_LAYOUT_COL_MAJOR_4 = 2
+PDLQ_LAYOUT_PACKED_UE8M0 = 3
+PDLQ_LAYOUT_SWIZZLED_128X4 = 4
+
+PDLQ_TRANSPOSED_NO = 0
+PDLQ_TRANSPOSED_ALSO = 1
+PDLQ_TRANSPOSED_ONLY = 2
+
+PDLQ_NONFINITE_PROPAGATE = 0
+PDLQ_NONFINITE_SATURATE = 1
+
+PDLQ_PROLOGUE_NONE = 0
+PDLQ_PROLOGUE_SWIGLU = 1
+PDLQ_PROLOGUE_RMSNORM = 2
+
+PDLQ_TYPE_BF16 = 1
+PDLQ_TYPE_FP16 = 2
+PDLQ_TYPE_FP32 = 3
+
+PDLQ_SCHEDULE_AUTO = 0
+PDLQ_SCHEDULE_SERIAL = 1
+PDLQ_SCHEDULE_CHAIN = 2
+PDLQ_SCHEDULE_FUSED = 3
+
+PDLQ_FLAG_NO_PDL = 1
+PDLQ_FLAG_TRIGGER_LAST = 2
+PDLQ_FLAG_SKIP_SYNC = 4
+PDLQ_FLAG_CHECK = 8
+
+PDLQ_PASS_CAST = 0
+PDLQ_PASS_CLEAR = 1
+PDLQ_PASS_AMAX = 2
+PDLQ_PASS_AMAX_THEN_CAST = 3
+PDLQ_PASS_DEQUANTIZE = 4
+
+PDLQ_ROLE_ATTRIBUTE = 1
+PDLQ_ROLE_SYNC = 2
+PDLQ_ROLE_TRIGGER = 4
+PDLQ_ROLE_JOIN = 8
+PDLQ_ROLE_FENCE = 16
+
+PDLQ_LOG_OFF = 0
+PDLQ_LOG_ERROR = 1
+PDLQ_LOG_INFO = 2
+PDLQ_LOG_DEBUG = 3
+
+PDLQ_MAX_TENSORS = 1 << 20
+PDLQ_MAX_EXTENT = 1 << 30
+PDLQ_MAX_ELEMENTS = 1 << 38
+PDLQ_MAX_SPAN = 1 << 46
+PDLQ_MAX_SEGMENTS = 1 << 16
+PDLQ_MAX_STRUCT_SIZE = 1 << 12
+PDLQ_MAX_CPU_THREADS = 1 << 10
+
+
+class pdlq_context_options(Structure):
+    _fields_ = (
+        ("device_kind", c_int32),
+        ("device_ordinal", c_int32),
+        ("cpu_threads", c_int32),
+    )
+
+
+class pdlq_recipe_options(Structure):
+    _fields_ = (
+        ("format", c_int32),
+        ("block", c_int32),
+        ("numerics", c_int32),
+        ("scale_rounding", c_int32),
+        ("layout", c_int32),
+        ("transposed", c_int32),
+        ("nonfinite", c_int32),
+        ("prologue", c_int32),
+    )
+
+
+class pdlq_tensor(Structure):
+    _fields_ = (
+        ("recipe", c_void_p),
+        ("input", c_void_p),
+        ("input_type", c_int64),
+        ("rows", c_int64),
+        ("cols", c_int64),
+        ("input_stride", c_int64),
+        ("codes", c_void_p),
+        ("scales", c_void_p),
+        ("codes_stride", c_int64),
+        ("scales_stride", c_int64),
+        ("transposed_codes", c_void_p),
+        ("transposed_scales", c_void_p),
+        ("transposed_codes_stride", c_int64),
+        ("transposed_scales_stride", c_int64),
+        ("global_scale", c_void_p),
+        ("given_scale", c_void_p),
+        ("given_amax", c_void_p),
+        ("amax", c_void_p),
+        ("share_id", c_int64),
+        ("offsets", c_void_p),
+        ("counts", c_void_p),
+        ("segments", c_int64),
+        ("residual", c_void_p),
+        ("residual_out", c_void_p),
+        ("residual_stride", c_int64),
+        ("residual_out_stride", c_int64),
+        ("weight", c_void_p),
+        ("weight_type", c_int32),
+        ("epsilon", c_float),
+    )
+
+
+class pdlq_call_options(Structure):
+    _fields_ = (
+        ("stream", c_void_p),
+        ("workspace", c_void_p),
+        ("workspace_bytes", c_uint64),
+        ("schedule", c_int32),
+        ("flags", c_uint32),
+    )
+
+
+class pdlq_sizes(Structure):
+    _fields_ = (
+        ("codes_bytes", c_int64),
+        ("codes_row_bytes", c_int64),
+        ("scales_bytes", c_int64),
+        ("scale_rows", c_int64),
+        ("scale_cols", c_int64),
+        ("scales_stride", c_int64),
+        ("transposed_codes_bytes", c_int64),
+        ("transposed_codes_row_bytes", c_int64),
+        ("transposed_scales_bytes", c_int64),
+        ("transposed_scale_rows", c_int64),
+        ("transposed_scale_cols", c_int64),
+        ("transposed_scales_stride", c_int64),
+        ("whole_tensor_scales", c_int64),
+    )
+
+
+class pdlq_quantized(Structure):
+    _fields_ = (
+        ("recipe", c_void_p),
+        ("output", c_void_p),
+        ("output_type", c_int64),
+        ("rows", c_int64),
+        ("cols", c_int64),
+        ("output_stride", c_int64),
+        ("codes", c_void_p),
+        ("scales", c_void_p),
+        ("codes_stride", c_int64),
+        ("scales_stride", c_int64),
+        ("global_scale", c_void_p),
+        ("offsets", c_void_p),
+        ("counts", c_void_p),
+        ("segments", c_int64),
+    )
+
+
+class pdlq_launch(Structure):
+    _fields_ = (
+        ("tensors", POINTER(c_uint32)),
+        ("tensor_count", c_uint64),
+        ("pass", c_int32),
+        ("roles", c_uint32),
+    )
+
+
+pdlq_status = c_int32
+pdlq_launch_visitor = CFUNCTYPE(None, POINTER(pdlq_launch), c_size_t, c_void_p)
+pdlq_log_callback = CFUNCTYPE(None, c_int32, c_char_p, c_void_p)
+
+_HANDLE_OUT = POINTER(c_void_p)
+_TENSORS = (c_void_p, POINTER(pdlq_tensor), c_size_t, c_size_t)
+_QUANTIZED = (c_void_p, POINTER(pdlq_quantized), c_size_t, c_size_t)
+_OPTIONS = (POINTER(pdlq_call_options), c_size_t)
+
+# Each function's result type, then its parameter types.
+FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "pdlq_last_error": (c_char_p,),
+    "pdlq_status_name": (c_char_p, pdlq_status),
+    "pdlq_version": (c_char_p,),
+    "pdlq_context_create": (pdlq_status, POINTER(pdlq_context_options), c_size_t, _HANDLE_OUT),
+    "pdlq_context_destroy": (None, c_void_p),
+    "pdlq_device_count": (pdlq_status, POINTER(c_int32)),
+    "pdlq_recipe_create": (pdlq_status, POINTER(pdlq_recipe_options), c_size_t, _HANDLE_OUT),
+    "pdlq_recipe_destroy": (None, c_void_p),
+    "pdlq_recipe_get_options": (pdlq_status, c_void_p, POINTER(pdlq_recipe_options), c_size_t),
+    "pdlq_quantize_group": (pdlq_status, *_TENSORS, *_OPTIONS),
+    "pdlq_output_sizes": (pdlq_status, POINTER(pdlq_tensor), c_size_t, POINTER(pdlq_sizes), c_size_t),
+    "pdlq_workspace_size": (pdlq_status, *_TENSORS, POINTER(c_uint64)),
+    "pdlq_amax_group": (pdlq_status, *_TENSORS, *_OPTIONS),
+    "pdlq_dequantize_group": (pdlq_status, *_QUANTIZED, *_OPTIONS),
+    "pdlq_plan_create": (pdlq_status, *_TENSORS, *_OPTIONS, _HANDLE_OUT),
+    "pdlq_plan_run": (pdlq_status, c_void_p, *_OPTIONS),
+    "pdlq_plan_destroy": (None, c_void_p),
+    "pdlq_describe_group": (pdlq_status, *_TENSORS, *_OPTIONS, pdlq_launch_visitor, c_void_p),
+    "pdlq_set_log_callback": (pdlq_status, c_int32, pdlq_log_callback, c_void_p),
+}

@@ -1,0 +1,37 @@
+"""Fixtures for every Python test. A test that needs a GPU is marked `gpu`, and skips where there is none."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+import pytest
+
+# JAX would otherwise take three quarters of the card from torch and CuPy.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+# The tests' subprocesses import the package that the tests do.
+if spec := importlib.util.find_spec("pdlquant"):
+    folders = [str(Path(spec.origin).parents[1]), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and importlib.import_module("pdlquant").device_count() == 0:
+        pytest.skip("needs a GPU, and a library built with CUDA")
+
+
+@pytest.fixture
+def torch(request):
+    """The torch module. For a GPU test, one that was built with CUDA."""
+    module = pytest.importorskip("torch")
+    if request.node.get_closest_marker("gpu") and not module.cuda.is_available():
+        pytest.skip("needs torch with CUDA")
+    return module
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    """Runs a test once on the CPU and once on the GPU, where arrays come from torch."""
+    if request.param == "cuda":
+        request.getfixturevalue("torch")
+    return request.param
