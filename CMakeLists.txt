@@ -34,6 +34,7 @@ include(src/cmake/cuda.cmake)
 include(src/cmake/dependencies.cmake)
 
 add_subdirectory(src)
+target_include_directories(pdlquant INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/bindings/cpp/include>)
 
 if(PDLQ_INSTALL)
   include(src/cmake/install.cmake)
