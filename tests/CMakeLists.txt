@@ -1,6 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/src/cmake/googletest.cmake)
 
-foreach(folder support unit api abi gpu bench fuzz)
+foreach(folder support unit api abi cpp gpu bench fuzz)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
@@ -13,12 +13,16 @@ endif()
 
 include(${PROJECT_SOURCE_DIR}/src/cmake/python.cmake)
 
-# Runs pytest over a folder of tests/, against the library just built.
-function(pdlq_add_pytest folder)
-  add_test(NAME pytest.${folder} COMMAND ${PDLQ_PYTHON} -m pytest tests/${folder}
+# One pytest run for each folder. The cost starts them first, beside the many short tests.
+set(reports ${CMAKE_CURRENT_BINARY_DIR}/reports)
+set(environment PDLQ_LIBRARY=$<TARGET_FILE:pdlquant> PDLQ_BUILD_DIR=${PROJECT_BINARY_DIR})
+foreach(folder python package abi sass)
+  add_test(NAME pytest.${folder}
+           COMMAND ${PDLQ_PYTHON} -m pytest tests/${folder} --junit-xml=${reports}/${folder}.xml
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set(environment PDLQ_LIBRARY=$<TARGET_FILE:pdlquant> PDLQ_BUILD_DIR=${PROJECT_BINARY_DIR})
-  set_tests_properties(pytest.${folder} PROPERTIES ENVIRONMENT "${environment}" LABELS python)
-endfunction()
+  set_tests_properties(pytest.${folder} PROPERTIES ENVIRONMENT "${environment}" LABELS pytest COST 100)
+endforeach()
 
-pdlq_add_pytest(python)
+set(summarize ${CMAKE_CURRENT_SOURCE_DIR}/support/summarize_pytest.py)
+file(WRITE ${PROJECT_BINARY_DIR}/CTestCustom.cmake
+     "set(CTEST_CUSTOM_POST_TEST [[\"${PDLQ_PYTHON}\" \"${summarize}\" \"${reports}\"]])\n")

@@ -1,0 +1,72 @@
+"""The header, its frozen copy, ctypes and Rust agree on every constant, size, offset and signature."""
+
+from pathlib import Path
+
+import pytest
+
+from declarations import of_ctypes, of_header, of_rust
+from toolchain import ROOT
+
+HEADER = ROOT / "include/pdlquant/pdlquant.h"
+FROZEN = Path(__file__).parent / "frozen/pdlquant/pdlquant.h"
+
+
+@pytest.fixture(scope="module")
+def today(tmp_path_factory):
+    return of_header(HEADER, tmp_path_factory.mktemp("today"))
+
+
+def broken_promises(old, new):
+    """The facts of `old` that `new` drops or changes. Only a struct's size may change, by growing."""
+
+    def kept(name):
+        is_struct = any(other.startswith(f"{name}.") for other in old)
+        return name in new and (int(new[name]) >= int(old[name]) if is_struct else new[name] == old[name])
+
+    return [name for name in old if not kept(name)]
+
+
+def test_ctypes_agrees_with_the_header(today):
+    assert of_ctypes(ROOT / "bindings/python/pdlquant/_abi.py") == today
+
+
+def test_rust_agrees_with_the_header(today, tmp_path):
+    assert of_rust(ROOT / "bindings/rust/src/sys.rs", tmp_path) == today
+
+
+def test_header_declares_exactly_the_listed_exports(today):
+    functions = sorted(name.removesuffix("()") for name in today if name.endswith("()"))
+    assert functions == Path(__file__).with_name("exports.txt").read_text().split()
+
+
+def test_structs_have_no_hidden_padding(today):
+    ends = {}
+    for name, fact in today.items():
+        if "." in name:
+            struct, (offset, kind) = name.split(".")[0], fact.split()
+            assert int(offset) == ends.get(struct, 0), name
+            ends[struct] = int(offset) + (8 if kind == "ptr" else int(kind[1:]) // 8)
+    assert ends
+    assert ends == {struct: int(today[struct]) for struct in ends}
+
+
+def test_header_keeps_everything_in_the_frozen_one(today, tmp_path):
+    assert broken_promises(of_header(FROZEN, tmp_path), today) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "broken"),
+    [
+        ("PDLQ_BLOCK_ROW = 4", "PDLQ_BLOCK_ROW = 9", ["PDLQ_BLOCK_ROW"]),
+        ("float epsilon;", "int32_t epsilon;", ["pdlq_tensor.epsilon"]),
+        ("int32_t prologue;", "int32_t inserted; int32_t prologue;", ["pdlq_recipe_options.prologue"]),
+        ("(pdlq_status status)", "(int64_t status)", ["pdlq_status_name()"]),
+        ("int32_t prologue;", "int32_t prologue; int32_t appended;", []),
+    ],
+)
+def test_planted_change_to_the_header_is_judged_by_the_rules(today, tmp_path, before, after, broken):
+    changed = tmp_path / "changed.h"
+    changed.write_text(HEADER.read_text().replace(before, after))
+    facts = of_header(changed, tmp_path)
+    assert facts != today
+    assert broken_promises(today, facts) == broken
