@@ -1,0 +1,137 @@
+"""Checks the machine code of every kernel against the rules of Programmatic Dependent Launch (PDL).
+
+    python tests/sass/check_sass.py build/default/src/libpdlquant.so
+
+Roles are run-time flags, so each kernel holds a sync, a fence, a trigger and a join, each behind a branch.
+The checks are about their order on every path. Which flag guards which is left to the tests on a GPU.
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from disassembly import Instruction, Kernel, disassemble
+
+SYNC, TRIGGER = "ACQBULK", "PREEXIT"
+FIRST_WITH_PDL = 90
+
+# Loads, stores, atomics, and asynchronous, bulk and texture copies. LD, ST and ATOM take a generic address.
+GLOBAL = re.compile(r"(LD|ST|ATOM|RED)G?|LDGSTS|LDGMC|UBLK\w+|UTMA\w+|TEX|TLD4?|SU(LD|ST|ATOM|RED)")
+# The opcodes whose result can differ between threads although their operands do not.
+PER_THREAD = {"S2R", "S2UR", "CS2R", "LDS", "LDL", "ELECT"}
+REGISTER = re.compile(r"\b(U?[RP])(\d+)\b")
+PREDICATE = re.compile(r"U?P(\d|T)")
+
+Fault = tuple[str, str]  # the rule that is broken, and where
+
+
+def touches_global_memory(kernel: Kernel, index: int) -> bool:
+    instruction = kernel.code[index]
+    if instruction.opcode == "CALL":
+        if "REL" not in instruction.modifiers:
+            return True
+        entry = kernel.target(index)
+        return any(touches_global_memory(kernel, inner) for inner in {entry} | kernel.after([entry]))
+    if instruction.opcode in ("CCTL", "UCCTL"):  # a prefetch has an address; a fence's invalidation has none
+        return bool(instruction.operands)
+    return bool(GLOBAL.fullmatch(instruction.opcode))
+
+
+def registers(*operands: str | None) -> set[str]:
+    text = re.sub(r"\b(U?P)R\b", lambda all_: " ".join(f"{all_[1]}{n}" for n in range(7)), f"{operands}")
+    return {kind + number for kind, number in REGISTER.findall(text)}
+
+
+def propagate(instruction: Instruction, varying: set[str]) -> set[str]:
+    """The registers that depend on the thread or the block after `instruction`, given those before it."""
+    operands = instruction.operands
+    if not operands or "[" in operands[0] or instruction.opcode in ("BRA", "EXIT", "WARPSYNC"):
+        return varying
+    # A predicate that is written comes second, or first with the register that is written after it.
+    predicate_first = instruction.opcode in ("LOP3", "ULOP3", "SHFL") and PREDICATE.fullmatch(operands[0])
+    outputs = 2 if predicate_first or (len(operands) > 1 and PREDICATE.fullmatch(operands[1])) else 1
+    written = registers(*operands[:outputs])
+    if first := re.fullmatch(r"(U?R)(\d+)", operands[0]):
+        width = max({"64": 2, "WIDE": 2, "128": 4}.get(name, 1) for name in ("", *instruction.modifiers))
+        written |= {f"{first[1]}{int(first[2]) + offset}" for offset in range(width)}
+    per_thread = instruction.opcode in PER_THREAD and "SRZ" not in operands
+    if per_thread or varying & registers(instruction.guard, *operands[outputs:]):
+        return varying | written
+    return varying if instruction.conditional else varying - written
+
+
+def uneven_skips(kernel: Kernel, entry: set[int]) -> Iterator[int]:
+    """Where some threads can leave `entry`, the code up to the sync, unsynced while others go on to it."""
+    varying: dict[int, set[str]] = {0: set()}
+    pending = [0]
+    while pending:
+        index = pending.pop()
+        result = propagate(kernel.code[index], varying[index])
+        for successor in entry.intersection(kernel.successors[index]):
+            if successor not in varying or not result <= varying[successor]:
+                varying[successor] = varying.get(successor, set()) | result
+                pending.append(successor)
+    for index, known in varying.items():
+        instruction = kernel.code[index]
+        can_skip = instruction.opcode in (SYNC, "EXIT") or not entry.issuperset(kernel.successors[index])
+        if can_skip and known & registers(instruction.guard, *instruction.operands):
+            yield index
+
+
+def ordering_faults(kernel: Kernel) -> Iterator[Fault]:
+    def each(rule: str, indices: set[int]) -> Iterator[Fault]:
+        if indices:
+            yield rule, str(kernel.code[min(indices)])
+
+    reachable = {0} | kernel.after([0])
+    syncs, triggers, fences = (
+        {index for index in reachable if kernel.code[index].opcode == opcode}
+        for opcode in (SYNC, TRIGGER, "MEMBAR")
+    )
+    accesses = {index for index in reachable if touches_global_memory(kernel, index)}
+    entry_syncs = syncs & kernel.before(accesses)
+    joins = syncs - entry_syncs
+
+    yield from each("no join after an access", accesses - kernel.before(joins))
+    if not triggers:
+        yield "no trigger", ""
+    if not entry_syncs:
+        yield "no entry sync", ""
+        return
+    entry = kernel.before(entry_syncs)
+    yield from each("global access before the sync", accesses & entry)
+    yield from each("trigger before the sync", triggers & entry)
+    yield from each("some threads skip the sync", set(uneven_skips(kernel, entry | entry_syncs)))
+    between = kernel.after(entry_syncs) & kernel.before(triggers)
+    if triggers and not any({"GPU", "SYS"} & set(kernel.code[index].modifiers) for index in fences & between):
+        yield "no fence between the sync and the trigger", ""
+
+
+def faults(kernel: Kernel) -> dict[str, str]:
+    """Each rule that the kernel breaks, with the first instruction that does."""
+    found = dict(ordering_faults(kernel)) if kernel.architecture >= FIRST_WITH_PDL else {}
+    for instruction in kernel.code:
+        if "CONSTANT" in instruction.modifiers:
+            found.setdefault("non-coherent load", str(instruction))
+        if instruction.opcode in ("STL", "LDL"):
+            found.setdefault("register spill or local array", str(instruction))
+    return found
+
+
+def report(binary: Path) -> tuple[int, list[str]]:
+    """The number of kernels in `binary`, and a line for each fault."""
+    count, lines = 0, []
+    for kernel in disassemble(binary):
+        count += 1
+        place = f"sm_{kernel.architecture} {kernel.name}"
+        lines += [f"{place}: {rule} {where}" for rule, where in faults(kernel).items()]
+    return count, lines
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    kernels, problems = report(Path(sys.argv[1]))
+    print(*problems, f"{kernels} kernels, {len(problems)} faults", sep="\n")
+    sys.exit(1 if problems or not kernels else 0)
