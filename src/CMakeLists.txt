@@ -1,0 +1,49 @@
+add_library(pdlq_warnings INTERFACE)
+target_compile_options(pdlq_warnings INTERFACE
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall>")
+
+# How everything that includes src/ is compiled. Exact bytes need each float operator to be one IEEE step,
+# whatever flags a parent project has set.
+add_library(pdlq_settings INTERFACE)
+target_include_directories(pdlq_settings INTERFACE . ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(pdlq_settings INTERFACE cxx_std_20)
+target_compile_options(pdlq_settings INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math;-ffp-contract=off;-fno-trapping-math;-fno-math-errno>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;-ftz=false;-prec-div=true;-prec-sqrt=true;--expt-relaxed-constexpr>")
+target_link_libraries(pdlq_settings INTERFACE pdlq_warnings)
+
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+find_package(Threads REQUIRED)
+
+# All that needs no CUDA, for the library and the unit tests.
+add_library(pdlq_internals OBJECT
+  core/fields.cpp core/log.cpp core/recipe.cpp core/regions.cpp core/sizes.cpp core/validate.cpp
+  schedule/planner.cpp schedule/roles.cpp schedule/table.cpp
+  cpu/backend.cpp cpu/task.cpp)
+target_link_libraries(pdlq_internals PUBLIC pdlq_settings pdlq_fmt Threads::Threads PRIVATE pdlq_spdlog)
+target_compile_options(pdlq_internals PRIVATE -fvisibility=hidden)
+
+add_library(pdlq_abi OBJECT abi/barrier.cpp abi/context.cpp abi/exports.cpp abi/plan.cpp)
+target_compile_definitions(pdlq_abi PRIVATE PDLQ_VERSION_STRING="${PROJECT_VERSION}")
+target_link_libraries(pdlq_abi PRIVATE pdlq_settings pdlq_fmt)
+
+# Makes `target` a complete pdlquant, given the objects of a CUDA backend.
+function(pdlq_add_library target)
+  set(version_script ${PROJECT_SOURCE_DIR}/src/abi/exports.map)
+  add_library(${target} SHARED ${ARGN})
+  target_link_libraries(${target} PRIVATE pdlq_abi pdlq_internals $<$<BOOL:${PDLQ_WITH_CUDA}>:CUDA::cudart_static>)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${version_script}
+    $<$<NOT:$<BOOL:${PDLQ_SANITIZE}>>:LINKER:--no-undefined>)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${version_script} LINKER_LANGUAGE CXX)
+endfunction()
+
+if(PDLQ_WITH_CUDA)
+  add_subdirectory(cuda)
+  pdlq_add_library(pdlquant $<TARGET_OBJECTS:pdlq_cuda> $<TARGET_OBJECTS:pdlq_cuda_fp8_strips>)
+else()
+  pdlq_add_library(pdlquant cuda/absent.cpp)
+endif()
+add_library(pdlquant::pdlquant ALIAS pdlquant)
+set_target_properties(pdlquant PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,0 +1,90 @@
+#include "abi/context.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "core/fields.h"
+#include "core/log.h"
+#include "cpu/backend.h"
+
+namespace {
+
+using pdlq::Fields;
+
+constexpr uint32_t kKnownFlags =
+    PDLQ_FLAG_NO_PDL | PDLQ_FLAG_TRIGGER_LAST | PDLQ_FLAG_SKIP_SYNC | PDLQ_FLAG_CHECK;
+
+bool environment_says(const char* name, std::string_view value) {
+  const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets it
+  return text != nullptr && text == value;
+}
+
+}  // namespace
+
+pdlq_context::pdlq_context(const pdlq_context_options& options) {
+  const Fields fields("options");
+  if (options.device_kind == PDLQ_DEVICE_CPU) {
+    fields.unused("device_ordinal", options.device_ordinal, "for the CPU");
+    fields.in_range("cpu_threads", options.cpu_threads, 0, PDLQ_MAX_CPU_THREADS);
+    cpu_threads = options.cpu_threads != 0 ? options.cpu_threads : pdlq::cpu::available_threads();
+  } else if (options.device_kind == PDLQ_DEVICE_CUDA) {
+    fields.in_range("device_ordinal", options.device_ordinal, 0, INT32_MAX);
+    fields.unused("cpu_threads", options.cpu_threads, "for a CUDA device");
+    device = pdlq::cuda::open_device(options.device_ordinal);
+  } else {
+    fields.refuse("device_kind", options.device_kind, "0 (the CPU) or 1 (CUDA)");
+  }
+  if (environment_says("PDLQ_PDL", "0") || (device && !device->gpu.has_pdl))
+    standing_flags |= PDLQ_FLAG_NO_PDL;
+  if (environment_says("PDLQ_CHECK", "1")) standing_flags |= PDLQ_FLAG_CHECK;
+
+  const char* pdl = (standing_flags & PDLQ_FLAG_NO_PDL) != 0 ? "off" : "on";
+  pdlq::log(PDLQ_LOG_INFO, device ? fmt::format("context: CUDA device {}, PDL {}", device->ordinal, pdl)
+                                  : fmt::format("context: CPU, {} threads", cpu_threads));
+}
+
+pdlq_call_options pdlq_context::resolve(pdlq_call_options options) const {
+  const Fields fields("options");
+  if (options.schedule < PDLQ_SCHEDULE_AUTO || options.schedule > PDLQ_SCHEDULE_FUSED) {
+    fields.refuse("schedule", options.schedule, "0 (auto), 1 (serial), 2 (chain) or 3 (fused)");
+  }
+  if ((options.flags & ~kKnownFlags) != 0)
+    fields.refuse("flags", options.flags, "a combination of PDLQ_FLAG_*");
+  if (!device) fields.unused("stream", options.stream, "on a CPU context");
+  options.flags |= standing_flags;
+  if (options.schedule == PDLQ_SCHEDULE_SERIAL) options.flags |= PDLQ_FLAG_NO_PDL;
+  return options;
+}
+
+// AUTO fuses: a launch costs more than finding a tensor within one.
+pdlq::Policy pdlq_context::policy(const pdlq_call_options& options) const {
+  return {.gpu = device ? device->gpu : pdlq::Gpu{},
+          .fuses = options.schedule == PDLQ_SCHEDULE_AUTO || options.schedule == PDLQ_SCHEDULE_FUSED};
+}
+
+void pdlq_context::check_buffers(const pdlq::Group& group, const void* workspace) const {
+  const std::vector<pdlq::Region> regions = pdlq::regions_of(group, workspace);
+  pdlq::check_overlaps(regions);
+  pdlq::cuda::check_reachable(device ? &*device : nullptr, regions);
+}
+
+void pdlq_context::run(pdlq::Group group, const pdlq_call_options& options) const {
+  if (group.workspace_bytes != 0) {
+    const Fields fields("options");
+    if (options.workspace == nullptr || options.workspace_bytes < group.workspace_bytes) {
+      const std::string rule = fmt::format(
+          "at least {} bytes for this group's dynamic whole-tensor scales (see pdlq_workspace_size)",
+          group.workspace_bytes);
+      if (options.workspace == nullptr) fields.refuse("workspace", options.workspace, rule);
+      fields.refuse("workspace_bytes", static_cast<int64_t>(options.workspace_bytes), rule);
+    }
+    fields.pointer("workspace", options.workspace, sizeof(pdlq::Magnitude), true);
+  }
+  if ((options.flags & PDLQ_FLAG_CHECK) != 0) check_buffers(group, options.workspace);
+  group.bind_workspace(options.workspace);
+  if (!device) return pdlq::cpu::run(group, cpu_threads);
+  pdlq::cuda::run(*device, group, pdlq::make_schedule(group, policy(options)), nullptr, options.flags,
+                  options.stream);
+}

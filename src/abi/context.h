@@ -1,0 +1,25 @@
+// A context, and how a checked group runs on it.
+#pragma once
+
+#include <optional>
+
+#include "cuda/backend.h"
+#include "schedule/planner.h"
+
+struct pdlq_context {
+  explicit pdlq_context(const pdlq_context_options& options);
+
+  // Checks a call's options, and adds the flags that the environment and the device call for.
+  [[nodiscard]] pdlq_call_options resolve(pdlq_call_options options) const;
+
+  [[nodiscard]] pdlq::Policy policy(const pdlq_call_options& options) const;
+
+  // The checks of PDLQ_FLAG_CHECK.
+  void check_buffers(const pdlq::Group& group, const void* workspace) const;
+
+  void run(pdlq::Group group, const pdlq_call_options& options) const;
+
+  std::optional<pdlq::cuda::Device> device;  // none: the CPU
+  int cpu_threads = 0;
+  uint32_t standing_flags = 0;
+};

@@ -1,0 +1,18 @@
+// Runs a checked group on the calling thread and a few more.
+#pragma once
+
+#include "core/group.h"
+
+namespace pdlq::cpu {
+
+// The instruction sets that the inner loops are compiled for. All give the same bytes.
+enum class Isa : uint8_t { kBaseline, kAvx2, kAvx512 };
+
+Isa best_isa();
+
+// The processors that this process may run on.
+int available_threads();
+
+void run(const Group& group, int threads, Isa isa = best_isa());
+
+}  // namespace pdlq::cpu

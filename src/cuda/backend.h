@@ -1,0 +1,40 @@
+// The CUDA backend, without a CUDA header. A build without nvcc implements it with absent.cpp.
+#pragma once
+
+#include <memory>
+
+#include "core/regions.h"
+#include "schedule/launch.h"
+
+namespace pdlq::cuda {
+
+struct Device {
+  int ordinal = 0;
+  Gpu gpu;
+};
+
+// Memory on a device, freed with its last owner.
+using Memory = std::shared_ptr<std::byte>;
+
+// A plan's tables in device memory: for each launch its own, or null where the parameters carry it.
+struct Tables {
+  Memory memory;
+  std::vector<const std::byte*> of_launch;
+};
+
+int device_count();
+
+// Loads every kernel, because a later load could wait for the device.
+Device open_device(int ordinal);
+
+// Refuses a region that the device, or the CPU if that is null, cannot reach.
+void check_reachable(const Device* device, std::span<const Region> regions);
+
+Memory allocate(const Device& device, size_t bytes);
+Tables upload_tables(const Device& device, const Group& group, const Schedule& schedule);
+
+// `flags` are PDLQ_FLAG_*. `tables` may be null.
+void run(const Device& device, const Group& group, const Schedule& schedule, const Tables* tables,
+         uint32_t flags, void* stream);
+
+}  // namespace pdlq::cuda

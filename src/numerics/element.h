@@ -1,0 +1,93 @@
+// The encodings of codes. Each encoder rounds to nearest even, saturates and keeps the sign of zero.
+#pragma once
+
+#include <cmath>
+
+#include "numerics/minifloat.h"
+
+namespace pdlq {
+
+enum class Element : int32_t { kE4m3, kE5m2, kInt8, kE2m1 };
+
+inline constexpr uint32_t kFp8Nan = 0x7F;
+
+template <Element kWhich, int kMantissa, uint32_t kBias, int kTop, uint32_t kTopCode>
+struct Fp8 {
+  static constexpr Element kElement = kWhich;
+  static constexpr int kBits = 8;
+  static constexpr float kLargest = kTop;
+
+  static PDLQ_SHARED uint32_t encode(float value) {
+    const uint32_t size = Minifloat<kMantissa, kBias>::encode(at_most(magnitude(value), to_bits(kLargest)));
+    return is_nan(value) ? kFp8Nan : size | (to_bits(value) >> 24 & 0x80U);
+  }
+
+  static PDLQ_SHARED float decode(uint32_t code) {
+    const uint32_t size = code & 0x7FU;
+    // The code after the largest is Inf, unless it is the only one left for NaN.
+    const uint32_t special = size == kTopCode + 1 && size != kFp8Nan ? kInfinityBits : kNanBits;
+    const uint32_t bits = size > kTopCode ? special : to_bits(Minifloat<kMantissa, kBias>::decode(size));
+    return from_bits(bits | (code & 0x80U) << 24);
+  }
+};
+
+using E4m3 = Fp8<Element::kE4m3, 3, 7, 448, 0x7E>;
+using E5m2 = Fp8<Element::kE5m2, 2, 15, 57344, 0x7B>;
+
+struct Int8 {
+  static constexpr Element kElement = Element::kInt8;
+  static constexpr int kBits = 8;
+  static constexpr float kLargest = 127;
+
+  static PDLQ_SHARED uint32_t encode(float value) {
+    constexpr float kRounder = 0x1.8p23F;
+    const float clamped = fminf(fmaxf(value, -kLargest), kLargest);
+    return value != value ? 0 : to_bits(clamped + kRounder) & 0xFFU;
+  }
+
+  static PDLQ_SHARED float decode(uint32_t code) { return static_cast<int8_t>(code); }
+};
+
+struct E2m1 {
+  static constexpr Element kElement = Element::kE2m1;
+  static constexpr int kBits = 4;
+  static constexpr float kLargest = 6;
+  static constexpr float kRounder = 0x1p23F;
+
+  // The bits of kRounder, plus the code of |value|. A code is concave in its value, so it is the least of
+  // four lines, one for each step size; their even offsets keep ties even.
+  static PDLQ_SHARED uint32_t biased_size(float value) {
+    const float size = fabsf(value);
+    const uint32_t halves = to_bits(fmaf(size, 2.0F, kRounder));
+    const uint32_t ones = to_bits(size + (kRounder + 2));
+    const uint32_t twos = to_bits(fmaf(size, 0.5F, kRounder + 4));
+    return at_most(at_most(at_most(halves, ones), twos), to_bits(kRounder + 7));
+  }
+
+  static PDLQ_SHARED uint32_t encode(float value) {
+    return (biased_size(value) & 7U) | (to_bits(value) >> 28 & 8U);
+  }
+
+  static PDLQ_SHARED float decode(uint32_t code) {
+    return from_bits(to_bits(Minifloat<1, 1>::decode(code & 7U)) | (code & 8U) << 28);
+  }
+};
+
+// Calls `visit` with the encoding as a type.
+#ifdef __NVCC__
+#pragma nv_exec_check_disable
+#endif
+template <class Visitor>
+PDLQ_SHARED constexpr auto with_encoding(Element element, Visitor visit) {
+  if (element == Element::kE4m3) return visit(E4m3{});
+  if (element == Element::kE2m1) return visit(E2m1{});
+  if (element == Element::kE5m2) return visit(E5m2{});
+  return visit(Int8{});
+}
+
+// The bytes that `count` codes of one row take.
+PDLQ_SHARED constexpr int code_bytes(Element element, int count) {
+  return element == Element::kE2m1 ? (count + 1) >> 1 : count;
+}
+
+}  // namespace pdlq

@@ -1,0 +1,58 @@
+// SwiGLU and RMSNorm in float32, spelled out so that the CPU and the GPU agree in every bit.
+#pragma once
+
+#include <cmath>
+
+#include "numerics/bits.h"
+
+namespace pdlq {
+
+// 1 / value, correctly rounded, for 1 <= value < 2^126. On the GPU this is the compiler's own sequence
+// without its range check.
+PDLQ_SHARED float reciprocal(float value) {
+#ifdef __CUDA_ARCH__
+  float estimate = 0;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(value));
+  return fmaf(estimate, fmaf(-value, estimate, 1.0F), estimate);
+#else
+  return 1.0F / value;
+#endif
+}
+
+// Past this, exp leaves the range of `reciprocal`, and the sigmoid is 0 or 1.
+inline constexpr float kGateLimit = 87;
+
+// 1 + exp(x) for |x| <= kGateLimit, as 1 + 2^n * p(x - n ln 2) with a minimax polynomial p.
+PDLQ_SHARED float one_plus_exp(float x) {
+  constexpr float kRounder = 0x1.8p23F;
+  const float biased_n = fmaf(x, 0x1.715476p0F, kRounder);
+  const float r = fmaf(biased_n - kRounder, -0x1.62E430p-1F, x);
+  float p = 0.008290283F;
+  p = fmaf(p, r, 0.041898098F);
+  p = fmaf(p, r, 0.16667637F);
+  p = fmaf(p, r, 0.49999148F);
+  p = fmaf(p, r, 0.9999997F);
+  p = fmaf(p, r, 1.0F);
+  return fmaf(p, from_bits((to_bits(biased_n) + kExponentBias) << kMantissaBits), 1.0F);
+}
+
+// silu(gate) * up, with a relative error under 2^-20. A gate below -kGateLimit gives zero.
+PDLQ_SHARED float swiglu(float gate, float up) {
+  const float sigmoid = reciprocal(one_plus_exp(fmaxf(-gate, -kGateLimit)));
+  return gate * (gate < -kGateLimit ? 0.0F : sigmoid) * up;
+}
+
+// The order of a row's sum of squares: value i is added to partial sum (i / kSumRun) % kPartialSums, in
+// column order; then neighbouring partial sums are added pairwise until one is left.
+inline constexpr int kSumRun = 16;
+inline constexpr int kPartialSums = 256;
+
+PDLQ_SHARED float add_square(float sum, float value) { return fmaf(value, value, sum); }
+
+PDLQ_SHARED float inverse_rms(float sum_of_squares, int count, float epsilon) {
+  return 1.0F / sqrtf(sum_of_squares / static_cast<float>(count) + epsilon);
+}
+
+PDLQ_SHARED float normalize(float value, float inverse, float weight) { return value * inverse * weight; }
+
+}  // namespace pdlq

@@ -1,0 +1,115 @@
+// From an amax to a scale, and from a value to the number that is encoded.
+#pragma once
+
+#include <cmath>
+
+#include "numerics/element.h"
+
+namespace pdlq {
+
+enum class Formula : int32_t { kTe, kVllmBlock, kVllmRow, kVllmTensor, kVllmInt8, kDeepGemm, kMx, kNvfp4 };
+
+struct ScaleRule {
+  Formula formula;
+  float largest;          // the element's largest value
+  float inverse_largest;  // its reciprocal, rounded
+  int32_t rounds_up;
+
+  constexpr bool operator==(const ScaleRule&) const = default;
+
+  [[nodiscard]] PDLQ_SHARED constexpr bool stores_float() const { return formula < Formula::kMx; }
+  // A power of two divides and multiplies alike.
+  [[nodiscard]] PDLQ_SHARED constexpr bool divides() const {
+    return (formula == Formula::kVllmBlock || formula == Formula::kVllmRow) && rounds_up == 0;
+  }
+};
+
+struct Scale {
+  uint32_t stored;  // float32 bits, or an E8M0 or E4M3 byte
+  float multiplier;
+  bool poisoned;  // the codes are all zero
+};
+
+// The biased exponent of the smallest power of two that is at least `value` and at least 2^-127.
+PDLQ_SHARED uint32_t exponent_up(float value) {
+  constexpr uint32_t kOneBinade = 1U << kMantissaBits;
+  return to_bits(value) <= kOneBinade / 2 ? 0 : (to_bits(value) + kOneBinade - 1) >> kMantissaBits;
+}
+
+PDLQ_SHARED Scale te_scale(float largest, bool rounds_up, float amax) {
+  float multiplier = amax == 0 ? 1.0F : at_most(largest / amax, FLT_MAX);
+  if (rounds_up) multiplier = from_bits(to_bits(multiplier) & kInfinityBits);
+  return {to_bits(1.0F / multiplier), multiplier, false};
+}
+
+// vLLM and DeepGEMM find the scale first, with their own floors, and the multiplier from it.
+PDLQ_SHARED Scale peer_scale(const ScaleRule& rule, float amax) {
+  constexpr float kVllmFloor = 1e-10F;
+  const bool deepgemm = rule.formula == Formula::kDeepGemm;
+  if (rule.formula == Formula::kVllmBlock) amax = at_least(amax, kVllmFloor);
+  float scale = deepgemm ? at_least(amax, 1e-4F) * rule.inverse_largest : amax / rule.largest;
+  if (rule.formula == Formula::kVllmRow) scale = at_least(scale, 1.0F / (E4m3::kLargest * 512));
+  if (rule.rounds_up != 0) scale = from_bits(exponent_up(at_least(scale, kVllmFloor)) << kMantissaBits);
+  const bool from_amax = rule.formula == Formula::kVllmInt8 && rule.rounds_up == 0;
+  return {to_bits(scale), from_amax ? rule.largest / amax : 1.0F / scale, false};
+}
+
+PDLQ_SHARED Scale float_scale(const ScaleRule& rule, Magnitude amax) {
+  Scale scale{};
+  if (rule.formula != Formula::kTe) scale = peer_scale(rule, from_bits(amax));
+  // TE's rule also stands in where a peer's would divide by zero or overflow.
+  if (scale.stored == 0 || !is_finite(magnitude(scale.multiplier))) {
+    scale = te_scale(rule.largest, rule.rounds_up != 0, from_bits(amax));
+  }
+  scale.poisoned = !is_finite(amax);
+  if (scale.poisoned) scale.stored = kNanBits;
+  return scale;
+}
+
+PDLQ_SHARED Scale mx_scale(const ScaleRule& rule, Magnitude amax) {
+  const uint32_t headroom = (to_bits(rule.largest) >> kMantissaBits) - kExponentBias;
+  const uint32_t exponent = rule.rounds_up != 0 ? exponent_up(from_bits(amax) * rule.inverse_largest)
+                                                : at_least(amax >> kMantissaBits, headroom) - headroom;
+  const float multiplier = from_bits((2 * kExponentBias - exponent) << kMantissaBits);
+  return {is_finite(amax) ? exponent : 0xFFU, multiplier, !is_finite(amax)};
+}
+
+// `Encoding` is E4M3, in whichever form the processor is fastest at.
+template <class Encoding>
+PDLQ_SHARED Scale nvfp4_scale(Magnitude amax, const Scale& global) {
+  const uint32_t code = Encoding::encode(from_bits(amax) * (global.multiplier * (1.0F / E2m1::kLargest)));
+  const float multiplier = at_most(1.0F / (Encoding::decode(code) * from_bits(global.stored)), FLT_MAX);
+  const bool poisoned = global.poisoned || !is_finite(amax);
+  return {poisoned ? kFp8Nan : code, multiplier, poisoned};
+}
+
+// The scale of one block. Only NVFP4 uses `global`.
+template <class ScaleEncoding = E4m3>
+PDLQ_SHARED Scale block_scale(const ScaleRule& rule, Magnitude amax, const Scale& global) {
+  if (rule.stores_float()) return float_scale(rule, amax);
+  return rule.formula == Formula::kMx ? mx_scale(rule, amax) : nvfp4_scale<ScaleEncoding>(amax, global);
+}
+
+// The scale of block `tensor`, or NVFP4's global scale, from an amax or from the scale itself.
+PDLQ_SHARED Scale whole_scale(const ScaleRule& rule, float value, bool is_scale) {
+  if (rule.formula != Formula::kNvfp4) {
+    return is_scale ? Scale{to_bits(value), 1.0F / value, false} : float_scale(rule, magnitude(value));
+  }
+  // E4M3 block scales are unsigned, so a negative global scale poisons too.
+  if (is_scale) return {to_bits(value), at_most(1.0F / value, FLT_MAX), to_bits(value) >= kInfinityBits};
+  return float_scale({Formula::kTe, E4m3::kLargest * E2m1::kLargest, 0, 0}, magnitude(value));
+}
+
+// value / scale, correctly rounded, from the rounded reciprocal and one exact correction (Markstein). The
+// bound turns the NaN remainder of an infinite value into one that leaves it infinite.
+PDLQ_SHARED float divide(float value, const Scale& scale) {
+  const float estimate = value * scale.multiplier;
+  const float excess = at_most(fmaf(estimate, from_bits(scale.stored), -value), FLT_MAX);
+  return fmaf(-excess, scale.multiplier, estimate);
+}
+
+PDLQ_SHARED float decode_e8m0(uint32_t byte) {
+  return from_bits(byte == 0xFFU ? kNanBits : at_least(byte << kMantissaBits, 1U << (kMantissaBits - 1)));
+}
+
+}  // namespace pdlq

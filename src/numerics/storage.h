@@ -1,0 +1,37 @@
+// The types that unquantized values are stored in.
+#pragma once
+
+#include "numerics/minifloat.h"
+
+namespace pdlq {
+
+enum class Type : int32_t { kBf16 = 1, kFp16 = 2, kFp32 = 3 };
+
+PDLQ_SHARED constexpr int size_of(Type type) { return type == Type::kFp32 ? 4 : 2; }
+
+using Half = Minifloat<10, 15>;
+
+PDLQ_SHARED float widen(Type type, uint32_t bits) {
+  if (type == Type::kFp32) return from_bits(bits);
+  if (type == Type::kBf16) return from_bits(bits << 16);
+  const uint32_t size = bits & 0x7FFFU;
+  const uint32_t nonfinite = size >= 0x7C00U ? kInfinityBits : 0;
+  return from_bits(to_bits(Half::decode(size)) | nonfinite | (bits & 0x8000U) << 16);
+}
+
+// Rounds to nearest even. NaN becomes all ones but the sign, as on the GPU.
+PDLQ_SHARED uint32_t narrow(Type type, float value) {
+  const uint32_t bits = to_bits(value);
+  if (type == Type::kFp32) return is_nan(value) ? ~kSignBit : bits;
+  if (is_nan(value)) return 0x7FFFU;
+  if (type == Type::kBf16) return (bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16;
+  return Half::encode(at_most(magnitude(value), to_bits(65536.0F))) | (bits >> 16 & 0x8000U);
+}
+
+// Limits a value to the type's finite range. NaN stays NaN.
+PDLQ_SHARED float saturate(Type type, float value) {
+  const float largest = type == Type::kFp32 ? FLT_MAX : type == Type::kBf16 ? 0x1.FEp127F : 65504.0F;
+  return is_nan(value) ? value : at_least(at_most(value, largest), -largest);
+}
+
+}  // namespace pdlq

@@ -1,0 +1,53 @@
+// A group as an ordered list of kernel launches.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "schedule/tiling.h"
+
+namespace pdlq {
+
+// What planning needs to know of a GPU. The defaults are an H100's.
+struct Gpu {
+  int multiprocessors = 132;
+  int shared_bytes_per_block = 227 << 10;
+  int shared_bytes_per_multiprocessor = 228 << 10;
+  bool has_pdl = true;
+};
+
+// Tensors may share a launch if they have the same kernel.
+struct Kernel {
+  Pass pass;
+  Scheme scheme;
+
+  constexpr bool operator==(const Kernel&) const = default;
+};
+
+// One tensor's part in a launch.
+struct Member {
+  uint32_t item;
+  uint32_t blocks;
+  uint32_t family_tiles;  // under Pass::kAmaxThenCast
+};
+
+struct Launch {
+  Kernel kernel;
+  size_t first_member = 0;
+  uint32_t member_count = 0;
+  uint32_t blocks = 0;  // the members' sum
+  uint32_t lag = 0;     // the extra blocks by which the casts trail the amaxes
+  int shared_bytes = 0;
+  bool depends = false;  // touches memory that an earlier launch of the group touches, or the workspace
+};
+
+struct Schedule {
+  std::vector<Launch> launches;
+  std::vector<Member> members;
+
+  [[nodiscard]] std::span<const Member> members_of(const Launch& launch) const {
+    return std::span(members).subspan(launch.first_member, launch.member_count);
+  }
+};
+
+}  // namespace pdlq

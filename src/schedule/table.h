@@ -1,0 +1,48 @@
+// What a kernel is told: a header, and a table that holds each member's first block and then its job.
+#pragma once
+
+#include <cstddef>
+
+#include "core/group.h"
+#include "schedule/launch.h"
+
+namespace pdlq {
+
+struct Header {
+  uint32_t roles;
+  uint32_t member_count;
+  uint32_t blocks;
+  uint32_t members_per_block;  // times 2^31, for a first guess at a block's member
+  uint32_t jobs_offset;
+  uint32_t job_bytes;
+  uint32_t lag;
+  int32_t shared_bytes;
+  Scheme scheme;
+};
+
+// CUDA's limit on a kernel's parameters, less the header.
+inline constexpr size_t kMostTableBytes = (32764 - sizeof(Header)) / alignof(Job) * alignof(Job);
+
+// The front of a Job that the kernel uses.
+constexpr size_t job_bytes(const Kernel& kernel) {
+  const Recipe& recipe = kernel.scheme.recipe;
+  if (recipe.prologue == Prologue::kRmsnorm) return sizeof(Job);
+  if (recipe.has_whole_scale()) return offsetof(Job, residual);
+  if (kernel.scheme.segments != Segments::kNone) return offsetof(Job, whole);
+  return recipe.writes_transposed() ? offsetof(Job, sizes) : offsetof(Job, transposed);
+}
+
+// The first blocks end with the total.
+constexpr size_t jobs_offset(size_t members) { return (members + 2) / 2 * 2 * sizeof(uint32_t); }
+
+// The last job has its full room, so that a kernel may read any field of any job.
+constexpr size_t table_bytes(const Kernel& kernel, size_t members) {
+  return jobs_offset(members) + (members - 1) * job_bytes(kernel) + sizeof(Job);
+}
+
+Header header_of(const Launch& launch, uint32_t roles);
+
+// Fills table_bytes(...) bytes, aligned as a Job.
+void write_table(const Group& group, const Schedule& schedule, const Launch& launch, std::byte* table);
+
+}  // namespace pdlq

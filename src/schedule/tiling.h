@@ -1,0 +1,103 @@
+// How a tensor is cut into tiles, each the work of one thread block. The planner counts with the same
+// functions that the kernels index with.
+#pragma once
+
+#include "core/job.h"
+#include "core/layout.h"
+#include "schedule/tuning.h"
+
+namespace pdlq {
+
+enum class Pass : int32_t {
+  kCast = PDLQ_PASS_CAST,
+  kClear = PDLQ_PASS_CLEAR,
+  kAmax = PDLQ_PASS_AMAX,
+  kAmaxThenCast = PDLQ_PASS_AMAX_THEN_CAST,
+  kDequantize = PDLQ_PASS_DEQUANTIZE,
+};
+
+inline constexpr int kChunkShift = 4;
+inline constexpr int kChunk = 1 << kChunkShift;
+inline constexpr int kTileShift = 7;
+inline constexpr int kTile = 1 << kTileShift;
+inline constexpr int kChunksPerLine = kTile / kChunk;
+
+constexpr Tiling tiling_of(Pass pass, const Scheme& scheme) {
+  const Recipe& recipe = scheme.recipe;
+  if (pass == Pass::kClear) return tuning::kClear;
+  if (pass == Pass::kDequantize) return tuning::kDecodeStrips;
+  if (pass == Pass::kAmax) return tuning::kLongStrips;
+  if (recipe.prologue == Prologue::kRmsnorm)
+    return recipe.has_square_blocks() ? tuning::kBands : tuning::kNormRows;
+  if (recipe.per_row()) return tuning::kRows;
+  if (recipe.has_square_blocks() || recipe.writes_transposed()) return tuning::kTiles;
+  if (pass == Pass::kAmaxThenCast) return tuning::kLongStrips;
+  if (recipe.prologue == Prologue::kSwiglu) return tuning::kStrips;
+  return scheme.segments != Segments::kNone || recipe.element == Element::kE2m1 ? tuning::kDoubleStrips
+                                                                                : tuning::kStrips;
+}
+
+// The log2 of the neighbouring threads whose chunks make one block of a row.
+PDLQ_SHARED constexpr int block_lane_shift(const Recipe& recipe) {
+  return recipe.block.col_shift == kWholeShift ? 0 : recipe.block.col_shift - kChunkShift;
+}
+
+// The log2 of the threads that share a row under Body::kRows.
+PDLQ_SHARED constexpr int row_lane_shift(const Tiling& tiling, int cols) {
+  int shift = kTileShift - kChunkShift;
+  while ((1 << shift) < tiling.threads && (tiling.chunks * kChunk << shift) < cols) ++shift;
+  return shift;
+}
+
+// Chunks (for strips, in whole blocks) or tiles across a row: what a kernel divides its index by.
+PDLQ_SHARED constexpr int items_across(const Tiling& tiling, const Recipe& recipe, int cols) {
+  const int count = tiling.body == Body::kStrips
+                        ? round_up(shift_up(cols, tiling.chunk_shift), block_lane_shift(recipe))
+                        : shift_up(cols, kTileShift);
+  return at_least(count, 1);
+}
+
+// index / items_across is the high half of 2 * index * reciprocal, exactly, while their product is under
+// 2^63.
+constexpr uint64_t reciprocal_of(int divisor) {
+  return (uint64_t{1} << 63) / static_cast<uint64_t>(divisor) + 1;
+}
+
+// An empty tensor or segment keeps one tile if it has a whole-tensor scale to write.
+PDLQ_SHARED constexpr uint32_t tile_count(const Tiling& tiling, const Recipe& recipe, Extent extent) {
+  if (tiling.body == Body::kClear) return 1;
+  if (extent.rows == 0 || extent.cols == 0) return recipe.has_whole_scale() ? 1 : 0;
+  const auto across = static_cast<uint32_t>(items_across(tiling, recipe, extent.cols));
+  const auto rows = static_cast<uint32_t>(extent.rows);
+  const auto threads = static_cast<uint32_t>(tiling.threads);
+  if (tiling.body == Body::kStrips) {
+    const uint32_t per_tile = threads * static_cast<uint32_t>(tiling.chunks);
+    return static_cast<uint32_t>((uint64_t{rows} * across + per_tile - 1) / per_tile);
+  }
+  if (tiling.body == Body::kRows) {
+    const uint32_t per_tile = threads >> row_lane_shift(tiling, extent.cols);
+    return (rows + per_tile - 1) / per_tile;
+  }
+  const auto bands = static_cast<uint32_t>(shift_up(extent.rows, kTileShift));
+  return tiling.body == Body::kBands ? bands : bands * across;
+}
+
+// Shared memory holds the input as it is, or float32 once a prologue has changed it.
+PDLQ_SHARED constexpr Type staged_type(const Tiling& tiling, const Scheme& scheme, const Job& job) {
+  const Prologue prologue = scheme.recipe.prologue;
+  const bool changed = prologue == Prologue::kSwiglu || tiling.body == Body::kBands ||
+                       (prologue == Prologue::kRmsnorm && job.residual != nullptr);
+  return changed ? Type::kFp32 : scheme.type;
+}
+
+// The shared memory that takes one chunk from each thread.
+PDLQ_SHARED constexpr int step_bytes(const Tiling& tiling, Type staged) {
+  return tiling.threads * kChunk * size_of(staged);
+}
+
+// The chunks that each thread has of a row under Body::kRows.
+PDLQ_SHARED constexpr int row_steps(const Tiling& tiling, int cols) {
+  return at_least(shift_up(cols, kChunkShift + row_lane_shift(tiling, cols)), 1);
+}
+
+}  // namespace pdlq

@@ -1,0 +1,51 @@
+// Every constant that trades one kind of speed for another. None of them changes a byte of output.
+#pragma once
+
+#include <cstdint>
+
+namespace pdlq {
+
+// How a thread block walks its share of a tensor.
+enum class Body : uint8_t {
+  kClear,
+  kStrips,  // consecutive chunks of a row, in registers
+  kTiles,   // 128 x 128 values, in shared memory
+  kRows,    // whole rows, in shared memory
+  kBands,   // 128 whole rows, tile by tile
+};
+
+struct Tiling {
+  Body body;
+  int threads;
+  int chunks;           // that each thread takes; for kRows, at least
+  int chunk_shift = 4;  // the log2 of a chunk's values
+
+  constexpr bool operator==(const Tiling&) const = default;
+};
+
+namespace tuning {
+
+inline constexpr Tiling kClear = {Body::kClear, 32, 1};
+inline constexpr Tiling kStrips = {Body::kStrips, 256, 1};
+inline constexpr Tiling kDoubleStrips = {Body::kStrips, 128, 2};
+inline constexpr Tiling kLongStrips = {Body::kStrips, 256, 4};
+inline constexpr Tiling kDecodeStrips = {Body::kStrips, 256, 4, 3};
+inline constexpr Tiling kTiles = {Body::kTiles, 256, 4};
+inline constexpr Tiling kBands = {Body::kBands, 256, 4};
+inline constexpr Tiling kRows = {Body::kRows, 256, 2};
+inline constexpr Tiling kNormRows = {Body::kRows, 256, 1};
+
+// The threads on each multiprocessor of a launch that strides over segments.
+inline constexpr int kSegmentThreads = 1024;
+
+// Rows that need more shared memory than this are read again for each step instead.
+inline constexpr int kMostRowBytes = 112 << 10;
+
+// A dynamic scale takes one launch for families up to this much input, which L2 holds until their cast.
+inline constexpr int64_t kMostTicketedBytes = 24 << 20;
+
+// How many tiles a cast trails the last amax that it needs by, so that it rarely waits.
+inline constexpr uint32_t kTicketSlack = 256;
+
+}  // namespace tuning
+}  // namespace pdlq
