@@ -35,3 +35,13 @@ def device(request):
     if request.param == "cuda":
         request.getfixturevalue("torch")
     return request.param
+
+
+def _on_gpu(name):
+    return pytest.param(name, marks=pytest.mark.gpu)
+
+
+@pytest.fixture(params=["numpy", "torch-cpu", _on_gpu("torch-cuda"), _on_gpu("cupy-cuda")])
+def library(request):
+    """Each array library that has views and writes in place, on each of its devices."""
+    return importlib.import_module("array_libraries").load(request.param)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
 from collections.abc import Mapping
@@ -45,6 +46,10 @@ def float32(name: str, value: object) -> float:
     if not isinstance(value, numbers.Real):
         raise ArgumentError(f"{name} is {value!r}; it must be a number")
     try:
-        return c_float(float(value)).value
+        number = float(value)
     except OverflowError:
         raise ArgumentError(f"{name} is too large for a float") from None
+    rounded = c_float(number).value
+    if math.isinf(rounded) and not math.isinf(number):
+        raise ArgumentError(f"{name} is {number}; it must fit in a float32")
+    return rounded
