@@ -46,6 +46,8 @@ REFUSALS = {
     "input has no dimensions": lambda: quantize(zeros(), FP8),
     "the group is one ndarray": lambda: quantize_group(X, FP8),
     "tensor 1: input has dtype int32": lambda: quantize_group([X, ints(1)], FP8),
+    "tensor 1: cols is 3": lambda: quantize_group([X, X[:, :3]], Recipe(prologue="swiglu")),
+    "rows is 2147483648": lambda: quantize(np.broadcast_to(X[0], (2**31, 256)), FP8),
     "recipe has 1 entries; it must have 2": lambda: quantize_group([X, X], [FP8]),
     "share is a int; it must be a list": lambda: quantize_group([X, X], TENSOR, share=1),
     "share is 18446744073709551617; it must fit": lambda: quantize(X, TENSOR, share=2**64 + 1),

@@ -10,8 +10,7 @@ from ._call import Call
 from ._forms import per_segment
 from ._keywords import PerTensor, for_each, split
 from ._library import lib
-from ._quantize import expect_recipe
-from ._recipe import Recipe, handle_of
+from ._recipe import Recipe, expect_recipe, handle_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 
 def _add(call: Call, x: Array, keywords: Mapping[str, Any]) -> Array:
     tensor, view = call.input(x)
+    tensor.input, tensor.input_stride = call.source("input", view)
     if (recipe := keywords.get("recipe")) is not None:
         tensor.recipe = handle_of(expect_recipe(recipe))
     segments = call.segments(tensor, view.shape, keywords)

@@ -45,6 +45,8 @@ def strides_fault(view: View) -> str:
 class Call:
     """Collects descriptors, then runs them on their arrays' device and current stream."""
 
+    settings: _abi.pdlq_call_options  # as the call was made
+
     def __init__(self) -> None:
         self.place: Place = NUMPY
         self.descriptors: list[Any] = []
@@ -52,6 +54,7 @@ class Call:
         self.written: list[View] = []
         self.temporaries: list[Array] = []
         self.allocated = False
+        self.workspace: Buffer | None = None
 
     def view(self, name: str, array: Array, dtypes: Collection[str]) -> View:
         """Views an array, which must have one of `dtypes` and lie with the call's first."""
@@ -146,13 +149,12 @@ class Call:
         return segments
 
     def input(self, x: Array) -> tuple[_abi.pdlq_tensor, View]:
-        """Adds a descriptor that reads `x`, with its leading dimensions flattened."""
+        """Adds a descriptor of the type and shape of `x`, with its leading dimensions flattened."""
         view = self.view("input", x, FLOAT_TYPES)
         shape = view.shape
         if not shape:
             raise ArgumentError("input has no dimensions; it must have at least one")
         tensor = _abi.pdlq_tensor()
-        tensor.input, tensor.input_stride = self.source("input", view)
         tensor.input_type, tensor.rows, tensor.cols = (
             FLOAT_TYPES[view.dtype],
             math.prod(shape[:-1]),
@@ -171,15 +173,18 @@ class Call:
         self, function: Callable[..., int], group: tuple[Any, ...], options: Options, workspace_bytes: int = 0
     ) -> None:
         """Makes the call."""
-        place, workspace = self.place, 0
+        place, temporaries, workspace = self.place, self.temporaries, 0
         if workspace_bytes:
-            array, workspace = self.allocate(place, Buffer.dense("int32", ((workspace_bytes + 3) // 4,)))
-            self.temporaries.append(array)
+            self.workspace = Buffer.dense("int32", ((workspace_bytes + 3) // 4,))
+            array, workspace = self.allocate(place, self.workspace)
+            temporaries = [*temporaries, array]
         # The caller's promise cannot cover our copies, nor memory that an allocator has just recycled.
         flags = options.flags & ~_abi.PDLQ_FLAG_SKIP_SYNC if self.allocated else options.flags
-        call = _abi.pdlq_call_options(place.stream(), workspace, workspace_bytes, options.schedule, flags)
-        status = function(*group, call, OPTIONS_SIZE)
-        place.finish(self.temporaries)
+        self.settings = _abi.pdlq_call_options(
+            place.stream(), workspace, workspace_bytes, options.schedule, flags
+        )
+        status = function(*group, self.settings, OPTIONS_SIZE)
+        place.finish(temporaries)
         check(status)
         for view in self.written:
-            view.place.mark_written(view)
+            view.place.mark_written([view.owner])

@@ -15,9 +15,8 @@ from ._errors import ArgumentError, choice, integer
 from ._forms import forms_of
 from ._keywords import PerTensor, for_each, split
 from ._library import lib
-from ._quantize import expect_recipe
 from ._quantized import Quantized, decoded_shape
-from ._recipe import Recipe, handle_of
+from ._recipe import Recipe, expect_recipe, handle_of
 from ._stored import bind_stored
 
 if TYPE_CHECKING:

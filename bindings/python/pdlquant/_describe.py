@@ -12,7 +12,7 @@ from ._call import OPTIONS_SIZE
 from ._forms import PLACEHOLDER
 from ._keywords import TENSOR_KEYWORDS, split
 from ._library import check, lib
-from ._quantize import QuantizeCall
+from ._quantize_call import QuantizeCall
 from ._recipe import Recipe, constants
 
 if TYPE_CHECKING:

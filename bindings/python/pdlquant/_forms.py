@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from . import _abi
 from ._arrays import ITEM_BYTES, Buffer, Shape
+from ._errors import ArgumentError
 from ._library import check, lib
 from ._recipe import Recipe, codes_dtype, handle_of, scales_dtype
 
@@ -31,6 +32,7 @@ class Form(NamedTuple):
     shape: Shape  # of the values
     codes: Buffer
     scales: Buffer
+    flat_scales: Buffer  # the same memory, padding and all
     single_matrix: bool  # whether the scales are, and so may have a stride
 
 
@@ -94,7 +96,8 @@ def forms_from(recipe: Recipe, input_shape: Shape, segments: Segments | None, si
             Buffer.dense(codes_dtype(recipe), codes_shape),
             _scales(recipe, segments, sizes, prefix),
         )
-        return Form(prefix, shape, codes, scales, is_single_matrix(recipe, segments, prefix))
+        flat_scales = Buffer.dense(scales.dtype, (scales.size,))
+        return Form(prefix, shape, codes, scales, flat_scales, is_single_matrix(recipe, segments, prefix))
 
     plain = transposed = None
     if recipe.transposed != "only":
@@ -118,7 +121,10 @@ def output_sizes(recipe: Recipe, input_shape: Shape, segments: Segments | None) 
     if recipe.prologue == "rmsnorm" and (recipe.block == "tensor" or recipe.format == "nvfp4"):
         tensor.given_amax = PLACEHOLDER  # the query would refuse a dynamic scale, which the call may not have
     sizes = _abi.pdlq_sizes()
-    check(lib.pdlq_output_sizes(tensor, ctypes.sizeof(tensor), sizes, ctypes.sizeof(sizes)))
+    try:
+        check(lib.pdlq_output_sizes(tensor, ctypes.sizeof(tensor), sizes, ctypes.sizeof(sizes)))
+    except ArgumentError as error:  # the query cannot know the tensor's index in its group
+        raise ArgumentError(str(error).removeprefix("tensors[0]."), error.status) from None
     return sizes
 
 

@@ -13,7 +13,7 @@ from ._call import OPTIONS_SIZE, strides_fault
 from ._errors import ArgumentError
 from ._keywords import FLAGS, TENSOR_KEYWORDS, split
 from ._library import check, lib
-from ._quantize import QuantizeCall
+from ._quantize_call import QuantizeCall
 from ._quantized import Quantized
 from ._recipe import Recipe
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _abi
-from ._errors import choice
+from ._errors import ArgumentError, choice
 from ._library import check, lib
 
 
@@ -100,6 +100,13 @@ class Recipe:
     def __reduce__(self) -> tuple[type[Recipe], tuple[Any, ...]]:
         # A handle means nothing in another process.
         return Recipe, tuple(getattr(self, name) for name in _CHOICES)
+
+
+def expect_recipe(recipe: object) -> Recipe:
+    """Refuses anything else."""
+    if not isinstance(recipe, Recipe):
+        raise ArgumentError(f"recipe is {recipe!r}; it must be a pdlquant.Recipe")
+    return recipe
 
 
 def handle_of(recipe: Recipe) -> int:

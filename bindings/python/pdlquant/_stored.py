@@ -48,7 +48,7 @@ def bind_stored(
     setattr(descriptor, f"{form.prefix}codes_stride", stride)
 
     scales = call.view(scales_name, stored.scales, dtypes_for(form.scales))
-    if scales.shape == (form.scales.size,) or (not scales.shape and form.scales.size == 1):
+    if scales.shape == form.flat_scales.shape or (not scales.shape and form.scales.size == 1):
         address, stride = bind(scales_name, scales, dense=True)
     else:
         expect_shape(scales_name, scales, form.scales.shape)

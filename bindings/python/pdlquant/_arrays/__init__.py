@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ __all__ = [
     "View",
     "dense_strides",
     "row_stride",
+    "signer",
     "view_of",
 ]
 
@@ -47,6 +48,17 @@ def _reader(cls: Any) -> Callable[[Array], View]:
     if hasattr(cls, "__dlpack__") and hasattr(cls, "__dlpack_device__"):
         return dlpack.view
     raise ArgumentError(f"is a {cls.__name__}; it must be a NumPy, torch, CuPy or other DLPack array")
+
+
+@functools.cache
+def signer(cls: Any) -> Callable[[Array], Hashable] | None:
+    """For plain torch tensors, the function that gives their signature."""
+    torch = sys.modules.get("torch")
+    if torch is None or cls not in (torch.Tensor, torch.nn.Parameter):
+        return None
+    from . import tensor
+
+    return tensor.signature
 
 
 def view_of(array: Array) -> View:

@@ -40,9 +40,6 @@ class Buffer:
     def dense(dtype: str, shape: Shape) -> Buffer:
         return Buffer(dtype, shape, dense_strides(shape), math.prod(shape), contiguous=True)
 
-    def flat(self) -> Buffer:
-        return Buffer.dense(self.dtype, (self.size,))
-
 
 @dataclass(slots=True)
 class View:
@@ -113,8 +110,8 @@ class Place(ABC):
         """What keeps the memory at the view's address for a plan, if the array can be followed over time."""
         return view.owner
 
-    def mark_written(self, view: View) -> None:  # noqa: B027
-        """Tells the library that the array has changed."""
+    def mark_written(self, arrays: Sequence[Array]) -> None:  # noqa: B027
+        """Tells the library that the arrays have changed."""
 
     def stream(self) -> int:
         """The cudaStream_t to work on."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -57,8 +57,9 @@ class _Torch(Place):
             return "requires grad, and autograd cannot follow the write; detach it, or use torch.no_grad()"
         return None
 
-    def mark_written(self, view: View) -> None:
-        torch.autograd.graph.increment_version(view.owner)
+    def mark_written(self, arrays: Sequence[Array]) -> None:
+        for array in arrays:
+            torch.autograd.graph.increment_version(array)
 
     def stream(self) -> int:
         return 0 if self.gpu is None else _current_stream(self.gpu)
@@ -87,6 +88,12 @@ def _view(tensor: torch.Tensor) -> View:
     name = _NAMES.get(dtype) or str(dtype).removeprefix("torch.")
     strides = None if tensor.is_contiguous() else tensor.stride()
     return View(tensor, place, address, name, tuple(tensor.shape), strides, obstacle)
+
+
+def signature(tensor: torch.Tensor) -> Hashable:
+    """All that a view and the right to write depend on, with only the alignment of the address."""
+    layout = tensor.shape, tensor.stride(), tensor.data_ptr() % 4
+    return layout, tensor.dtype, tensor.device, tensor.is_neg(), tensor.requires_grad
 
 
 def reader(cls: type[torch.Tensor]) -> Callable[[Array], View]:
