@@ -1,0 +1,11 @@
+add_executable(pdlq_api_tests
+  describe_test.cpp heap.cpp plans_test.cpp process_test.cpp properties_test.cpp refusals_test.cpp
+  segments_test.cpp shapes_test.cpp values_test.cpp whole_scales_test.cpp)
+target_link_libraries(pdlq_api_tests PRIVATE pdlq_test_support)
+if(PDLQ_SANITIZE MATCHES "thread")
+  target_compile_definitions(pdlq_api_tests PRIVATE PDLQ_TEST_TSAN)
+endif()
+
+gtest_discover_tests(pdlq_api_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-*/cuda_*")
+gtest_discover_tests(pdlq_api_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "*/cuda_*"
+                     PROPERTIES LABELS gpu)
