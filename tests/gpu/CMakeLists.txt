@@ -1,0 +1,15 @@
+if(NOT PDLQ_WITH_CUDA)
+  add_test(NAME pdlq_gpu_tests COMMAND ${CMAKE_COMMAND} -E echo "Skipped: this build has no CUDA backend")
+  set_tests_properties(pdlq_gpu_tests PROPERTIES SKIP_REGULAR_EXPRESSION Skipped LABELS gpu)
+  return()
+endif()
+
+add_executable(pdlq_gpu_tests neighbours.cu ordering_test.cpp parity_test.cpp soak_test.cpp streams_test.cpp)
+target_link_libraries(pdlq_gpu_tests PRIVATE pdlq_test_support)
+
+# The ordering tests load these from the executable's folder.
+add_subdirectory(variants)
+add_dependencies(pdlq_gpu_tests pdlquant_no_sync pdlquant_late_sync pdlquant_ptx80)
+
+gtest_discover_tests(pdlq_gpu_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                     PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300)
