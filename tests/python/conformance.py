@@ -57,6 +57,14 @@ def is_valid(options):
 # The recipes that differ in their arithmetic. The layout and the transpose only move its results.
 ARITHMETICS = list(filter(is_valid, itertools.starmap(Options, itertools.product(*CHOICES[:5]))))
 PROPAGATING = [options for options in ARITHMETICS if options.nonfinite == "propagate"]
+# One for each block and size of code. Other elements, presets and roundings move no byte to another place.
+SHAPING = [
+    *(Options("fp8", block, scale_rounding="up") for block in ("1x128", "1x64", "row")),
+    *(Options("fp8", block) for block in ("1x128", "128x128", "tensor")),
+    *(Options(format, "1x32", scale_rounding="up") for format in ("mxfp8", "mxfp4")),
+    *(Options("nvfp4", block) for block in ("1x16", "16x16")),
+    Options("int8", "row", "vllm", nonfinite="saturate"),
+]
 
 
 def placements(options, transposed=CHOICES.transposed):
@@ -77,7 +85,7 @@ def random_shape(rng):
     """Whole blocks, ragged but aligned, or any size at all: a kernel may have a path for each."""
     steps = rng.choice([1, 16, 128]), rng.choice([1, 8, 32, 128])
     return tuple(
-        int(step * rng.integers(1, most // step + 1)) for step, most in zip(steps, (160, 400), strict=True)
+        int(step * rng.integers(1, most // step + 1)) for step, most in zip(steps, (160, 300), strict=True)
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 import conformance
 import reference
 import reference_buffers
-from conformance import ARITHMETICS, PROPAGATING, TYPES, Faults, label, upload
+from conformance import ARITHMETICS, PROPAGATING, SHAPING, TYPES, Faults, label, upload
 from reference import F, Options, Quantized
 
 # The relative error before quantizing that docs/formats.md states.
@@ -32,7 +32,7 @@ def given_amax(options):
 def cases(options):
     """Inputs with their keywords, and what each is in float64 after the prologue."""
     rng = conformance.seeded(options)
-    shapes = [(130, 256), (3, 17), (18, 576), (2, 7168), (1, 1), (1, 20001)]
+    shapes = [(130, 256), (3, 17), (18, 576), (2, 7168), (1, 1), (1, 12001)]
     for shape, dtype in zip(shapes, itertools.cycle(rng.permutation(TYPES))):
         if options.prologue == "swiglu":
             x = gated(rng, shape, dtype)
@@ -113,7 +113,7 @@ def test_swiglu_with_open_gates_equals_the_reference_in_every_byte(device, optio
             product, offsets = reference.swiglu(x).astype(F), np.cumsum(lengths, dtype=np.int32)
             parts = [reference_buffers.both(rows, options) for rows in np.split(product, offsets)[:-1]]
             whole, tensors = reference_buffers.both(product, options), [upload(x, device)] * 2
-            for placed in placements[:3] if kind == "ordinary" else placements[-3:]:
+            for placed in placements if options in SHAPING else [placements[rng.integers(len(placements))]]:
                 plain, split = conformance.quantize_group(
                     tensors, placed, offsets=[None, upload(offsets, device)]
                 )

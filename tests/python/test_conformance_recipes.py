@@ -4,13 +4,14 @@ import hashlib
 import itertools
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import conformance
 import pdlquant
 import reference
 import reference_buffers
-from conformance import ARITHMETICS, BF16, KINDS, PROPAGATING, TYPES, Faults, label, upload
+from conformance import ARITHMETICS, BF16, KINDS, SHAPING, TYPES, Faults, label, upload
 from reference import Options
 
 DIGESTS = Path(__file__).with_name("peer_digests.txt").read_text().splitlines()
@@ -95,25 +96,16 @@ def test_every_recipe_equals_the_reference(device, options):
     rng = conformance.seeded(options)
     inputs = [
         (kind, conformance.values(rng, conformance.random_shape(rng), dtype, kind, options.element))
-        for dtype, kind in itertools.product(TYPES, KINDS)
+        for dtype, kind in zip(np.repeat(rng.permutation(TYPES), 4), KINDS * 2, strict=True)
     ]
     check(device, options, inputs, conformance.placements(options))
 
 
-@pytest.mark.parametrize("options", [o for o in PROPAGATING if o.numerics == "te"], ids=str)
+@pytest.mark.parametrize("options", SHAPING, ids=str)
 def test_long_rows_and_long_columns_equal_the_reference(device, options):
     rng = conformance.seeded(options)
-    shapes = [
-        (1, 1),
-        (2, 17),
-        (5, 1368),
-        (3, 2880),
-        (3, 7168),
-        (2, 28672),
-        (1, 70001),
-        (1031, 24),
-        (300, 640),
-    ]
+    shapes = [(1, 1), (2, 17), (5, 1368), (3, 2880), (3, 7168), (2, 28672), (1, 70001)]
+    shapes += [(1031, 24), (300, 640)]
     inputs = [
         ("ordinary", conformance.values(rng, shape, dtype, "ordinary"))
         for shape, dtype in zip(shapes, itertools.cycle(rng.permutation(TYPES)))

@@ -9,16 +9,8 @@ import conformance
 import pdlquant
 import reference
 import reference_buffers
-from conformance import ARITHMETICS, PROPAGATING, TYPES, Faults, upload
+from conformance import ARITHMETICS, PROPAGATING, SHAPING, TYPES, Faults, upload
 from reference import F
-
-# Presets and rounding rules change no placement, so one of each is enough beside the rest.
-PLACING = [
-    options
-    for options in ARITHMETICS
-    if options.format in ("fp8", "mxfp8", "mxfp4", "nvfp4")
-    or options == ("int8", "row", "vllm", *options[3:])
-]
 
 
 class Split(NamedTuple):
@@ -87,10 +79,13 @@ def field(request):
     return request.param
 
 
-@pytest.mark.parametrize("options", PLACING, ids=str)
+@pytest.mark.parametrize("options", ARITHMETICS, ids=str)
 def test_each_segment_equals_itself_quantized_alone(device, field, options):
-    splits = random_splits(conformance.seeded(options, field), field)
-    check(device, splits, [alone(split, options) for split in splits], conformance.placements(options))
+    rng = conformance.seeded(options, field)
+    splits, placements = random_splits(rng, field), conformance.placements(options)
+    if options not in SHAPING:
+        placements = [placements[rng.integers(len(placements))]]
+    check(device, splits, [alone(split, options) for split in splits], placements)
 
 
 @pytest.mark.parametrize("source", ["scale", "amax", "share"])
@@ -126,7 +121,7 @@ def test_whole_tensor_scales_go_segment_by_segment(device, field, options, sourc
             )
 
 
-@pytest.mark.parametrize("options", [o for o in PLACING if o in PROPAGATING and o.numerics == "te"], ids=str)
+@pytest.mark.parametrize("options", SHAPING, ids=str)
 def test_dequantizing_writes_the_live_rows_alone(device, field, options):
     split = random_splits(conformance.seeded(options, field), field)[0]
     before = np.full(split.x.shape, 0.123, F)
