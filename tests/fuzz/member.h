@@ -1,0 +1,186 @@
+// One fuzzed tensor of a group. Each of its buffers is a heap block that ends exactly where the descriptor
+// or pdlq_output_sizes says, so that AddressSanitizer sees one byte too many.
+#pragma once
+
+#include <pdlquant/pdlquant.h>
+
+#include <bit>
+#include <memory>
+#include <random>
+
+#include "choices.h"
+
+namespace fuzz {
+
+inline int64_t size_of_type(int64_t type) { return type == PDLQ_TYPE_FP32 ? 4 : 2; }
+
+class Member {
+ public:
+  Member(Choices& choose, const Wire& wire) : choose_(choose) {
+    make_recipe();
+    describe();
+    tensor_ = wire.received(tensor_);
+    measured_ = pdlq_output_sizes(&tensor_, sizeof tensor_, &sizes_, sizeof sizes_) == PDLQ_OK;
+    if (measured_) allocate();
+    tensor_ = wire.received(tensor_);
+  }
+
+  [[nodiscard]] const pdlq_tensor& tensor() const { return tensor_; }
+  // If not, any call that takes the tensor must refuse it before it follows a pointer.
+  [[nodiscard]] bool measured() const { return measured_; }
+  [[nodiscard]] bool too_large() const { return too_large_; }
+  [[nodiscard]] bool has_swiglu() const { return options_.prologue == PDLQ_PROLOGUE_SWIGLU; }
+
+  [[nodiscard]] const std::vector<Bytes>& buffers() const { return buffers_; }
+  void restore(const std::vector<Bytes>& saved) {
+    for (size_t i = 0; i < saved.size(); ++i) std::ranges::copy(saved[i], buffers_[i].begin());
+  }
+
+  // A block of arbitrary bits that starts up to three elements off the allocator's alignment.
+  template <class T = void>
+  T* block(int64_t bytes, int64_t element_size) {
+    too_large_ = too_large_ || bytes > kMostBytes;
+    if (too_large_) return marker<T>();
+    const auto skipped = static_cast<size_t>(choose_.up_to(3) * element_size);
+    Bytes& buffer = buffers_.emplace_back(skipped + static_cast<size_t>(bytes));
+    fill(buffer);
+    return reinterpret_cast<T*>(buffer.data() + skipped);
+  }
+
+  // Room for the tensor's rows under `stride`. A stride that must be refused gets none.
+  void* matrix(int64_t cols, int64_t stride, int64_t type) {
+    if (stride < 0 || stride > PDLQ_MAX_SPAN / std::max<int64_t>(tensor_.rows, 1)) return marker();
+    const int64_t last_row = (tensor_.rows - 1) * (stride == 0 ? cols : stride);
+    return block(tensor_.rows * cols == 0 ? 0 : (last_row + cols) * size_of_type(type), size_of_type(type));
+  }
+
+  int64_t stride(int64_t width) {
+    if (!choose_.often()) return 0;
+    return choose_.rarely() ? choose_.number(9) : std::clamp<int64_t>(width, 0, 1 << 30) + choose_.up_to(9);
+  }
+
+ private:
+  static constexpr int64_t kMostBytes = 1 << 17;
+
+  // Stands for "set" until the size is known, and faults if it is followed.
+  template <class T = void>
+  static T* marker(bool set = true) {
+    return reinterpret_cast<T*>(set ? uintptr_t{64} : 0);
+  }
+
+  void make_recipe() {
+    const pdlq_recipe_options wanted{
+        choose_.number<int32_t>(PDLQ_FORMAT_NVFP4), choose_.option(PDLQ_BLOCK_16X16),
+        choose_.option(PDLQ_NUMERICS_DEEPGEMM),     choose_.option(PDLQ_ROUNDING_FLOOR),
+        choose_.option(PDLQ_LAYOUT_SWIZZLED_128X4), choose_.option(PDLQ_TRANSPOSED_ONLY),
+        choose_.option(PDLQ_NONFINITE_SATURATE),    choose_.option(PDLQ_PROLOGUE_RMSNORM)};
+    Bytes sent = choose_.wire<pdlq_recipe_options>().pack_one(wanted);
+    pdlq_recipe* recipe = nullptr;
+    if (pdlq_recipe_create(as<pdlq_recipe_options>(sent), sent.size(), &recipe) == PDLQ_OK) {
+      pdlq_recipe_get_options(recipe, &options_, sizeof options_);
+    }
+    recipe_.reset(recipe);
+  }
+
+  void describe() {
+    pdlq_tensor& t = tensor_;
+    t.recipe = recipe_.get();
+    t.input = marker();
+    t.input_type = choose_.rarely() ? choose_.number(4) : PDLQ_TYPE_BF16 + choose_.up_to(2);
+    t.rows = choose_.number(choose_.often() ? 300 : 20);
+    t.cols = choose_.number(choose_.often() ? 1100 : 70);
+    t.input_stride = stride(t.cols);
+    if (choose_.sets(options_.transposed != PDLQ_TRANSPOSED_ONLY)) {
+      t.codes_stride = stride(t.cols);
+      t.scales_stride = stride(choose_.up_to(300));
+    }
+    if (choose_.sets(options_.transposed != PDLQ_TRANSPOSED_NO)) {
+      t.transposed_codes_stride = stride(t.rows);
+      t.transposed_scales_stride = stride(choose_.up_to(1100));
+    }
+
+    const bool whole = options_.block == PDLQ_BLOCK_TENSOR || options_.format == PDLQ_FORMAT_NVFP4;
+    t.global_scale = marker<float>((options_.format == PDLQ_FORMAT_NVFP4) != choose_.rarely());
+    t.given_scale = marker<float>(choose_.sets(whole));
+    t.given_amax = marker<float>(choose_.sets(whole && t.given_scale == nullptr));
+    t.amax = marker<float>(choose_.sets(whole));
+    if (choose_.sets(whole && t.given_scale == nullptr && t.given_amax == nullptr))
+      t.share_id = choose_.number(2);
+
+    const bool rmsnorm = options_.prologue == PDLQ_PROLOGUE_RMSNORM;
+    t.offsets = marker<int32_t>(choose_.sets(!rmsnorm));
+    t.counts = marker<int32_t>(choose_.sets(!rmsnorm && t.offsets == nullptr));
+    if ((t.offsets != nullptr || t.counts != nullptr) != choose_.rarely()) t.segments = choose_.number(40);
+
+    t.residual = marker(choose_.sets(rmsnorm));
+    t.residual_out = marker(choose_.sets(t.residual != nullptr));
+    t.weight = marker(choose_.sets(rmsnorm));
+    if (choose_.sets(t.residual != nullptr)) t.residual_stride = stride(t.cols);
+    if (choose_.sets(t.residual_out != nullptr)) t.residual_out_stride = stride(t.cols);
+    if (choose_.sets(t.weight != nullptr)) t.weight_type = choose_.number<int32_t>(PDLQ_TYPE_FP32);
+    if (choose_.sets(rmsnorm)) t.epsilon = std::bit_cast<float>(choose_.ConsumeIntegral<uint32_t>());
+  }
+
+  void allocate() {
+    pdlq_tensor& t = tensor_;
+    t.input = choose_.rarely() ? nullptr : matrix(t.cols, t.input_stride, t.input_type);
+    const auto output = [&](int64_t bytes, int64_t alignment) {
+      return (bytes > 0) != choose_.rarely() ? block(bytes, alignment) : nullptr;
+    };
+    const int64_t scale_alignment = options_.format <= PDLQ_FORMAT_INT8 && !choose_.rarely() ? 4 : 1;
+    t.codes = output(sizes_.codes_bytes, 1);
+    t.transposed_codes = output(sizes_.transposed_codes_bytes, 1);
+    t.scales = output(sizes_.scales_bytes, scale_alignment);
+    t.transposed_scales = output(sizes_.transposed_scales_bytes, scale_alignment);
+
+    const auto floats = [&](const float* set) {
+      return set != nullptr ? block<float>(4 * sizes_.whole_tensor_scales, 4) : nullptr;
+    };
+    t.global_scale = floats(t.global_scale);
+    t.given_scale = floats(t.given_scale);
+    t.given_amax = floats(t.given_amax);
+    t.amax = floats(t.amax);
+
+    if (t.offsets != nullptr) t.offsets = segment_sizes();
+    if (t.counts != nullptr) t.counts = segment_sizes();
+    if (t.residual != nullptr) t.residual = matrix(t.cols, t.residual_stride, t.input_type);
+    if (t.residual_out != nullptr) t.residual_out = matrix(t.cols, t.residual_out_stride, t.input_type);
+    const int64_t weight_size = size_of_type(t.weight_type == 0 ? t.input_type : t.weight_type);
+    if (t.weight != nullptr) t.weight = block(t.cols * weight_size, weight_size);
+    too_large_ = too_large_ || std::max(t.rows, t.cols) > kMostBytes;
+  }
+
+  // In any order, and past the rows at times: the library must clamp them.
+  const int32_t* segment_sizes() {
+    auto* sizes = block<int32_t>(4 * tensor_.segments, 4);
+    if (too_large_) return sizes;
+    const int most = static_cast<int>(tensor_.rows) + 2;
+    const std::span all(sizes, static_cast<size_t>(tensor_.segments));
+    std::ranges::generate(all, [&] { return choose_.number<int32_t>(most); });
+    if (choose_.ConsumeBool()) std::ranges::sort(all);
+    return sizes;
+  }
+
+  // Repeats a short random run, masked so that a buffer can be free of NaN, tiny or all zeros. The run's
+  // length is odd, so that every byte of it falls in every place of an element.
+  __attribute__((no_sanitize("coverage"))) void fill(Bytes& buffer) {
+    const auto mask = static_cast<uint8_t>(~choose_.ConsumeIntegral<uint8_t>());
+    std::minstd_rand random(choose_.ConsumeIntegral<uint8_t>());
+    size_t filled = std::min<size_t>(buffer.size(), 67);
+    for (size_t i = 0; i < filled; ++i) buffer[i] = static_cast<uint8_t>(random() >> 8) & mask;
+    for (; filled < buffer.size(); filled *= 2) {
+      std::memcpy(&buffer[filled], buffer.data(), std::min(filled, buffer.size() - filled));
+    }
+  }
+
+  Choices& choose_;
+  std::unique_ptr<pdlq_recipe, decltype(&pdlq_recipe_destroy)> recipe_{nullptr, pdlq_recipe_destroy};
+  pdlq_recipe_options options_{};
+  pdlq_tensor tensor_{};
+  pdlq_sizes sizes_{};
+  std::vector<Bytes> buffers_;
+  bool measured_ = false;
+  bool too_large_ = false;
+};
+
+}  // namespace fuzz
