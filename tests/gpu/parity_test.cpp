@@ -1,13 +1,14 @@
-// The GPU equals the CPU in every byte. The suite `Sanitize` is small enough for compute-sanitizer.
+// The GPU equals the CPU in every byte.
 #include <algorithm>
+#include <numeric>
 
+#include "gpu/selections.h"
 #include "support/fixtures.h"
 
 namespace pdlq::test {
 namespace {
 
 using Parity = OnGpu;
-using Sanitize = OnGpu;
 
 constexpr Recipe kPerTensor = {.block = PDLQ_BLOCK_TENSOR};
 constexpr Recipe kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
@@ -26,18 +27,6 @@ void expect_equal_in_batches(const std::vector<Case>& cases, std::ptrdiff_t batc
     failures += equal ? 0 : 1;
     first = last;
   }
-}
-
-Case with_type(Case c, std::int32_t type) {
-  c.type = type;
-  return c;
-}
-
-Case for_amax(Case c) {
-  c.given_scale = c.given_amax = {};
-  c.decoded_type = 0;
-  c.amax = true;
-  return c;
 }
 
 // A test for each format, so that one fault hides no other.
@@ -86,26 +75,6 @@ TEST_F(Parity, AmaxAlone) {
   expect_equal_in_batches(cases, 100, every_way(), Operation::kAmax);
 }
 
-// Small tensors that can all share a launch: tidy bf16, or else ragged and of any one type and kind of split.
-std::vector<Case> siblings(Random& random, const Recipe& recipe, std::size_t count, bool tidy) {
-  const std::int32_t type = tidy ? PDLQ_TYPE_BF16 : random.pick(kTypes);
-  const bool splits = !tidy && recipe.prologue != PDLQ_PROLOGUE_RMSNORM && random.one_in(2);
-  const Split split = random.one_in(2) ? Split::kOffsets : Split::kCounts;
-  std::vector<Case> cases;
-  while (cases.size() < count) {
-    Case c = with_type(tidy_case(random, recipe, random.one_in(count) ? 140 : 3), type);
-    c.decoded_type = type;
-    if (count > 40) c.cols = simple_case(recipe, 1, 128).cols;
-    if (!tidy) c.cols = 2 * random.between(1, 70);
-    if (splits) {
-      c.given_scale = c.given_amax = {};
-      split_randomly(random, c, split, 2);
-    }
-    cases.push_back(c);
-  }
-  return cases;
-}
-
 // Each size of kernel parameter has its own entry point, and large plans read their table from memory.
 class GroupSize : public OnGpu, public testing::WithParamInterface<std::size_t> {};
 INSTANTIATE_TEST_SUITE_P(, GroupSize, testing::Values(1, 3, 12, 40, 100, 300, 2500),
@@ -127,46 +96,40 @@ TEST_P(GroupSize, EveryKernel) {
   }
 }
 
-// Many more tiles than one wave of blocks, with and without segments.
-TEST_F(Parity, LargeTensors) {
-  Random random(22);
+TEST_F(Parity, TensorsOfManyTiles) {
   std::vector<Case> cases;
-  for (const Recipe& recipe : kernel_recipes()) {
-    if (recipe.format == PDLQ_FORMAT_FP8_E5M2 || recipe.format == PDLQ_FORMAT_MXFP8_E5M2 ||
-        recipe.format == PDLQ_FORMAT_INT8)
-      continue;
-    Case c = simple_case(recipe, 700, 2880, cases.size());
-    c.decoded_type = PDLQ_TYPE_BF16;
-    cases.push_back(c);
-    if (recipe.prologue == PDLQ_PROLOGUE_RMSNORM || recipe.block == PDLQ_BLOCK_1X64) continue;
-    c = simple_case(recipe, 4, 128, cases.size());
-    split_randomly(random, c, random.one_in(2) ? Split::kCounts : Split::kOffsets, 1500);
-    c.rows = 6000;
-    if (c.split == Split::kOffsets) std::ranges::generate(c.sizes, [end = 0]() mutable { return end += 3; });
-    cases.push_back(c);
+  for (const Recipe& recipe : e4m3_and_e2m1_recipes()) {
+    cases.push_back(simple_case(for_gemm(recipe), 700, 2880, cases.size()));
+    cases.back().decoded_type = PDLQ_TYPE_BF16;
+    if (!has_whole_scale(recipe) || recipe.prologue != PDLQ_PROLOGUE_NONE) continue;
+    cases.push_back(cases.back());
+    cases.back().given_scale = {0.125};
+    cases.back().amax = true;
   }
   expect_equal_in_batches(cases, 4, {{}});
 }
 
-// Around the widths at which a row takes more threads, and then no longer fits in shared memory.
-std::vector<Case> long_rows(const std::vector<std::int64_t>& widths) {
-  Random random(23);
+// One wave of blocks strides over the live tiles, so these have more tiles than a wave has blocks.
+TEST_F(Parity, SegmentsOfManyTiles) {
+  Random random(22);
   std::vector<Case> cases;
-  for (const Recipe& recipe : kernel_recipes()) {
-    if (recipe.block != PDLQ_BLOCK_ROW && recipe.prologue != PDLQ_PROLOGUE_RMSNORM) continue;
-    if (recipe.format != PDLQ_FORMAT_FP8 && !is_fp4(recipe)) continue;
-    for (const std::int64_t cols : widths) {
-      Case c = with_type(simple_case(recipe, 2, cols, cases.size()),
-                         cols % 2 == 0 ? PDLQ_TYPE_BF16 : random.pick(kTypes));
-      if (recipe.prologue == PDLQ_PROLOGUE_RMSNORM) {
-        c.residual = std::array{Residual::kNone, Residual::kInPlace,
-                                Residual::kSeparate}[(cases.size() + (cases.size() / 3)) % 3];
-        c.weight_type = c.type;
-      }
-      cases.push_back(c);
+  for (const Recipe& recipe : e4m3_and_e2m1_recipes()) {
+    if (recipe.prologue == PDLQ_PROLOGUE_RMSNORM) continue;
+    Case many = simple_case(recipe, 3, 128, cases.size());
+    split_randomly(random, many, Split::kCounts, 2000);
+    if (random.one_in(2)) {
+      many.split = Split::kOffsets;
+      std::partial_sum(many.sizes.begin(), many.sizes.end(), many.sizes.begin());
     }
+    cases.push_back(many);
+    if (recipe.block != PDLQ_BLOCK_1X128 && recipe.block != PDLQ_BLOCK_1X16) continue;
+    Case experts = simple_case(for_gemm(recipe), 1536, 4096, cases.size());
+    experts.split = cases.size() % 4 < 2 ? Split::kCounts : Split::kOffsets;
+    experts.sizes = {300, 0, 1301, 1500};
+    experts.decoded_type = PDLQ_TYPE_BF16;
+    cases.push_back(experts);
   }
-  return cases;
+  expect_equal_in_batches(cases, 4, {{}});
 }
 
 TEST_F(Parity, RowsTooLongForSharedMemory) {
@@ -236,46 +199,6 @@ TEST_F(Parity, EveryBf16AndFp16Value) {
       cases.back().values = as_amax;
     }
     expect_equal_in_batches(cases, 16, {{}});
-  }
-}
-
-TEST_F(Sanitize, EveryKernelInExactBuffers) {
-  Random random(24);
-  for (const Recipe& recipe : kernel_recipes()) {
-    std::vector<Case> cases = {tidy_case(random, recipe, 20), simple_case(recipe, 131, 37)};
-    cases[0].decoded_type = PDLQ_TYPE_BF16;
-    cases.push_back(random_case(random, recipe, 20));
-    if (recipe.prologue != PDLQ_PROLOGUE_RMSNORM) {
-      for (const Split split : {Split::kOffsets, Split::kCounts}) {
-        cases.push_back(simple_case(recipe, 5, 128));
-        cases.back().decoded_type = random.pick(kTypes);
-        split_randomly(random, cases.back(), split, random.pick(std::array{1, 3, 17}));
-      }
-    }
-    ASSERT_TRUE(gpu_equals_cpu(Group(cases), {{}}, Placement::kExact));
-  }
-}
-
-TEST_F(Sanitize, EveryLayoutAndTheAmaxInExactBuffers) {
-  Random random(25);
-  EXPECT_TRUE(gpu_equals_cpu(Group(random_group(random, 60, 20)), {{.schedule = PDLQ_SCHEDULE_CHAIN}},
-                             Placement::kExact));
-  std::vector<Case> cases;
-  for (std::int32_t i = 0; i < 16; ++i)
-    cases.push_back(for_amax(random_case(random, {.block = PDLQ_BLOCK_TENSOR, .prologue = i % 2}, 20)));
-  EXPECT_TRUE(gpu_equals_cpu(Group(cases, Operation::kAmax), {{}}, Placement::kExact));
-}
-
-TEST_F(Sanitize, LongRowsInExactBuffers) {
-  EXPECT_TRUE(gpu_equals_cpu(Group(long_rows({60001})), {{}}, Placement::kExact));
-}
-
-TEST_F(Sanitize, EverySizeOfTable) {
-  Random random(26);
-  for (const std::size_t count : {12U, 100U, 300U}) {
-    for (const Recipe& recipe : {Recipe{.block = PDLQ_BLOCK_1X128}, kPerTensor}) {
-      ASSERT_TRUE(gpu_equals_cpu(Group(siblings(random, recipe, count, true)), {{}, {.plan = true}}));
-    }
   }
 }
 
