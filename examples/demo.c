@@ -51,7 +51,7 @@ static void copy(void* to, const void* from, size_t bytes) {
 static double seconds_when_idle(void) {
   struct timespec now;
   (void)ON_GPU(cudaDeviceSynchronize());
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  timespec_get(&now, TIME_UTC);
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
