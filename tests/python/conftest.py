@@ -1,18 +1,12 @@
 """Fixtures for every Python test. A test that needs a GPU is marked `gpu`, and skips where there is none."""
 
-import importlib.util
+import importlib
 import os
-from pathlib import Path
 
 import pytest
 
 # JAX would otherwise take three quarters of the card from torch and CuPy.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
-# The tests' subprocesses import the package that the tests do.
-if spec := importlib.util.find_spec("pdlquant"):
-    folders = [str(Path(spec.origin).parents[1]), os.environ.get("PYTHONPATH")]
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
 
 
 def pytest_runtest_setup(item):

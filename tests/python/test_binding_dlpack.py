@@ -117,6 +117,14 @@ def test_a_writable_export_is_updated_in_place():
 
 
 @needs_dlpack_1
+def test_a_plan_follows_a_writable_export_on_the_cpu():
+    array = np.zeros_like(X)
+    plan = pdlquant.Plan([Producer(array)], FP8)
+    array += X
+    assert_same(plan.run()[0], pdlquant.quantize(X, FP8))
+
+
+@needs_dlpack_1
 @pytest.mark.parametrize(
     ("producer", "message"),
     [

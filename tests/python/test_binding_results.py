@@ -3,8 +3,6 @@
 import copy
 import gc
 import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,6 +10,7 @@ import pytest
 
 import pdlquant
 from array_libraries import assert_equal, assert_same, get, ints, values
+from example_support import python
 from pdlquant import Quantized, Recipe
 from reference import lay_out
 
@@ -277,9 +276,9 @@ def test_a_plan_keeps_the_storage_that_a_parameter_lets_go(torch):
 def test_numpy_is_the_only_package_imported():
     program = (
         "import sys, numpy, pdlquant; pdlquant.quantize(numpy.ones(4, 'f'), pdlquant.Recipe());"
-        "assert not {'torch', 'cupy', 'jax', 'ml_dtypes', 'typing_extensions'} & set(sys.modules)"
+        "print(*{'torch', 'cupy', 'jax', 'ml_dtypes', 'typing_extensions'} & set(sys.modules))"
     )
-    subprocess.run([sys.executable, "-c", program], check=True)
+    assert python("-c", program).split() == []
 
 
 def test_a_missing_library_is_named(monkeypatch, tmp_path):

@@ -70,10 +70,10 @@ def test_cupy_work_queues_behind_the_current_stream(cupy):
     x, late = cupy.array(X), cupy.zeros(X.shape, np.float32)
     cupy.cuda.Device().synchronize()
     with cupy.cuda.Stream(non_blocking=True) as stream:
-        pdlquant.quantize(late.T, TENSOR)
-        spin((1,), (1,), (np.int64(SLEEP_CYCLES),))
-        late[...] = x
-        result = pdlquant.quantize(late.T, TENSOR)
+        for cycles, source in ((1, cupy.zeros_like(x)), (SLEEP_CYCLES, x)):  # the first round compiles
+            spin((1,), (1,), (np.int64(cycles),))
+            late[...] = source
+            result = pdlquant.quantize(late.T, TENSOR)
         assert not stream.done, "the call waited for the stream"
         assert_same(result, pdlquant.quantize(X.T, TENSOR))
 

@@ -1,12 +1,10 @@
 """Results go untouched into real GEMMs, whose product is that of the dequantized operands."""
 
-import importlib.util
-from pathlib import Path
-
 import pytest
 
 import pdlquant
 from array_libraries import values
+from example_support import example
 from pdlquant import Recipe
 
 torch = pytest.importorskip("torch")
@@ -109,12 +107,7 @@ def test_tritons_dot_scaled_gives_the_product(hopper, format_name, element):
 
 @pytest.fixture
 def moe_layer():
-    spec = importlib.util.spec_from_file_location(
-        "moe_layer", Path(__file__).parents[2] / "examples/moe_layer.py"
-    )
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return example("moe_layer")
 
 
 @pytest.mark.gpu

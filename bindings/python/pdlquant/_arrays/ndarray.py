@@ -61,6 +61,8 @@ class _NumPy(Place):
         return shaped, self.address(array)
 
     def as_strided(self, flat: Array, buffer: Buffer) -> Array:
+        if not buffer.size:
+            return flat.reshape(buffer.shape)
         strides = tuple(stride * ITEM_BYTES[buffer.dtype] for stride in buffer.strides)
         memory = flat if self.gpu is None else flat.data
         return self.module.ndarray(buffer.shape, flat.dtype, memory, strides=strides)
