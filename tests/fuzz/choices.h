@@ -34,9 +34,10 @@ struct Wire {
     return pack(std::span(&value, 1));
   }
 
-  // What the library makes of a struct that travels so.
+  // What the library makes of a struct that travels so, unless it must refuse the size.
   template <class T>
   T received(const T& value) const {
+    if (size % 4 != 0) return value;
     T result{};
     std::memcpy(&result, &value, std::min(size, sizeof(T)));
     return result;
