@@ -34,8 +34,10 @@ function(pdlq_add_library target)
   add_library(${target} SHARED ${ARGN})
   target_link_libraries(${target} PRIVATE pdlq_abi pdlq_internals $<$<BOOL:${PDLQ_WITH_CUDA}>:CUDA::cudart_static>)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${version_script}
-    $<$<NOT:$<BOOL:${PDLQ_SANITIZE}>>:LINKER:--no-undefined>)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${version_script})
+  if(NOT PDLQ_SANITIZE)
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${version_script} LINKER_LANGUAGE CXX)
 endfunction()
 

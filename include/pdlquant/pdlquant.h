@@ -200,7 +200,9 @@ typedef struct pdlq_tensor {
   const float* given_scale; /* the multiplier is 1 / given_scale; not with PDLQ_ROUNDING_UP */
   const float* given_amax;  /* its magnitude stands in for the amax */
   float* amax;              /* optional output: this tensor's own largest magnitude, after the prologue */
-  int64_t share_id; /* tensors of a call with the same non-zero id use their joint amax, segment by segment */
+  /* Tensors of a call with the same non-zero id use their joint amax, segment by segment. They must be alike
+   * in their number of segments and in `nonfinite`. */
+  int64_t share_id;
 
   /* Segments: runs of rows, each quantized as if alone, whose sizes only the device reads. Set one pointer.
    * Sizes that are negative, decreasing or too large are clamped. Dead rows are neither read nor written.

@@ -40,6 +40,27 @@ PDLQ_SHARED constexpr int dense_stride(Layout layout, Extent scales) {
   return is_col_major(layout) ? padded(layout, scales).rows : padded(layout, scales).cols;
 }
 
+// Pointers that come from a table say nothing of their address space, and generic accesses are slower.
+PDLQ_SHARED void assume_global([[maybe_unused]] const void* pointer) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(pointer));
+#endif
+}
+
+// The value of a scale as its layout stores it.
+PDLQ_SHARED float decode_scale(const Recipe& recipe, uint32_t stored) {
+  if (recipe.scale_size() == 4) return from_bits(stored);
+  return recipe.has_global_scale() ? E4m3::decode(stored) : decode_e8m0(stored);
+}
+
+// One scale's place, which a kernel can work out before it has the scale.
+struct ScaleSlot {
+  uint8_t* address;
+  int row;
+  int col;
+  bool at_edge;
+};
+
 struct ScaleMatrix {
   uint8_t* base;
   int stride;
@@ -57,21 +78,28 @@ struct ScaleMatrix {
     return base + (int64_t{by_cols ? col : row} * stride + (by_cols ? row : col)) * recipe.scale_size();
   }
 
-  [[nodiscard]] PDLQ_SHARED float load(const Recipe& recipe, int row, int col) const {
+  [[nodiscard]] PDLQ_SHARED uint32_t load(const Recipe& recipe, int row, int col) const {
     const uint8_t* at = address(recipe, row, col);
-    if (recipe.scale_size() == 4) return *reinterpret_cast<const float*>(at);
-    return recipe.has_global_scale() ? E4m3::decode(*at) : decode_e8m0(*at);
+    assume_global(at);
+    return recipe.scale_size() == 4 ? to_bits(*reinterpret_cast<const float*>(at)) : *at;
   }
 
   // Whoever stores a scale at the matrix's edge also zeroes the padding beyond it.
-  PDLQ_SHARED void store(const Recipe& recipe, int row, int col, uint32_t stored) const {
-    put(recipe, row, col, stored);
-    if (pads && (row + 1 == extent.rows || col + 1 == extent.cols)) pad(recipe, row, col);
+  PDLQ_SHARED void store(const Recipe& recipe, const ScaleSlot& slot, uint32_t stored) const {
+    put(recipe, slot.address, stored);
+    if (slot.at_edge) pad(recipe, slot.row, slot.col);
+  }
+
+  [[nodiscard]] PDLQ_SHARED ScaleSlot slot(const Recipe& recipe, int row, int col) const {
+    const Extent full = padded(recipe.layout, extent);
+    const bool at_edge =
+        (row + 1 == extent.rows && row + 1 != full.rows) || (col + 1 == extent.cols && col + 1 != full.cols);
+    return {address(recipe, row, col), row, col, pads && at_edge};
   }
 
  private:
-  PDLQ_SHARED void put(const Recipe& recipe, int row, int col, uint32_t stored) const {
-    uint8_t* at = address(recipe, row, col);
+  static PDLQ_SHARED void put(const Recipe& recipe, uint8_t* at, uint32_t stored) {
+    assume_global(at);
     if (recipe.scale_size() == 4) {
       *reinterpret_cast<float*>(at) = from_bits(stored);
     } else {
@@ -88,7 +116,7 @@ struct ScaleMatrix {
         c = col;
         if (++r == row_end) return;
       }
-      put(recipe, r, c, 0);
+      put(recipe, address(recipe, r, c), 0);
     }
   }
 };

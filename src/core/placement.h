@@ -52,6 +52,14 @@ PDLQ_SHARED constexpr bool scales_are_one_matrix(const Scheme& scheme) {
           recipe.layout != Layout::kSwizzled128x4);
 }
 
+// An empty output may be null, and so may scales that would only repeat a given one.
+PDLQ_SHARED uint8_t* advance(uint8_t* buffer, int64_t bytes) {
+#ifndef __CUDA_ARCH__
+  if (buffer == nullptr) return nullptr;
+#endif
+  return buffer + bytes;
+}
+
 // One output of one segment, addressed from the segment's own first row and column.
 struct View {
   Extent extent;
@@ -64,14 +72,18 @@ struct View {
     return codes + row * codes_stride + code_bytes(recipe.element, col);
   }
 
-  [[nodiscard]] PDLQ_SHARED float load_scale(const Recipe& recipe, int row, int col) const {
+  [[nodiscard]] PDLQ_SHARED uint32_t load_scale(const Recipe& recipe, int row, int col) const {
     return scales.load(recipe, first_scale_row + (row >> recipe.scale_row_shift()),
                        col >> recipe.block.col_shift);
   }
 
+  [[nodiscard]] PDLQ_SHARED ScaleSlot scale_slot(const Recipe& recipe, int row, int col) const {
+    return scales.slot(recipe, first_scale_row + (row >> recipe.scale_row_shift()),
+                       col >> recipe.block.col_shift);
+  }
+
   PDLQ_SHARED void store_scale(const Recipe& recipe, int row, int col, uint32_t stored) const {
-    scales.store(recipe, first_scale_row + (row >> recipe.scale_row_shift()), col >> recipe.block.col_shift,
-                 stored);
+    scales.store(recipe, scale_slot(recipe, row, col), stored);
   }
 };
 
@@ -80,7 +92,7 @@ struct View {
 PDLQ_SHARED ScaleMatrix own_scales(const Recipe& recipe, uint8_t* buffer, int64_t before, Extent room,
                                    Extent live) {
   const Extent scales = scale_extent(recipe, room);
-  return {buffer + before * recipe.scale_size(), dense_stride(recipe.layout, scales),
+  return {advance(buffer, before * recipe.scale_size()), dense_stride(recipe.layout, scales),
           recipe.layout == Layout::kSwizzled128x4 ? scale_extent(recipe, live) : scales, true};
 }
 
@@ -93,7 +105,7 @@ PDLQ_SHARED View plain_view(const Scheme& scheme, const Job& job, const Segment&
   const Output& out = job.plain;
   const Extent all = scale_extent(recipe, {job.rows, job.cols});
   View view = {{segment.rows, job.cols},
-               out.codes + segment.first_row * out.codes_stride,
+               advance(out.codes, segment.first_row * out.codes_stride),
                out.codes_stride,
                {out.scales, out.scales_stride, all, out.pads != 0},
                segment.first_row};
@@ -116,12 +128,13 @@ PDLQ_SHARED View transposed_view(const Scheme& scheme, const Job& job, const Seg
   }
   const int room = room_for(scheme, job, segment);
   const int64_t before = int64_t{segment.before.transposed_scale_cols} * padded(recipe.layout, all).rows;
-  return {live, out.codes + int64_t{segment.before.transposed_row_bytes} * job.cols,
+  return {live, advance(out.codes, int64_t{segment.before.transposed_row_bytes} * job.cols),
           code_bytes(recipe.element, room), own_scales(recipe, out.scales, before, {job.cols, room}, live),
           0};
 }
 
 PDLQ_SHARED Scale load_whole_scale(const Recipe& recipe, const Job& job, const Segment& segment) {
+  assume_global(job.whole);
   return whole_scale(recipe.rule, job.whole[segment.index], job.whole_is_scale != 0);
 }
 

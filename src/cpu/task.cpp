@@ -180,7 +180,7 @@ class Worker {
           decode_values<decltype(encoding)>(plain_.codes_at(recipe_, row, col), count, values);
         });
         for (int first = 0; first < count; first += width) {
-          const float scale = plain_.load_scale(recipe_, row, col + first);
+          const float scale = decode_scale(recipe_, plain_.load_scale(recipe_, row, col + first));
           const int end = std::min(first + width, count);
           for (int i = first; i < end; ++i) values[i] = saturate(type, values[i] * scale * global);
         }

@@ -57,6 +57,6 @@ PDLQ_SHARED Magnitude canonical(Magnitude size) { return size > kInfinityBits ? 
 PDLQ_SHARED Magnitude finite_magnitude(float value) {
   return is_finite(magnitude(value)) ? magnitude(value) : 0;
 }
-PDLQ_SHARED float nan_to_zero(float value) { return is_nan(value) ? 0.0F : value; }
+PDLQ_SHARED float nan_to_zero(float value) { return value != value ? 0.0F : value; }
 
 }  // namespace pdlq

@@ -8,20 +8,21 @@
 
 namespace pdlq {
 
-// What planning needs to know of a GPU. The defaults are an H100's.
-struct Gpu {
-  int multiprocessors = 132;
-  int shared_bytes_per_block = 227 << 10;
-  int shared_bytes_per_multiprocessor = 228 << 10;
-  bool has_pdl = true;
-};
-
 // Tensors may share a launch if they have the same kernel.
 struct Kernel {
   Pass pass;
   Scheme scheme;
 
   constexpr bool operator==(const Kernel&) const = default;
+};
+
+// What planning needs to know of a GPU and its compiled kernels. The defaults are an H100's.
+struct Gpu {
+  int multiprocessors = 132;
+  int shared_bytes_per_block = 227 << 10;
+  int shared_bytes_per_multiprocessor = 228 << 10;
+  int (*registers_of)(const Kernel&) = [](const Kernel&) { return 64; };
+  bool has_pdl = true;
 };
 
 // One tensor's part in a launch.

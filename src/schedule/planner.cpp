@@ -11,6 +11,8 @@ namespace {
 // Half of CUDA's limit on a grid, which leaves room for the lag.
 constexpr uint64_t kMostBlocks = uint64_t{1} << 30;
 
+constexpr int kRegistersPerMultiprocessor = 1 << 16;
+
 // What the driver and a kernel's own variables take of a block's shared memory.
 constexpr int kReservedSharedBytes = 2 << 10;
 
@@ -47,7 +49,7 @@ Demand demand_of(const Kernel& kernel, const Job& job, const Gpu& gpu) {
   if (kernel.scheme.segments != Segments::kNone) {
     // One wave of blocks strides over the live tiles, which only the device can count.
     const int resident =
-        std::min(tuning::kSegmentThreads / tiling.threads,
+        std::min(kRegistersPerMultiprocessor / (gpu.registers_of(kernel) * tiling.threads),
                  gpu.shared_bytes_per_multiprocessor / (demand.shared_bytes + kReservedSharedBytes));
     demand.blocks = std::min(demand.blocks + static_cast<uint32_t>(job.segment_count),
                              static_cast<uint32_t>(std::max(resident, 1) * gpu.multiprocessors));

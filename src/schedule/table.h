@@ -8,7 +8,7 @@
 
 namespace pdlq {
 
-struct Header {
+struct alignas(Job) Header {
   uint32_t roles;
   uint32_t member_count;
   uint32_t blocks;

@@ -82,12 +82,15 @@ PDLQ_SHARED constexpr uint32_t tile_count(const Tiling& tiling, const Recipe& re
   return tiling.body == Body::kBands ? bands : bands * across;
 }
 
-// Shared memory holds the input as it is, or float32 once a prologue has changed it.
-PDLQ_SHARED constexpr Type staged_type(const Tiling& tiling, const Scheme& scheme, const Job& job) {
+// Shared memory holds the input as it is, or else a prologue's results as float32.
+PDLQ_SHARED constexpr bool stages_results(const Tiling& tiling, const Scheme& scheme, const Job& job) {
   const Prologue prologue = scheme.recipe.prologue;
-  const bool changed = prologue == Prologue::kSwiglu || tiling.body == Body::kBands ||
-                       (prologue == Prologue::kRmsnorm && job.residual != nullptr);
-  return changed ? Type::kFp32 : scheme.type;
+  return prologue == Prologue::kSwiglu || tiling.body == Body::kBands ||
+         (prologue == Prologue::kRmsnorm && job.residual != nullptr);
+}
+
+PDLQ_SHARED constexpr Type staged_type(const Tiling& tiling, const Scheme& scheme, const Job& job) {
+  return stages_results(tiling, scheme, job) ? Type::kFp32 : scheme.type;
 }
 
 // The shared memory that takes one chunk from each thread.

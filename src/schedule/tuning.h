@@ -1,6 +1,7 @@
 // Every constant that trades one kind of speed for another. None of them changes a byte of output.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace pdlq {
@@ -35,8 +36,9 @@ inline constexpr Tiling kBands = {Body::kBands, 256, 4};
 inline constexpr Tiling kRows = {Body::kRows, 256, 2};
 inline constexpr Tiling kNormRows = {Body::kRows, 256, 1};
 
-// The threads on each multiprocessor of a launch that strides over segments.
-inline constexpr int kSegmentThreads = 1024;
+// The sizes of table that a kernel's parameter comes in, below the largest.
+inline constexpr size_t kSmallTableBytes = 2560;
+inline constexpr size_t kMediumTableBytes = 17664;
 
 // Rows that need more shared memory than this are read again for each step instead.
 inline constexpr int kMostRowBytes = 112 << 10;

@@ -1,0 +1,130 @@
+// Picks each launch's kernel, and hands it its table.
+#include <algorithm>
+#include <string>
+
+#include "core/error.h"
+#include "cuda/backend.h"
+#include "cuda/launch.cuh"
+#include "cuda/runtime.h"
+#include "cuda/tables.cuh"
+#include "cuda/variant.h"
+#include "schedule/roles.h"
+
+namespace pdlq::cuda {
+namespace {
+
+constexpr std::array kVariantLists = {fp8_strip_variants, tuned_strip_variants,   tuned_staged_variants,
+                                      strip_variants,     segment_strip_variants, ticket_variants,
+                                      tile_variants,      row_variants,           norm_variants,
+                                      amax_variants,      decode_variants};
+
+const Variant& variant_for(const Kernel& kernel) {
+  for (const auto list : kVariantLists) {
+    for (const Variant& variant : list()) {
+      if (variant.runs(kernel)) return variant;
+    }
+  }
+  throw Error(PDLQ_ERROR_INTERNAL, "no CUDA kernel was compiled for this recipe");
+}
+
+int attribute(cudaDeviceAttr which, int ordinal) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, which, ordinal), "reading a CUDA device's attributes");
+  return value;
+}
+
+void load_kernel(const void* function, const Tiling& tiling, Gpu& gpu) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, function),
+        "loading the kernels, which must be built for this GPU (PDLQ_CUDA_ARCHITECTURES)");
+  gpu.has_pdl = gpu.has_pdl && has_pdl(attributes);
+  if (tiling.body == Body::kStrips || tiling.body == Body::kClear) return;
+  check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             gpu.shared_bytes_per_block - static_cast<int>(attributes.sharedSizeBytes)),
+        "raising a kernel's limit on shared memory");
+}
+
+}  // namespace
+
+int device_count() {
+  int count = 0;
+  const cudaError_t error = cudaGetDeviceCount(&count);
+  if (error == cudaErrorInsufficientDriver || error == cudaErrorNoDevice || error == cudaErrorStubLibrary) {
+    cudaGetLastError();
+    return 0;
+  }
+  check(error, "counting the CUDA devices");
+  return count;
+}
+
+Device open_device(int ordinal) {
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "options.device_kind is CUDA, but there is no usable driver or GPU");
+  if (ordinal >= count) {
+    throw Error(PDLQ_ERROR_NO_DEVICE, "options.device_ordinal is " + std::to_string(ordinal) +
+                                          "; it must be less than the number of CUDA devices, " +
+                                          std::to_string(count));
+  }
+  const RelaxedCapture relaxed;
+  const DeviceScope scope(ordinal);
+  Gpu gpu = {
+      .multiprocessors = attribute(cudaDevAttrMultiProcessorCount, ordinal),
+      .shared_bytes_per_block = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal),
+      .shared_bytes_per_multiprocessor = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor, ordinal),
+      .registers_of = [](const Kernel& kernel) { return variant_for(kernel).registers; }};
+  for (const auto list : kVariantLists) {
+    for (const Variant& variant : list()) {
+      load_kernel(variant.memory_entry, variant.tiling, gpu);
+      for (const Variant::Entry& entry : variant.inline_entries) {
+        if (entry.function != nullptr) load_kernel(entry.function, variant.tiling, gpu);
+      }
+    }
+  }
+  return {ordinal, gpu};
+}
+
+Tables upload_tables(const Device& device, const Group& group, const Schedule& schedule) {
+  std::vector<std::byte> bytes;
+  Tables tables;
+  for (const Launch& launch : schedule.launches) {
+    const size_t size = table_bytes(launch.kernel, launch.member_count);
+    tables.offsets.push_back(size > SmallTable::kCapacity ? bytes.size() : Tables::kInline);
+    if (tables.offsets.back() == Tables::kInline) continue;
+    bytes.resize(bytes.size() + size);
+    write_table(group, schedule, launch, &bytes[tables.offsets.back()]);
+  }
+  tables.memory = upload(device, bytes);
+  return tables;
+}
+
+void run(const Device& device, const Group& group, const Schedule& schedule, const Tables* tables,
+         uint32_t flags, void* stream) {
+  if (schedule.launches.empty()) return;
+  log_launches(schedule.launches, flags);
+  const DeviceScope scope(device.ordinal);
+  // Every smaller table is a prefix of this one. Nothing reads the bytes that are left unset.
+  const auto table = std::make_unique_for_overwrite<LargeTable>();
+  for (size_t index = 0; index < schedule.launches.size(); ++index) {
+    const Launch& next = schedule.launches[index];
+    const Variant& variant = variant_for(next.kernel);
+    const Header header = header_of(next, roles_of(schedule.launches, index, flags));
+    const auto start = [&](const void* function, Header& first_field) {
+      check(launch(function, variant.tiling.threads, &first_field, static_cast<cudaStream_t>(stream)),
+            "launching a kernel on options.stream");
+    };
+    if (tables != nullptr && tables->offsets[index] != Tables::kInline) {
+      MemoryTable in_memory = {header, tables->memory.get() + tables->offsets[index]};
+      start(variant.memory_entry, in_memory.header);
+      continue;
+    }
+    const size_t size = table_bytes(next.kernel, next.member_count);
+    table->header = header;
+    write_table(group, schedule, next, table->bytes.data());
+    start(std::ranges::find_if(variant.inline_entries,
+                               [&](const Variant::Entry& entry) { return entry.capacity >= size; })
+              ->function,
+          table->header);
+  }
+}
+
+}  // namespace pdlq::cuda

@@ -1,0 +1,71 @@
+// Dequantizing. A chunk is 8 values here, so that a warp's 16-bit stores are contiguous.
+#pragma once
+
+#include "cuda/bodies/strips.cuh"
+
+namespace pdlq::cuda {
+
+class Decode {
+ public:
+  static constexpr Tiling kTiling = tuning::kDecodeStrips;
+
+  PDLQ_DEVICE explicit Decode(const Place& place) : place_(place), recipe_(place.scheme.recipe) {}
+
+  PDLQ_DEVICE void run() const {
+    const Job& job = place_.job;
+    const View view = plain_view(place_.scheme, job, place_.segment);
+    std::array<Fetched, kTiling.chunks> chunks;
+#pragma unroll
+    for (int step = 0; step < kTiling.chunks; ++step)
+      chunks[step] = fetch(view, strip_spot<kTiling>(place_, step));
+    const float global = recipe_.has_global_scale() ? job.global_scale[place_.segment.index] : 1.0F;
+
+#pragma unroll
+    for (const Fetched& chunk : chunks) {
+      auto values = with_encoding(recipe_.element, [&](auto encoding) {
+        using Encoding = decltype(encoding);
+        return from_pairs<kCount>([&](int i) {
+          return decode_pair<Encoding>(static_cast<uint32_t>(chunk.codes >> (2 * i * Encoding::kBits)));
+        });
+      });
+      const float scale = decode_scale(recipe_, chunk.scale);
+#pragma unroll
+      for (float& value : values) value = value * scale * global;
+      const Type type = place_.scheme.type;
+      const int64_t first = (place_.segment.first_row + chunk.spot.row) * job.values_stride + chunk.spot.col;
+      store_values<Overflow::kSaturate>(type, job.values + first * size_of(type), chunk.spot.count, values);
+    }
+  }
+
+ private:
+  static constexpr int kCount = 1 << kTiling.chunk_shift;
+  static_assert(kCount == sizeof(uint64_t));
+
+  struct Fetched {
+    Spot spot;
+    uint64_t codes;
+    uint32_t scale;
+  };
+
+  [[nodiscard]] PDLQ_DEVICE Fetched fetch(const View& view, const Spot& spot) const {
+    Fetched chunk = {spot, 0, 0};
+    if (spot.count <= 0) return chunk;
+    chunk.scale = view.load_scale(recipe_, spot.row, spot.col);
+    const uint8_t* from = view.codes_at(recipe_, spot.row, spot.col);
+    const int bytes = code_bytes(recipe_.element, spot.count);
+    if (bytes == 8 && misalignment(from, 8) == 0) {
+      chunk.codes = load<uint64_t>(from);
+    } else if (bytes == 4 && misalignment(from, 4) == 0) {
+      chunk.codes = load<uint32_t>(from);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) chunk.codes |= (i < bytes ? uint64_t{from[i]} : 0) << (8 * i);
+    }
+    return chunk;
+  }
+
+  Place place_;
+  Recipe recipe_;
+};
+
+}  // namespace pdlq::cuda

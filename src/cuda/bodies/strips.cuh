@@ -1,0 +1,93 @@
+// Blocks within a row. A tile is a run of chunks in row-major order, so no shape leaves threads idle, and
+// the values stay in registers.
+#pragma once
+
+#include "cuda/quantizer.cuh"
+#include "cuda/source.cuh"
+
+namespace pdlq::cuda {
+
+// This thread's chunk number `step` of the tile.
+template <Tiling kTiling>
+PDLQ_DEVICE Spot strip_spot(const Place& place, int step) {
+  constexpr Tiling tiling = kTiling;
+  const uint64_t chunk = uint64_t{place.tile} * (tiling.threads * tiling.chunks) +
+                         static_cast<uint32_t>(step * tiling.threads + thread_index());
+  const int2 at = place.locate(tiling, chunk);
+  return Spot::within({place.segment.rows, place.job.cols}, at.x, at.y << tiling.chunk_shift,
+                      1 << tiling.chunk_shift);
+}
+
+// A thread has kBatch chunks in flight at once.
+template <Tiling kShape, int kBatch = kShape.chunks>
+class Strips {
+ public:
+  static constexpr Tiling kTiling = kShape;
+
+  PDLQ_DEVICE explicit Strips(const Place& place)
+      : place_(place), source_(place), view_(plain_view(place.scheme, place.job, place.segment)) {
+    aim(0);
+    if constexpr (kBatch == 1) {
+      compute_now(inputs_[0]);
+      compute_now(targets_[0].codes);
+      compute_now(targets_[0].scale.address);
+    }
+  }
+
+  PDLQ_DEVICE void run() {
+    Batch batch = load();
+    Quantizer quantizer(place_);
+    for_each_chunk(batch, [&](const Target& target, const Chunk& chunk) {
+      quantizer.write(view_, target, chunk, quantizer.scale_of_lanes(chunk));
+    });
+    quantizer.finish<kShape.threads>();
+  }
+
+  // This thread's share of the tile's amax.
+  PDLQ_DEVICE Magnitude amax() {
+    Magnitude amax = 0;
+    Batch batch = load();
+    for_each_chunk(batch, [&](const Target&, const Chunk& chunk) {
+      amax = max(amax, measure(place_.scheme.recipe, chunk));
+    });
+    return amax;
+  }
+
+ private:
+  using Batch = std::array<Source::Operands, kBatch>;
+
+  PDLQ_DEVICE void aim(int first) {
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      targets_[i] = Target::of(place_.scheme.recipe, view_, strip_spot<kShape>(place_, first + i));
+      inputs_[i] = source_.address(targets_[i].spot);
+    }
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Batch load() const {
+    Batch batch;
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) batch[i] = source_.load(targets_[i].spot, inputs_[i]);
+    return batch;
+  }
+
+  template <class Visitor>
+  PDLQ_DEVICE void for_each_chunk(Batch& batch, Visitor visit) {
+#pragma unroll 1
+    for (int next = kBatch;; next += kBatch) {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) visit(targets_[i], source_.combine(batch[i]));
+      if (next >= kShape.chunks) return;
+      aim(next);
+      batch = load();
+    }
+  }
+
+  Place place_;
+  Source source_;
+  View view_;
+  std::array<Target, kBatch> targets_;
+  std::array<const uint8_t*, kBatch> inputs_;
+};
+
+}  // namespace pdlq::cuda

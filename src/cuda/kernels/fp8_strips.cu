@@ -1,0 +1,14 @@
+// The default recipe on bf16.
+#include "cuda/bodies/strips.cuh"
+#include "cuda/variants.cuh"
+
+namespace pdlq::cuda {
+
+Variants fp8_strip_variants() {
+  static const std::array kVariants = {
+      each_tile<Strips<tuning::kStrips>, 32, All<Fp8By128, Plain>, Pass::kCast, EveryTable>(),
+  };
+  return kVariants;
+}
+
+}  // namespace pdlq::cuda

@@ -1,0 +1,94 @@
+// A segment's values, through their prologue. Loading is apart from using, so that loads can overlap.
+#pragma once
+
+#include "cuda/values.cuh"
+#include "numerics/prologue.h"
+
+namespace pdlq::cuda {
+
+class Source {
+ public:
+  struct Operands {
+    Raw first;
+    Raw second;  // SwiGLU's `up`, or the residual
+  };
+
+  PDLQ_DEVICE explicit Source(const Place& place)
+      : job_(place.job),
+        type_(place.scheme.type),
+        prologue_(place.scheme.recipe.prologue),
+        first_row_(place.segment.first_row) {}
+
+  [[nodiscard]] PDLQ_DEVICE bool adds_residual() const {
+    return prologue_ == Prologue::kRmsnorm && job_.residual != nullptr;
+  }
+
+  [[nodiscard]] PDLQ_DEVICE const uint8_t* address(const Spot& spot) const {
+    return job_.values + offset(first_row_ + spot.row, job_.values_stride, spot.col);
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Operands load(const Spot& spot, const uint8_t* from) const {
+    Operands operands = {load_raw(type_, from, spot.count), {}};
+    if (prologue_ == Prologue::kSwiglu) {
+      operands.second = load_raw(type_, from + offset(0, 0, job_.cols), spot.count);
+    } else if (adds_residual()) {
+      operands.second =
+          load_raw(type_, job_.residual + offset(spot.row, job_.residual_stride, spot.col), spot.count);
+    }
+    return operands;
+  }
+
+  // For RMSNorm, the sum that `normalized` takes.
+  [[nodiscard]] PDLQ_DEVICE Chunk combine(const Operands& operands) const {
+    if (prologue_ != Prologue::kSwiglu && !adds_residual()) return {type_, operands.first};
+    Values values = Chunk{type_, operands.first}.values();
+    const Values second = Chunk{type_, operands.second}.values();
+#pragma unroll
+    for (int i = 0; i < kChunk; ++i)
+      values[i] = prologue_ == Prologue::kSwiglu ? swiglu(values[i], second[i]) : values[i] + second[i];
+    return Chunk::of(values);
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Chunk read(const Spot& spot) const { return combine(load(spot, address(spot))); }
+
+  // The residual may be updated in place, so this must follow the last read of the spot.
+  PDLQ_DEVICE void write_back(const Spot& spot, const Chunk& sum) const {
+    if (!adds_residual()) return;
+    store_values<Overflow::kToInfinity>(
+        type_, job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col), spot.count,
+        Chunk{Type::kFp32, sum.raw}.values());
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Chunk normalized(const Spot& spot, const Chunk& sum, float inverse) const {
+    if (prologue_ != Prologue::kRmsnorm) return sum;
+    Values weights = from_pairs([](int) { return float2{1, 1}; });
+    if (job_.weight != nullptr) {
+      const Type type = job_.weight_type;
+      weights =
+          Chunk{type, load_raw(type, job_.weight + int64_t{spot.col} * size_of(type), spot.count)}.values();
+    }
+    Values values = sum.values();
+#pragma unroll
+    for (int i = 0; i < kChunk; ++i) values[i] = normalize(values[i], inverse, weights[i]);
+    return Chunk::of(values);
+  }
+
+ private:
+  [[nodiscard]] PDLQ_DEVICE int64_t offset(int row, int64_t stride, int col) const {
+    return (static_cast<uint32_t>(row) * stride + static_cast<uint32_t>(col)) * size_of(type_);
+  }
+
+  const Job& job_;
+  Type type_;
+  Prologue prologue_;
+  int first_row_;
+};
+
+PDLQ_DEVICE float add_squares(float sum, const Chunk& chunk) {
+  static_assert(kChunk == kSumRun);
+#pragma unroll
+  for (const float value : chunk.values()) sum = add_square(sum, value);
+  return sum;
+}
+
+}  // namespace pdlq::cuda

@@ -1,0 +1,46 @@
+// The compiled kernels, as the host sees them.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "schedule/launch.h"
+
+namespace pdlq::cuda {
+
+// One body compiled for some schemes, with an entry for each form of table.
+struct Variant {
+  struct Entry {
+    size_t capacity = 0;  // of the table in its parameter, in bytes
+    const void* function = nullptr;
+  };
+
+  Pass pass;
+  Tiling tiling;
+  int registers;
+  Scheme (*fix)(Scheme);
+  std::array<Entry, 4> inline_entries;  // smallest first, and the unused ones last
+  const void* memory_entry;
+
+  [[nodiscard]] bool runs(const Kernel& kernel) const {
+    return pass == kernel.pass && tiling == tiling_of(kernel.pass, kernel.scheme) &&
+           fix(kernel.scheme) == kernel.scheme;
+  }
+};
+
+// Each is one file of kernels/, so that they compile side by side. The first variant that runs a kernel is
+// used, so the specialized ones come first.
+using Variants = std::span<const Variant>;
+Variants fp8_strip_variants();
+Variants tuned_strip_variants();
+Variants tuned_staged_variants();
+Variants strip_variants();
+Variants segment_strip_variants();
+Variants ticket_variants();
+Variants tile_variants();
+Variants row_variants();
+Variants norm_variants();
+Variants amax_variants();
+Variants decode_variants();
+
+}  // namespace pdlq::cuda

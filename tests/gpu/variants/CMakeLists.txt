@@ -1,0 +1,30 @@
+# Builds of the library in which the default recipe's kernels differ from the real ones: the negative controls
+# of the ordering tests. The faults are planted in a copy of launch.cuh, so the library needs no test hook.
+set(launch_header ${PROJECT_SOURCE_DIR}/src/cuda/launch.cuh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${launch_header})
+file(READ ${launch_header} launch_source)
+
+function(pdlq_add_variant name)
+  pdlq_add_cuda_objects(${name}_kernels ${PROJECT_SOURCE_DIR}/src/cuda/kernels/fp8_strips.cu)
+  pdlq_add_library(${name} $<TARGET_OBJECTS:pdlq_cuda> $<TARGET_OBJECTS:${name}_kernels>)
+  cmake_path(GET CMAKE_CURRENT_BINARY_DIR PARENT_PATH beside_the_tests)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${beside_the_tests})
+endfunction()
+
+function(pdlq_add_faulty_variant name replacement)
+  set(entry_sync "if ((roles & PDLQ_ROLE_SYNC) != 0) wait_for_previous_kernel();")
+  string(REPLACE "${entry_sync}" "${replacement}" faulty_source "${launch_source}")
+  if(faulty_source STREQUAL launch_source)
+    message(FATAL_ERROR "${launch_header} no longer has the line: ${entry_sync}")
+  endif()
+  file(CONFIGURE OUTPUT ${name}/cuda/launch.cuh CONTENT "${faulty_source}" @ONLY)
+  pdlq_add_variant(${name})
+  target_include_directories(${name}_kernels BEFORE PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name})
+endfunction()
+
+pdlq_add_faulty_variant(pdlquant_no_sync "")
+pdlq_add_faulty_variant(pdlquant_late_sync "if ((roles & PDLQ_ROLE_TRIGGER) != 0) let_next_kernel_start();
+  if ((roles & PDLQ_ROLE_SYNC) != 0) wait_for_previous_kernel();")
+
+pdlq_add_variant(pdlquant_ptx80)
+set_target_properties(pdlquant_ptx80_kernels PROPERTIES CUDA_ARCHITECTURES 80-virtual)
