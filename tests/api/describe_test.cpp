@@ -15,12 +15,6 @@ constexpr std::uint32_t kMiddle = kLast | PDLQ_ROLE_TRIGGER;
 using Indices = std::vector<std::uint32_t>;
 using Outline = std::vector<std::pair<Indices, std::uint32_t>>;
 
-std::vector<Case> with_rows(const std::vector<std::int64_t>& rows) {
-  std::vector<Case> cases;
-  for (const std::int64_t n : rows) cases.push_back(simple_case({}, n, 128));
-  return cases;
-}
-
 std::vector<Launch> describe(const std::vector<Case>& cases, const Way& way,
                              const pdlq_context* context = nullptr) {
   const Group group(cases);

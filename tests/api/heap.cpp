@@ -14,7 +14,7 @@ pdlq::test::Heap& pdlq::test::heap() {
 void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   pdlq::test::Heap& heap = pdlq::test::heap();
   heap.bytes_requested += static_cast<std::int64_t>(bytes);
-  if (heap.successes_before_failure >= 0 && heap.successes_before_failure-- == 0) return nullptr;
+  if (heap.successes_before_failure >= 0 && heap.successes_before_failure.fetch_sub(1) == 0) return nullptr;
   void* block = std::malloc(bytes > 0 ? bytes : 1);
   if (block != nullptr) ++heap.live_blocks;
   return block;

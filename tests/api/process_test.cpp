@@ -149,14 +149,14 @@ TEST_P(Threads, EightShareOneContextAndItsRecipes) {
   cases.push_back(simple_case({}, 512, 1024));
   const Group group(cases);
   const Bytes expected = run_on_cpu(group);
-  std::vector<std::future<void>> threads;
-  for (int i = 0; i < 8; ++i) {
-    threads.push_back(std::async(std::launch::async, [&, i] {
+  std::array<std::future<void>, 8> threads;
+  for (std::size_t i = 0; i < threads.size(); ++i) {
+    threads[i] = std::async(std::launch::async, [&, i] {
       Job job(group, backend());
       for (int round = 0; round < 3; ++round) {
         EXPECT_TRUE(same(group, job.run({.schedule = way().schedule, .plan = i % 2 == 0}), expected));
       }
-    }));
+    });
   }
   for (std::future<void>& thread : threads) thread.get();
 }
@@ -231,12 +231,12 @@ TEST(Cpu, TheCallersFloatingPointModeChangesNothingAndIsKept) {
 // The linked library can never unload, and has read its environment. A copy of its file starts afresh.
 class FreshCopy : public testing::Test {
  protected:
-  FreshCopy() {
+  void SetUp() override {
     Dl_info linked = {};
     dladdr(pdlq_version(), &linked);
     std::filesystem::copy_file(linked.dli_fname, path);
   }
-  ~FreshCopy() override { unlink(path.c_str()); }
+  void TearDown() override { unlink(path.c_str()); }
 
   std::string path = testing::TempDir() + "libpdlquant_copy_" + std::to_string(getpid()) + ".so";
 };

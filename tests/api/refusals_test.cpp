@@ -8,7 +8,7 @@
 #include "support/fixtures.h"
 
 #define FIELD_OF(type, name) \
-  Field { #name, offsetof(type, name), sizeof(type::name) }
+  Field { #name, offsetof(type, name), sizeof(decltype(type::name)) }
 #define TENSOR(name) FIELD_OF(pdlq_tensor, name)
 #define QUANTIZED(name) FIELD_OF(pdlq_quantized, name)
 

@@ -92,10 +92,9 @@ TEST_P(Shapes, ColumnMajorScalesOfOneRowArePaddedWithZeros) {
 }
 
 TEST_P(Shapes, TwentyThousandTensorsMeetNoParameterLimit) {
-  std::vector<Case> cases;
-  for (std::int64_t i = 0; i < 20000; ++i) {
-    cases.push_back(simple_case({}, 1 + (i % 2), i % 7 == 0 ? 40 : 128, static_cast<std::uint64_t>(i)));
-  }
+  std::vector<Case> cases(20000);
+  for (std::size_t t = 0; t < cases.size(); ++t)
+    cases[t] = simple_case({}, t % 2 == 0 ? 1 : 2, t % 7 == 0 ? 40 : 128, t);
   const Group group(cases);
   Job one_by_one(group, Backend::kCpu);
   for (const pdlq_tensor& tensor : one_by_one.tensors) {

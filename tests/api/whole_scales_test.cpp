@@ -13,7 +13,6 @@ PDLQ_SUITE_ON_EVERY_SCHEDULE(Amax);
 
 constexpr float kInf = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-constexpr Recipe kPerTensor = {.block = PDLQ_BLOCK_TENSOR};
 constexpr std::array kOutputs = {kCodes, kScales, kTransposedCodes, kTransposedScales, kGlobalScale, kAmax};
 
 std::vector<Recipe> dynamic_recipes() {

@@ -14,13 +14,6 @@ namespace {
 constexpr int kTrials = 5;
 constexpr int kLateMicroseconds = 100;
 constexpr std::size_t kTailBytes = 4096;
-constexpr Recipe kPerTensor = {.block = PDLQ_BLOCK_TENSOR};
-
-std::vector<Case> with_rows(const std::vector<std::int64_t>& rows, const Recipe& recipe = {}) {
-  std::vector<Case> cases;
-  for (const std::int64_t n : rows) cases.push_back(simple_case(recipe, n, 512, cases.size()));
-  return cases;
-}
 
 // A job on its own stream, with its first image on the device for producers to copy from.
 struct Stage {

@@ -10,7 +10,6 @@ namespace {
 
 using Parity = OnGpu;
 
-constexpr Recipe kPerTensor = {.block = PDLQ_BLOCK_TENSOR};
 constexpr Recipe kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
 
 // For groups too large to run every way. A plan's tables differ from a call's.

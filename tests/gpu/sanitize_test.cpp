@@ -63,7 +63,7 @@ TEST_F(Sanitize, LongRowsInExactBuffers) {
 TEST_F(Sanitize, EverySizeOfTable) {
   Random random(26);
   for (const std::size_t count : {12U, 100U, 300U}) {
-    for (const Recipe& recipe : {Recipe{.block = PDLQ_BLOCK_1X128}, Recipe{.block = PDLQ_BLOCK_TENSOR}}) {
+    for (const Recipe& recipe : {Recipe{.block = PDLQ_BLOCK_1X128}, kPerTensor}) {
       ASSERT_TRUE(gpu_equals_cpu(Group(siblings(random, recipe, count, true)), {{}, {.plan = true}}));
     }
   }

@@ -114,8 +114,16 @@ class Lane {
   std::vector<std::unique_ptr<Trial>> pool_;
 };
 
+using Tasks = std::array<std::future<void>, kLanes>;
+
+Tasks on_each_lane(const std::function<void(std::size_t)>& work) {
+  Tasks tasks;
+  for (std::size_t i = 0; i < tasks.size(); ++i) tasks[i] = std::async(std::launch::async, work, i);
+  return tasks;
+}
+
 // Keeps the GPU crowded until the lanes finish, and ends the process if they stop making calls.
-void crowd_and_watch(std::vector<std::future<void>>& lanes, const std::atomic<std::int64_t>& made) {
+void crowd_and_watch(const Tasks& lanes, const std::atomic<std::int64_t>& made) {
   const std::jthread neighbour([](const std::stop_token& stop) {
     EXPECT_NO_THROW({
       const Stream stream(Backend::kCuda);
@@ -137,30 +145,25 @@ void crowd_and_watch(std::vector<std::future<void>>& lanes, const std::atomic<st
 
 TEST_F(Soak, NoByteDiffersAndNothingHangs) {
   const std::int64_t calls_each = (from_environment("PDLQ_SOAK_CALLS", 2000) + kLanes - 1) / kLanes;
-  const std::int64_t seed = from_environment("PDLQ_SOAK_SEED", 1);
+  const auto seed = static_cast<std::uint64_t>(from_environment("PDLQ_SOAK_SEED", 1));
   const std::int64_t pool_size = std::clamp<std::int64_t>(calls_each / 20, 4, 128);
 
-  std::vector<std::future<Lane>> building;
-  for (std::int64_t i = 0; i < kLanes; ++i) {
-    building.push_back(std::async(std::launch::async, [=] {
-      return Lane(static_cast<std::uint64_t>((seed * kLanes) + i), pool_size, i < 2);
-    }));
-  }
-  std::vector<Lane> lanes;
-  for (std::future<Lane>& lane : building) lanes.push_back(lane.get());
-  for (Lane& lane : lanes) lane.make_plans_and_graphs();
+  std::array<std::unique_ptr<Lane>, kLanes> lanes;
+  const auto build = [&](std::size_t i) {
+    lanes[i] = std::make_unique<Lane>((seed * kLanes) + i, pool_size, i < 2);
+  };
+  for (std::future<void>& built : on_each_lane(build)) built.get();
+  for (const auto& lane : lanes) lane->make_plans_and_graphs();
 
   std::atomic<std::int64_t> made = 0;
-  std::vector<std::future<void>> running;
-  for (Lane& lane : lanes)
-    running.push_back(std::async(std::launch::async, &Lane::run, &lane, calls_each, std::ref(made)));
+  Tasks running = on_each_lane([&](std::size_t i) { lanes[i]->run(calls_each, made); });
   crowd_and_watch(running, made);
   for (std::future<void>& lane : running) lane.get();
 
   std::cout << made << " quantize calls on " << kLanes << " threads, over " << kLanes * pool_size
             << " groups, seed " << seed << '\n';
   EXPECT_EQ(made, calls_each * kLanes);
-  for (const Lane& lane : lanes) EXPECT_EQ(lane.fault(), "");
+  for (const auto& lane : lanes) EXPECT_EQ(lane->fault(), "");
 }
 
 TEST_F(Soak, ItsCheckNoticesACallThatIsMissing) {

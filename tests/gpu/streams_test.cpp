@@ -10,8 +10,6 @@
 namespace pdlq::test {
 namespace {
 
-constexpr Recipe kPerTensor = {.block = PDLQ_BLOCK_TENSOR};
-
 class Streams : public OnGpu, public testing::WithParamInterface<Way> {};
 INSTANTIATE_TEST_SUITE_P(, Streams, testing::ValuesIn(every_way()),
                          [](const auto& way) { return name_of(way.param); });
@@ -41,7 +39,7 @@ std::vector<Case> assorted(std::int32_t variant = 0) {
 }
 
 std::function<void()> starter(Job& job, const Way& way, const Stream& stream) {
-  const std::function<void()> work = job.prepare(way, stream);
+  std::function<void()> work = job.prepare(way, stream);
   if (!way.graph) return work;
   return [work, replay = stream.capture(work)] { replay(); };  // `work` keeps the plan alive.
 }
@@ -127,13 +125,9 @@ TEST_P(Streams, AGraphOrPlanKeepsNoReferenceToTheDescriptors) {
 }
 
 TEST_F(Runtime, ASharedAmaxMaySpanLaunches) {
-  std::vector<Case> cases;
-  for (std::uint64_t t = 0; t < 900; ++t) {
-    cases.push_back({.recipe = kPerTensor,
-                     .rows = 2,
-                     .cols = 128,
-                     .seed = t,
-                     .share_id = t % 5 == 0 ? 1 + (std::ssize(cases) % 2) : 3});
+  std::vector<Case> cases(900);
+  for (std::size_t t = 0; t < cases.size(); ++t) {
+    cases[t] = {.recipe = kPerTensor, .rows = 2, .cols = 128, .seed = t, .share_id = t % 5 == 0 ? 1 : 2};
   }
   EXPECT_TRUE(gpu_equals_cpu(Group(cases)));
 }

@@ -103,6 +103,9 @@ class Random {
 // The simplest valid case that quantizes `rows` x `cols` values, whatever the prologue.
 Case simple_case(const Recipe& recipe, std::int64_t rows, std::int64_t cols, std::uint64_t seed = 0);
 
+// A simple case of 512 columns for each number of rows.
+std::vector<Case> with_rows(const std::vector<std::int64_t>& rows, const Recipe& recipe = {});
+
 // As engines pass them: bf16, dense, aligned, and a multiple of 128 wide. These get the fastest kernels.
 Case tidy_case(Random& random, const Recipe& recipe, std::int64_t max_rows = 300);
 

@@ -65,6 +65,12 @@ Case simple_case(const Recipe& recipe, std::int64_t rows, std::int64_t cols, std
   return c;
 }
 
+std::vector<Case> with_rows(const std::vector<std::int64_t>& rows, const Recipe& recipe) {
+  std::vector<Case> cases(rows.size());
+  for (std::size_t t = 0; t < rows.size(); ++t) cases[t] = simple_case(recipe, rows[t], 512, t);
+  return cases;
+}
+
 Case tidy_case(Random& random, const Recipe& recipe, std::int64_t max_rows) {
   const std::int64_t rows = random_extent(random, max_rows);
   const std::int64_t cols = 128 * random.between(1, 3);

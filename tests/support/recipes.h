@@ -12,6 +12,8 @@ namespace pdlq::test {
 
 using Recipe = pdlq_recipe_options;
 
+constexpr Recipe kPerTensor = {.block = PDLQ_BLOCK_TENSOR};
+
 // Found by asking pdlq_recipe_create, so a new format is tested without an edit here.
 const std::vector<Recipe>& all_recipes();
 std::vector<Recipe> recipes_where(const std::function<bool(const Recipe&)>& wanted);
