@@ -74,7 +74,11 @@ if(NOT PDLQ_WITH_CUDA)
 endif()
 
 enable_language(CUDA)
-find_package(CUDAToolkit 12.0 REQUIRED)
+find_package(CUDAToolkit 12.4 REQUIRED)
+if(CMAKE_VERSION VERSION_LESS 3.25.2) # which is the first to know nvcc's flag
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED ON)
 
