@@ -11,9 +11,13 @@ import reference_buffers
 from conformance import ARITHMETICS, PROPAGATING, SHAPING, TYPES, Faults, label, upload
 from reference import F, Options, Quantized
 
-# The relative error before quantizing that docs/formats.md states.
-BOUNDS = {"swiglu": 2.0**-20, "rmsnorm": 2.0**-19}
+PROLOGUES = ["swiglu", "rmsnorm"]
 EPSILON = 1e-5
+
+
+def bound(prologue, cols):
+    """The relative error before quantizing that docs/formats.md states."""
+    return 2.0**-20 if prologue == "swiglu" else (cols / 512 + 17) * 2.0**-24
 
 
 def gated(rng, shape, dtype):
@@ -64,19 +68,18 @@ def on_host(result, like):
     return Quantized(codes.reshape(like.codes.shape), scales, global_scale)
 
 
-@pytest.mark.parametrize("prologue", BOUNDS)
+@pytest.mark.parametrize("prologue", PROLOGUES)
 @pytest.mark.parametrize("options", PROPAGATING, ids=str)
 @np.errstate(all="ignore")
 def test_each_code_is_the_nearest_to_the_float64_result(device, options, prologue):
     options, element = options._replace(prologue=prologue), options.element
-    slack = BOUNDS[prologue] + 2.0**-21  # for the roundings of quantizing itself
     for x, keywords, exact in cases(options):
         result, residual_out = run(device, options, x, keywords)
 
         ideal = reference.quantize(exact, options, **given_amax(options))
         actual, cols = on_host(result, ideal), exact.shape[1]
-        ones = reference.quantize(np.ones(exact.shape), options, **given_amax(options)).codes
-        ones[:] = reference.encode(F(1), element) * (0x11 if element == "e2m1" else 1)
+        slack = bound(prologue, cols) + 2.0**-21  # for the roundings of quantizing itself
+        ones = np.full_like(ideal.codes, reference.encode(F(1), element) * (0x11 if element == "e2m1" else 1))
         scale, ideal_scale = (
             reference.dequantize(q._replace(codes=ones), options, cols) for q in (actual, ideal)
         )
@@ -122,7 +125,7 @@ def test_swiglu_with_open_gates_equals_the_reference_in_every_byte(device, optio
                 faults.compare(label(x, placed, "offsets"), split, expected, spare=True)
 
 
-@pytest.mark.parametrize("prologue", BOUNDS)
+@pytest.mark.parametrize("prologue", PROLOGUES)
 def test_a_prologue_stays_within_its_stated_bound(device, prologue):
     """A power-of-two scale hides the error, but a float32 one shows each block's amax almost unrounded."""
     options = Options("fp8", "1x64", prologue=prologue)
@@ -140,12 +143,14 @@ def test_a_prologue_stays_within_its_stated_bound(device, prologue):
     scales = conformance.download(run(device, options, x, keywords)[0].scales).view(F)
 
     amax = np.abs(exact).reshape(len(scales), -1).max(axis=1)
-    np.testing.assert_allclose(scales.astype(np.float64) * 448, amax, rtol=BOUNDS[prologue] + 2.0**-23)
+    np.testing.assert_allclose(
+        scales.astype(np.float64) * 448, amax, rtol=bound(prologue, x.shape[1]) + 2.0**-23
+    )
 
 
 @pytest.mark.gpu
 @pytest.mark.usefixtures("torch")
-@pytest.mark.parametrize("prologue", BOUNDS)
+@pytest.mark.parametrize("prologue", PROLOGUES)
 @pytest.mark.parametrize(
     "options", [o for o in PROPAGATING if o.format in ("fp8", "mxfp4", "nvfp4")], ids=str
 )
