@@ -1,0 +1,41 @@
+"""Runs the Python examples, and provides the models that they are run on."""
+
+import importlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import pdlquant
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def example(name, *needs):
+    """Imports an example, which spares each test the seconds that a new process spends importing torch."""
+    for module in ("torch", *needs):
+        pytest.importorskip(module)
+    with mock.patch.object(sys, "path", [str(EXAMPLES), *sys.path]):
+        return importlib.import_module(name)
+
+
+def python(*arguments, **environment):
+    """Runs a command as a user would, with the package that the tests use, and returns what it prints."""
+    path = [str(Path(pdlquant.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(path), **environment}
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def real_model():
+    """The folder of a small real model. Without a network, HF_HUB_OFFLINE=1 makes the skip immediate."""
+    try:
+        return example("hub_model", "huggingface_hub").locate(REAL_MODEL)
+    except ValueError as error:
+        pytest.skip(str(error).splitlines()[0])
