@@ -1,0 +1,83 @@
+"""Prints the perplexity of a language model with its linear weights in each format, as a Markdown table.
+
+    python examples/perplexity.py [--model NAME_OR_FOLDER] [--text FILE] [--tokens N] [--recipes fp8:row ...]
+
+Each weight is quantized and dequantized; activations stay in float32. Needs torch and transformers.
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import hub_model
+import pdlquant
+
+WINDOW = 512
+RECIPES = [
+    *("fp8:1x128", "fp8:128x128", "fp8:row", "fp8:tensor", "fp8_e5m2:128x128", "int8:row"),
+    *("mxfp8:1x32", "mxfp8_e5m2:1x32", "mxfp4:1x32", "nvfp4:1x16", "nvfp4:16x16"),
+]
+
+
+def evaluate(model: torch.nn.Module, tokens: torch.Tensor) -> tuple[float, torch.Tensor]:
+    """The perplexity, and the likeliest next token at each position."""
+    loss, choices = 0.0, []
+    for inputs, targets in zip(
+        torch.split(tokens[:-1], WINDOW), torch.split(tokens[1:], WINDOW), strict=True
+    ):
+        logits = model(inputs[None]).logits[0]
+        loss += torch.nn.functional.cross_entropy(logits, targets, reduction="sum").item()
+        choices.append(logits.argmax(-1))
+    return math.exp(loss / (len(tokens) - 1)), torch.cat(choices)
+
+
+@torch.no_grad()
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--text", type=Path, help="default: the language reference that ships with Python")
+    parser.add_argument("--tokens", type=int, default=4096, help="the most to predict (default: 4096)")
+    parser.add_argument("--recipes", nargs="+", default=RECIPES, metavar="FORMAT:BLOCK")
+    args = parser.parse_args(argv)
+    try:
+        pairs = [name.partition(":") for name in args.recipes]
+        recipes = [pdlquant.Recipe(format, block=block or None) for format, _, block in pairs]
+        text = args.text.read_text() if args.text else "\n".join(topics[name] for name in sorted(topics))
+        folder = hub_model.locate(args.model)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    ids = AutoTokenizer.from_pretrained(folder)(text, verbose=False).input_ids[: max(args.tokens, 0) + 1]
+    if len(ids) < 2:
+        parser.error("--text and --tokens leave no token to predict")
+    tokens = torch.tensor(ids, device=device)
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, device_map=device)
+    weights = list(hub_model.linear_weights(model.state_dict(), skip=None).values())
+    originals = [weight.to(torch.bfloat16) for weight in weights]
+    count = sum(weight.numel() for weight in weights)
+
+    for weight, original in zip(weights, originals, strict=True):
+        weight.copy_(original)
+    baseline, baseline_choices = evaluate(model, tokens)
+    print("| Weights | Bits a weight | Perplexity | Change | Same next token |\n|---|--:|--:|--:|--:|")
+    print(f"| bf16 | 16.00 | {baseline:.3f} | | |")
+
+    for name, recipe in zip(args.recipes, recipes, strict=True):
+        results = pdlquant.quantize_group(originals, recipe)
+        for weight, result in zip(weights, results, strict=True):
+            weight.copy_(pdlquant.dequantize(result))
+        perplexity, choices = evaluate(model, tokens)
+        bits = 8 * sum(result.codes.nbytes + result.scales.nbytes for result in results) / count
+        change, same = perplexity / baseline - 1, (choices == baseline_choices).float().mean()
+        print(f"| {name} | {bits:.2f} | {perplexity:.3f} | {change:+.1%} | {same:.1%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
