@@ -13,14 +13,14 @@ PDLQ_SUITE_ON_EVERY_SCHEDULE(Properties);
 PDLQ_SUITE_ON_EVERY_SCHEDULE(Dequantize);
 PDLQ_SUITE_ON_EACH_BACKEND(Prologues);
 
-// The schedules take a quarter of the recipes each.
+// The schedules take a quarter of the recipes each. A sanitizer runs one schedule, which takes them all.
 TEST_P(Properties, EveryRecipeWritesExactlyWhereTheHeaderSays) {
   Random random = seeded(10);
   Random deal(0);
   std::vector<Case> cases;
   for (const Recipe& recipe : all_recipes()) {
-    if (deal.pick(kSchedules) == way().schedule)
-      cases.push_back(random_case(random, recipe, kSanitized ? 20 : 140));
+    if (!kSanitized && deal.pick(kSchedules) != way().schedule) continue;
+    cases.push_back(random_case(random, recipe, kSanitized ? 20 : 140));
   }
   EXPECT_TRUE(is_exact(cases));
 }

@@ -27,6 +27,7 @@ std::ostream& operator<<(std::ostream& out, const Target& target) {
 }
 
 std::vector<Target> targets_under(std::span<const std::int32_t> schedules) {
+  if (kSanitized) schedules = schedules.first(1);  // Those builds have no GPU, and the CPU has one order.
   std::vector<Target> targets;
   for (const Backend backend : {Backend::kCpu, Backend::kCuda}) {
     for (const std::int32_t schedule : schedules)
