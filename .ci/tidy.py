@@ -39,7 +39,7 @@ def main(clang_tidy: str, build: str, *names: str) -> int:
     flags = {Path(entry["file"]): preprocessor_flags(entry) for entry in reversed(entries)}
 
     def is_clean(file: Path) -> bool:
-        given = flags.get(file, ["-Iinclude"])
+        given = flags.get(file, ["-Iinclude", "-Isrc"])  # for a file that only another build has
         command = [clang_tidy, "--quiet", str(file), "--", *language_flags(file), *given]
         result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         if result.returncode:

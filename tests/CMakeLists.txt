@@ -1,9 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/src/cmake/googletest.cmake)
 
 foreach(folder support unit api abi cpp gpu bench fuzz)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 # An interpreter cannot load a library that needs a sanitizer's runtime.
