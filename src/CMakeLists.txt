@@ -20,7 +20,7 @@ find_package(Threads REQUIRED)
 add_library(pdlq_internals OBJECT
   core/fields.cpp core/log.cpp core/recipe.cpp core/regions.cpp core/sizes.cpp core/validate.cpp
   schedule/planner.cpp schedule/roles.cpp schedule/table.cpp
-  cpu/backend.cpp cpu/task.cpp)
+  cpu/backend.cpp cpu/loops.cpp cpu/task.cpp)
 target_link_libraries(pdlq_internals PUBLIC pdlq_settings pdlq_fmt Threads::Threads PRIVATE pdlq_spdlog)
 target_compile_options(pdlq_internals PRIVATE -fvisibility=hidden)
 
@@ -43,7 +43,7 @@ endfunction()
 
 if(PDLQ_WITH_CUDA)
   add_subdirectory(cuda)
-  pdlq_add_library(pdlquant $<TARGET_OBJECTS:pdlq_cuda> $<TARGET_OBJECTS:pdlq_cuda_fp8_strips>)
+  pdlq_add_library(pdlquant $<TARGET_OBJECTS:pdlq_cuda> $<TARGET_OBJECTS:pdlq_cuda_default>)
 else()
   pdlq_add_library(pdlquant cuda/absent.cpp)
 endif()

@@ -286,7 +286,8 @@ typedef struct pdlq_sizes {
 } pdlq_sizes;
 
 /* This query, the next and pdlq_describe_group follow no pointer and need no buffers. They only note which
- * of offsets, counts, given_scale, given_amax, amax and, for an empty tensor, the scales are set. */
+ * of offsets, counts, given_scale, given_amax, amax, residual, weight and, for an empty tensor, the scales
+ * are set. */
 pdlq_status pdlq_output_sizes(const pdlq_tensor* tensor, size_t tensor_size, pdlq_sizes* sizes,
                               size_t sizes_size);
 

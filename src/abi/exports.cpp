@@ -16,12 +16,12 @@ using pdlq::Descriptors;
 using pdlq::guarded;
 using pdlq::kArguments;
 using pdlq::Operation;
-using pdlq::Pointers;
+using pdlq::Purpose;
 using pdlq::read_options;
 
 pdlq::Group read_group(Operation operation, const pdlq_tensor* tensors, size_t count, size_t size,
-                       Pointers pointers) {
-  return check_group(operation, Descriptors(tensors, count, size).all(), pointers);
+                       Purpose purpose) {
+  return check_group(operation, Descriptors(tensors, count, size).all(), purpose);
 }
 
 pdlq_call_options read_call(const pdlq_context* context, const pdlq_call_options* options, size_t size) {
@@ -33,15 +33,6 @@ pdlq_status create(const char* name, Handle** handle, Make make) {
   return guarded([&] {
     kArguments.required(name, handle) = nullptr;
     *handle = new Handle(make());
-  });
-}
-
-template <class Read>
-pdlq_status run(const pdlq_context* context, const pdlq_call_options* options, size_t options_size,
-                Read read) {
-  return guarded([&] {
-    const pdlq_call_options call = read_call(context, options, options_size);
-    context->run(read(), call);
   });
 }
 
@@ -92,27 +83,36 @@ pdlq_status pdlq_recipe_get_options(const pdlq_recipe* recipe, pdlq_recipe_optio
 
 pdlq_status pdlq_quantize_group(const pdlq_context* context, const pdlq_tensor* tensors, size_t count,
                                 size_t tensor_size, const pdlq_call_options* options, size_t options_size) {
-  return run(context, options, options_size, [&] {
-    return read_group(Operation::kQuantize, tensors, count, tensor_size, Pointers::kRequired);
+  return guarded([&] {
+    const pdlq_call_options call = read_call(context, options, options_size);
+    const Descriptors descriptors(tensors, count, tensor_size);
+    const bool only_launches = context->device && (call.flags & PDLQ_FLAG_CHECK) == 0;
+    context->run(check_group(Operation::kQuantize, descriptors.all(),
+                             only_launches ? Purpose::kLaunch : Purpose::kRun),
+                 call);
   });
 }
 
 pdlq_status pdlq_amax_group(const pdlq_context* context, const pdlq_tensor* tensors, size_t count,
                             size_t tensor_size, const pdlq_call_options* options, size_t options_size) {
-  return run(context, options, options_size,
-             [&] { return read_group(Operation::kAmax, tensors, count, tensor_size, Pointers::kRequired); });
+  return guarded([&] {
+    const pdlq_call_options call = read_call(context, options, options_size);
+    context->run(read_group(Operation::kAmax, tensors, count, tensor_size, Purpose::kRun), call);
+  });
 }
 
 pdlq_status pdlq_dequantize_group(const pdlq_context* context, const pdlq_quantized* tensors, size_t count,
                                   size_t tensor_size, const pdlq_call_options* options, size_t options_size) {
-  return run(context, options, options_size,
-             [&] { return pdlq::check_group(Descriptors(tensors, count, tensor_size).all()); });
+  return guarded([&] {
+    const pdlq_call_options call = read_call(context, options, options_size);
+    context->run(pdlq::check_group(Descriptors(tensors, count, tensor_size).all()), call);
+  });
 }
 
 pdlq_status pdlq_output_sizes(const pdlq_tensor* tensor, size_t tensor_size, pdlq_sizes* sizes,
                               size_t sizes_size) {
   return guarded([&] {
-    const pdlq::Group group = read_group(Operation::kQuantize, tensor, 1, tensor_size, Pointers::kIgnored);
+    const pdlq::Group group = read_group(Operation::kQuantize, tensor, 1, tensor_size, Purpose::kQuery);
     pdlq::write_struct("sizes", sizes, "sizes_size", sizes_size, pdlq::output_sizes(group.items[0]));
   });
 }
@@ -122,7 +122,7 @@ pdlq_status pdlq_workspace_size(const pdlq_context* context, const pdlq_tensor* 
   return guarded([&] {
     kArguments.required("context", context);
     kArguments.required("bytes", bytes) =
-        read_group(Operation::kQuantize, tensors, count, tensor_size, Pointers::kIgnored).workspace_bytes;
+        read_group(Operation::kQuantize, tensors, count, tensor_size, Purpose::kQuery).workspace_bytes;
   });
 }
 
@@ -131,8 +131,8 @@ pdlq_status pdlq_plan_create(const pdlq_context* context, const pdlq_tensor* ten
                              pdlq_plan** plan) {
   return create("plan", plan, [&] {
     const pdlq_call_options call = read_call(context, options, options_size);
-    return pdlq_plan(
-        *context, read_group(Operation::kQuantize, tensors, count, tensor_size, Pointers::kRequired), call);
+    return pdlq_plan(*context, read_group(Operation::kQuantize, tensors, count, tensor_size, Purpose::kRun),
+                     call);
   });
 }
 
@@ -148,8 +148,7 @@ pdlq_status pdlq_describe_group(const pdlq_context* context, const pdlq_tensor* 
   return guarded([&] {
     const pdlq_call_options call = read_call(context, options, options_size);
     if (visit == nullptr) kArguments.refuse_text("visit", "NULL", "set");
-    const pdlq::Group group =
-        read_group(Operation::kQuantize, tensors, count, tensor_size, Pointers::kIgnored);
+    const pdlq::Group group = read_group(Operation::kQuantize, tensors, count, tensor_size, Purpose::kQuery);
     const pdlq::Schedule schedule = pdlq::make_schedule(group, context->policy(call));
     std::vector<uint32_t> indices;
     for (size_t at = 0; at < schedule.launches.size(); ++at) {

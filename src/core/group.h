@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "core/job.h"
@@ -18,6 +19,9 @@ struct Item {
   uint32_t family;
   bool dynamic;
   size_t workspace_word;
+  // The descriptors that follow this one and differ only in input, codes and scales, as a layer's experts do.
+  // Leaving them where they are saves most of a large call's host time.
+  std::span<const pdlq_tensor> twins;
 
   [[nodiscard]] bool empty() const { return job.rows == 0 || job.cols == 0; }
 };

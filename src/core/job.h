@@ -13,6 +13,8 @@ struct Scheme {
   Recipe recipe;
   Type type;
   Segments segments;
+  Type weight_type;  // RMSNorm's, or kAbsent
+  int32_t adds_residual;
 
   constexpr bool operator==(const Scheme&) const = default;
 };
@@ -22,7 +24,7 @@ struct Output {
   uint8_t* scales;
   int64_t codes_stride;   // never 0 for dense
   int32_t scales_stride;  // likewise
-  int32_t pads;           // whether the scales' padding is ours to write
+  int32_t pads;           // whether the scales have padding that is ours to write
 };
 
 // A launch carries only as much of the front of this struct as its scheme uses, so the commonest parts come
@@ -54,7 +56,6 @@ struct Job {
   int64_t residual_stride;
   int64_t residual_out_stride;
   const uint8_t* weight;
-  Type weight_type;
   float epsilon;
 };
 

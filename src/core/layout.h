@@ -11,6 +11,8 @@ PDLQ_SHARED constexpr int round_up(int count, int shift) { return shift_up(count
 struct Extent {
   int rows;
   int cols;
+
+  constexpr bool operator==(const Extent&) const = default;
 };
 
 PDLQ_SHARED constexpr bool is_col_major(Layout layout) {
@@ -58,7 +60,6 @@ struct ScaleSlot {
   uint8_t* address;
   int row;
   int col;
-  bool at_edge;
 };
 
 struct ScaleMatrix {
@@ -87,14 +88,11 @@ struct ScaleMatrix {
   // Whoever stores a scale at the matrix's edge also zeroes the padding beyond it.
   PDLQ_SHARED void store(const Recipe& recipe, const ScaleSlot& slot, uint32_t stored) const {
     put(recipe, slot.address, stored);
-    if (slot.at_edge) pad(recipe, slot.row, slot.col);
+    if (pads && (slot.row + 1 == extent.rows || slot.col + 1 == extent.cols)) pad(recipe, slot.row, slot.col);
   }
 
   [[nodiscard]] PDLQ_SHARED ScaleSlot slot(const Recipe& recipe, int row, int col) const {
-    const Extent full = padded(recipe.layout, extent);
-    const bool at_edge =
-        (row + 1 == extent.rows && row + 1 != full.rows) || (col + 1 == extent.cols && col + 1 != full.cols);
-    return {address(recipe, row, col), row, col, pads && at_edge};
+    return {address(recipe, row, col), row, col};
   }
 
  private:

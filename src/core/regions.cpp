@@ -36,7 +36,7 @@ void add_regions(Operation operation, uint32_t index, const Item& item, std::vec
   const bool in_place = job.residual_out == job.residual && job.residual_out_stride == job.residual_stride;
   add("residual", job.residual, matrix(job.residual_stride), in_place);
   if (!in_place) add("residual_out", job.residual_out, matrix(job.residual_out_stride), true);
-  add("weight", job.weight, Runs::flat(int64_t{job.cols} * size_of(job.weight_type)), false);
+  add("weight", job.weight, Runs::flat(int64_t{job.cols} * size_of(item.scheme.weight_type)), false);
 }
 
 // Whether any of `runs` meets the `bytes` that start `offset` from its own start.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "core/fields.h"
@@ -38,9 +39,9 @@ constexpr OutputNames kTransposedNames = {"transposed_codes", "transposed_scales
 // Fills one item from its descriptor, part by part.
 class Checker {
  public:
-  Checker(size_t index, Pointers pointers, Item& item)
+  Checker(size_t index, Purpose purpose, Item& item)
       : fields_(Fields::of_tensor(index)),
-        pointers_(pointers),
+        has_buffers_(purpose != Purpose::kQuery),
         item_(item),
         job_(item.job),
         recipe_(item.scheme.recipe) {}
@@ -92,6 +93,7 @@ class Checker {
     recipe_ = fields_.required("recipe", tensor.recipe).recipe;
     recipe_.transposed = Transposed::kNo;
     recipe_.prologue = Prologue::kNone;
+    recipe_.saturates = 0;
     shape("output_type", tensor.output_type, tensor.rows, tensor.cols);
     values("output", tensor.output,
            fields_.stride("output_stride", tensor.output_stride, tensor.rows, tensor.cols));
@@ -101,11 +103,10 @@ class Checker {
   }
 
  private:
-  [[nodiscard]] bool needs_data() const { return pointers_ == Pointers::kRequired && !item_.empty(); }
+  [[nodiscard]] bool needs_data() const { return has_buffers_ && !item_.empty(); }
 
   void pointer(const char* field, const void* value, int alignment, bool required) const {
-    if (pointers_ == Pointers::kRequired)
-      fields_.pointer(field, value, alignment, required && !item_.empty());
+    if (has_buffers_) fields_.pointer(field, value, alignment, required && !item_.empty());
   }
 
   [[nodiscard]] Type type(const char* field, int64_t value) const {
@@ -184,7 +185,7 @@ class Checker {
     const int row_bytes = code_bytes(recipe_.element, extent.cols);
     return {bytes(given.codes), bytes(given.scales),
             fields_.stride(names.codes_stride, given.codes_stride, extent.rows, row_bytes), stride,
-            given.scales_stride == 0 && recipe_.layout != Layout::kRowMajor ? 1 : 0};
+            given.scales_stride == 0 && padded(recipe_.layout, scales) != scales ? 1 : 0};
   }
 
   [[nodiscard]] Output plain_output(const OutputFields& given, bool scales_needed) const {
@@ -248,8 +249,10 @@ class Checker {
 
     if (tensor.weight == nullptr && needs_data())
       fields_.unused("weight_type", tensor.weight_type, "without a weight");
-    job_.weight_type = tensor.weight_type == 0 ? item_.scheme.type : type("weight_type", tensor.weight_type);
-    pointer("weight", tensor.weight, size_of(job_.weight_type), false);
+    const Type weight_type =
+        tensor.weight_type == 0 ? item_.scheme.type : type("weight_type", tensor.weight_type);
+    pointer("weight", tensor.weight, size_of(weight_type), false);
+    item_.scheme.weight_type = tensor.weight != nullptr ? weight_type : Type::kAbsent;
     job_.weight = bytes(tensor.weight);
 
     if (tensor.residual == nullptr && needs_data()) no_residual(tensor, "without a residual");
@@ -258,6 +261,7 @@ class Checker {
       fields_.unused("residual_out_stride", tensor.residual_out_stride, "without residual_out");
     pointer("residual", tensor.residual, size_of(item_.scheme.type), false);
     pointer("residual_out", tensor.residual_out, size_of(item_.scheme.type), false);
+    item_.scheme.adds_residual = tensor.residual != nullptr ? 1 : 0;
     job_.residual = bytes(tensor.residual);
     job_.residual_out = bytes(in_place ? tensor.residual : tensor.residual_out);
     job_.residual_stride =
@@ -284,7 +288,7 @@ class Checker {
   }
 
   Fields fields_;
-  Pointers pointers_;
+  bool has_buffers_;
   Item& item_;
   Job& job_;
   Recipe& recipe_;
@@ -295,8 +299,10 @@ class Families {
  public:
   explicit Families(Group& group) : group_(group) {}
 
-  void add(uint32_t index, int64_t share_id) {
-    Item& item = group_.items[index];
+  // Takes the group's last item, which came from tensors[tensor].
+  void add(size_t tensor, int64_t share_id) {
+    const auto index = static_cast<uint32_t>(group_.items.size() - 1);
+    Item& item = group_.items.back();
     item.family = share_id == 0 ? index : first_with_id_.try_emplace(share_id, index).first->second;
     if (item.family == index) {
       item.workspace_word = group_.workspace_bytes / sizeof(Magnitude);
@@ -306,11 +312,8 @@ class Families {
     const Item& first = group_.items[item.family];
     if (item.job.segment_count != first.job.segment_count ||
         item.scheme.recipe.saturates != first.scheme.recipe.saturates) {
-      Fields::of_tensor(index).refuse(
-          "share_id", share_id,
-          fmt::format(
-              "shared only by tensors alike in their number of segments and in nonfinite, unlike tensors[{}]",
-              item.family));
+      Fields::of_tensor(tensor).refuse(
+          "share_id", share_id, "shared only by tensors alike in their number of segments and in nonfinite");
     }
     item.workspace_word = first.workspace_word;
   }
@@ -320,19 +323,46 @@ class Families {
   std::unordered_map<int64_t, uint32_t> first_with_id_;
 };
 
+// How many of the `next` descriptors would pass every check that `tensor` passed, and give the same item but
+// for three pointers.
+size_t count_twins(const pdlq_tensor& tensor, const Item& item, std::span<const pdlq_tensor> next) {
+  if (item.empty() || item.scheme.recipe.has_whole_scale() || item.scheme.recipe.writes_transposed())
+    return 0;
+  const auto usable = [](const void* pointer, int alignment) {
+    return pointer != nullptr &&
+           (reinterpret_cast<uintptr_t>(pointer) & static_cast<uintptr_t>(alignment - 1)) == 0;
+  };
+  const auto same_between = [&](const pdlq_tensor& other, size_t begin, size_t end) {
+    return std::memcmp(bytes(&tensor) + begin, bytes(&other) + begin, end - begin) == 0;
+  };
+  const int value_size = size_of(item.scheme.type);
+  const int scale_size = item.scheme.recipe.scale_size();
+  const auto is_twin = [&](const pdlq_tensor& other) {
+    return other.recipe == tensor.recipe &&
+           same_between(other, offsetof(pdlq_tensor, input_type), offsetof(pdlq_tensor, codes)) &&
+           same_between(other, offsetof(pdlq_tensor, codes_stride), sizeof tensor) &&
+           usable(other.input, value_size) && other.codes != nullptr && usable(other.scales, scale_size);
+  };
+  return static_cast<size_t>(std::ranges::find_if_not(next, is_twin) - next.begin());
+}
+
 }  // namespace
 
-Group check_group(Operation operation, std::span<const pdlq_tensor> tensors, Pointers pointers) {
-  Group group = {operation, std::vector<Item>(tensors.size())};
+Group check_group(Operation operation, std::span<const pdlq_tensor> tensors, Purpose purpose) {
+  Group group = {operation};
+  if (purpose != Purpose::kLaunch) group.items.reserve(tensors.size());
   Families families(group);
-  for (uint32_t index = 0; index < tensors.size(); ++index) {
-    Checker checker(index, pointers, group.items[index]);
+  for (size_t index = 0; index < tensors.size(); index += 1 + group.items.back().twins.size()) {
+    const pdlq_tensor& tensor = tensors[index];
+    Item& item = group.items.emplace_back();
     if (operation == Operation::kAmax) {
-      checker.amax(tensors[index]);
-    } else {
-      checker.quantize(tensors[index]);
+      Checker(index, purpose, item).amax(tensor);
+      continue;
     }
-    if (group.items[index].dynamic) families.add(index, tensors[index].share_id);
+    Checker(index, purpose, item).quantize(tensor);
+    if (item.dynamic) families.add(index, tensor.share_id);
+    const std::span next = tensors.subspan(index + 1);
+    if (purpose == Purpose::kLaunch) item.twins = next.first(count_twins(tensor, item, next));
   }
   return group;
 }
@@ -340,7 +370,7 @@ Group check_group(Operation operation, std::span<const pdlq_tensor> tensors, Poi
 Group check_group(std::span<const pdlq_quantized> tensors) {
   Group group = {Operation::kDequantize, std::vector<Item>(tensors.size())};
   for (size_t index = 0; index < tensors.size(); ++index) {
-    Checker(index, Pointers::kRequired, group.items[index]).dequantize(tensors[index]);
+    Checker(index, Purpose::kRun, group.items[index]).dequantize(tensors[index]);
   }
   return group;
 }

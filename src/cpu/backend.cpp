@@ -79,7 +79,8 @@ class TaskList {
     std::atomic<int64_t> next = 0;
     const auto work = [&](size_t thread) {
       const DefaultFloatMode mode;
-      for (int64_t index = next++; index < size_; index = next++) run_task(isa, task(index), scratch[thread]);
+      for (int64_t index = next++; index < size_; index = next++)
+        run_task(loops_for(isa), task(index), scratch[thread]);
     };
     std::vector<std::jthread> helpers;
     helpers.reserve(threads - 1);

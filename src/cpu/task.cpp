@@ -1,15 +1,12 @@
-// The work of one task, compiled once for each instruction set.
 #include "cpu/task.h"
 
 #include <atomic>
 
-#include "cpu/codes.h"
-#include "cpu/values.h"
+#include "cpu/source.h"
 
 namespace pdlq::cpu {
 namespace {
 
-constexpr int kRun = Source::kMostValues;
 constexpr int kLeastBlock = 16;
 
 void raise_amax(Magnitude* amaxes, int index, Magnitude amax) {
@@ -31,13 +28,14 @@ struct Panel {
 
 class Worker {
  public:
-  Worker(const Task& task, Scratch& scratch)
-      : task_(task),
+  Worker(const Loops& loops, const Task& task, Scratch& scratch)
+      : loops_(loops),
+        task_(task),
         scheme_(task.item->scheme),
         recipe_(scheme_.recipe),
         job_(task.item->job),
         scratch_(scratch),
-        source_(scheme_, job_, task.segment.first_row),
+        source_(loops, scheme_, job_, task.segment.first_row),
         plain_(plain_view(scheme_, job_, task.segment)) {}
 
   void run() {
@@ -68,14 +66,14 @@ class Worker {
   Magnitude row_amax(int row, float norm) {
     Magnitude amax = 0;
     for_each_run(kRun, [&](int col, int count) {
-      source_.load(row, col, count, norm, Source::Read::kEarly, scratch_.values.data());
-      amax = at_least(amax, source_.measure(scratch_.values.data(), count));
+      load_padded(row, col, count, norm, Source::Read::kEarly, scratch_.values.data());
+      loops_.measure(scratch_.values.data(), 1, round_up(count, 7), recipe_.saturates != 0, &amax);
     });
     return amax;
   }
 
-  void load_padded(int row, int col, int count, float norm, float* values) {
-    source_.load(row, col, count, norm, Source::Read::kLast, values);
+  void load_padded(int row, int col, int count, float norm, Source::Read read, float* values) {
+    source_.load(row, col, count, norm, read, values);
     std::fill(values + count, values + round_up(count, 7), 0.0F);
   }
 
@@ -87,7 +85,7 @@ class Worker {
         plain_.store_scale(recipe_, row, 0, whole_.stored);
       }
       for_each_run(kRun, [&](int col, int count) {
-        load_padded(row, col, count, norm, scratch_.values.data());
+        load_padded(row, col, count, norm, Source::Read::kLast, scratch_.values.data());
         cast(plain_, {scratch_.values.data(), row, col, {1, count}});
       });
     }
@@ -102,71 +100,60 @@ class Worker {
     std::fill(square + ptrdiff_t{rows} * kSquare, square + Scratch::kValues, 0.0F);
     for_each_run(kSquare, [&](int col, int count) {
       for (int r = 0; r < rows; ++r) {
-        load_padded(task_.row + r, col, count, norms[static_cast<size_t>(r)],
+        load_padded(task_.row + r, col, count, norms[static_cast<size_t>(r)], Source::Read::kLast,
                     square + ptrdiff_t{r} * kSquare);
       }
-      const std::array<Panel, 2> panels = {Panel{square, task_.row, col, {rows, count}},
-                                           Panel{turned, col, task_.row, {count, rows}}};
-      if (recipe_.writes_transposed()) transpose(square, turned);
-      for (size_t side = recipe_.writes_plain() ? 0 : 1; side < (recipe_.writes_transposed() ? 2 : 1);
-           ++side) {
-        cast(side == 0 ? plain_ : transposed_view(scheme_, job_, task_.segment), panels[side]);
-      }
+      if (recipe_.writes_plain()) cast(plain_, {square, task_.row, col, {rows, count}});
+      if (!recipe_.writes_transposed()) return;
+      loops_.transpose(square, turned);
+      cast(transposed_view(scheme_, job_, task_.segment), {turned, col, task_.row, {count, rows}});
     });
   }
 
-  // In small squares, since a column of the whole one falls into too few cache sets.
-  static void transpose(const float* from, float* to) {
-    constexpr int kSide = 8;
-    for (int row = 0; row < kSquare; row += kSide) {
-      for (int col = 0; col < kSquare; ++col) {
-        for (int r = row; r < row + kSide; ++r) to[col * kSquare + r] = from[r * kSquare + col];
-      }
-    }
-  }
-
-  // Scales first, then codes: separate loops keep the divisions of neighbouring blocks in flight together.
   void cast(const View& view, const Panel& panel) {
     const int height = recipe_.has_square_blocks() ? 1 << recipe_.block.row_shift : 1;
     const int width = std::min(1 << recipe_.block.col_shift, round_up(panel.extent.cols, 7));
+    const int blocks = shift_up(panel.extent.cols, recipe_.block.col_shift);
     for (int top = 0; top < panel.extent.rows; top += height) {
       const Panel band = {panel.values + ptrdiff_t{top} * kSquare,
                           panel.row + top,
                           panel.col,
                           {std::min(panel.extent.rows - top, height), panel.extent.cols}};
-      find_scales(view, band, width);
+      find_scales(view, band, blocks, width);
       for (int r = 0; r < band.extent.rows; ++r) {
-        encode_row(band.values + ptrdiff_t{r} * kSquare, band.extent.cols, width);
-        store_codes(recipe_.element, codes_.data(), band.extent.cols,
-                    view.codes_at(recipe_, band.row + r, band.col));
+        loops_.encode(recipe_, band.values + ptrdiff_t{r} * kSquare, blocks, width, scales_.data(),
+                      codes_.data());
+        store_codes(view.codes_at(recipe_, band.row + r, band.col),
+                    code_bytes(recipe_.element, band.extent.cols));
       }
     }
   }
 
-  void find_scales(const View& view, const Panel& band, int width) {
-    const bool given = recipe_.block.col_shift == kWholeShift;
+  void find_scales(const View& view, const Panel& band, int blocks, int width) {
+    std::fill_n(amaxes_.begin(), blocks, 0);
+    for (int r = 0; r < band.extent.rows; ++r) {
+      loops_.measure(band.values + ptrdiff_t{r} * kSquare, blocks, width, recipe_.saturates != 0,
+                     amaxes_.data());
+    }
+    if (recipe_.block.col_shift == kWholeShift) {
+      amax_ = at_least(amax_, amaxes_[0]);
+      scales_[0] = whole_;
+      return;
+    }
     const int stored_rows = recipe_.scale_row_shift() == 0 ? band.extent.rows : 1;
-    Scale* scale = scales_.data();
-    for (int col = 0; col < band.extent.cols; col += width, ++scale) {
-      Magnitude amax = 0;
-      for (int r = 0; r < band.extent.rows; ++r) {
-        amax = at_least(amax, source_.measure(band.values + ptrdiff_t{r} * kSquare + col, width));
+    for (size_t block = 0; block < static_cast<size_t>(blocks); ++block) {
+      amax_ = at_least(amax_, amaxes_[block]);
+      scales_[block] = block_scale(recipe_.rule, amaxes_[block], whole_);
+      for (int r = 0; r < stored_rows; ++r) {
+        view.store_scale(recipe_, band.row + r, band.col + static_cast<int>(block) * width,
+                         scales_[block].stored);
       }
-      amax_ = at_least(amax_, amax);
-      *scale = given ? whole_ : block_scale(recipe_.rule, amax, whole_);
-      for (int r = 0; r < stored_rows && !given; ++r)
-        view.store_scale(recipe_, band.row + r, band.col + col, scale->stored);
     }
   }
 
-  void encode_row(const float* values, int count, int width) {
-    with_encoding(recipe_.element, [&](auto encoding) {
-      const Scale* scale = scales_.data();
-      for (int col = 0; col < count; col += width, ++scale) {
-        encode_values<decltype(encoding)>(values + col, width, *scale, recipe_.rule.divides(),
-                                          codes_.data() + col);
-      }
-    });
+  void store_codes(uint8_t* to, int bytes) const {
+    if (recipe_.element == Element::kE2m1) return loops_.pack_fp4(codes_.data(), bytes, to);
+    std::copy_n(codes_.begin(), bytes, to);
   }
 
   void dequantize() {
@@ -176,22 +163,21 @@ class Worker {
     float* values = scratch_.values.data();
     for (int row = task_.row; row < row_end(); ++row) {
       for_each_run(kRun, [&](int col, int count) {
-        with_encoding(recipe_.element, [&](auto encoding) {
-          decode_values<decltype(encoding)>(plain_.codes_at(recipe_, row, col), count, values);
-        });
+        loops_.decode(recipe_.element, plain_.codes_at(recipe_, row, col), count, values);
         for (int first = 0; first < count; first += width) {
           const float scale = decode_scale(recipe_, plain_.load_scale(recipe_, row, col + first));
-          const int end = std::min(first + width, count);
-          for (int i = first; i < end; ++i) values[i] = saturate(type, values[i] * scale * global);
+          loops_.rescale(type, values + first, std::min(count - first, width), scale, global);
         }
-        store_values(type, job_.values, (task_.segment.first_row + row) * job_.values_stride + col, count,
-                     values);
+        loops_.store(
+            type, values, count,
+            job_.values + ((task_.segment.first_row + row) * job_.values_stride + col) * size_of(type));
       });
     }
   }
 
+  const Loops& loops_;
   const Task& task_;
-  const Scheme scheme_;
+  const Scheme& scheme_;
   const Recipe& recipe_;
   const Job& job_;
   Scratch& scratch_;
@@ -200,41 +186,12 @@ class Worker {
   Scale whole_{};  // of the tensor, or of the current row
   Magnitude amax_ = 0;
   std::array<Scale, kRun / kLeastBlock> scales_{};
-  alignas(64) std::array<uint8_t, kRun> codes_{};
+  std::array<Magnitude, kRun / kLeastBlock> amaxes_{};
+  std::array<uint8_t, kRun> codes_{};
 };
-
-[[gnu::flatten]] void run_baseline(const Task& task, Scratch& scratch) { Worker(task, scratch).run(); }
-
-#ifdef __x86_64__
-[[gnu::flatten, gnu::target("avx2,fma")]] void run_avx2(const Task& task, Scratch& scratch) {
-  Worker(task, scratch).run();
-}
-
-[[gnu::flatten, gnu::target("avx512f,avx512bw,avx512vl,avx512dq,fma")]] void run_avx512(const Task& task,
-                                                                                        Scratch& scratch) {
-  Worker(task, scratch).run();
-}
-#endif
 
 }  // namespace
 
-Isa best_isa() {
-#ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::kBaseline;
-  const bool wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-                    __builtin_cpu_supports("avx512dq");
-  return wide ? Isa::kAvx512 : Isa::kAvx2;
-#else
-  return Isa::kBaseline;
-#endif
-}
-
-void run_task([[maybe_unused]] Isa isa, const Task& task, Scratch& scratch) {
-#ifdef __x86_64__
-  if (isa == Isa::kAvx512) return run_avx512(task, scratch);
-  if (isa == Isa::kAvx2) return run_avx2(task, scratch);
-#endif
-  run_baseline(task, scratch);
-}
+void run_task(const Loops& loops, const Task& task, Scratch& scratch) { Worker(loops, task, scratch).run(); }
 
 }  // namespace pdlq::cpu

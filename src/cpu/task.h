@@ -5,7 +5,7 @@
 
 #include "core/group.h"
 #include "core/placement.h"
-#include "cpu/backend.h"
+#include "cpu/loops.h"
 
 namespace pdlq::cpu {
 
@@ -19,8 +19,6 @@ struct Task {
   int col;  // a multiple of kSquare
   Extent extent;
 };
-
-inline constexpr int kSquare = 128;
 
 // A thread's working memory, too large for a small stack.
 struct Scratch {
@@ -39,6 +37,6 @@ inline bool needs_squares(Step step, const Recipe& recipe) {
   return step == Step::kCast && (recipe.has_square_blocks() || recipe.writes_transposed());
 }
 
-void run_task(Isa isa, const Task& task, Scratch& scratch);
+void run_task(const Loops& loops, const Task& task, Scratch& scratch);
 
 }  // namespace pdlq::cpu

@@ -7,9 +7,9 @@ endfunction()
 
 pdlq_add_cuda_objects(pdlq_cuda
   backend.cu memory.cpp runtime.cpp
-  kernels/amax.cu kernels/decode.cu kernels/norms.cu kernels/rows.cu kernels/segment_strips.cu kernels/strips.cu
-  kernels/tickets.cu kernels/tiles.cu kernels/tuned_staged.cu kernels/tuned_strips.cu)
+  kernels/amax.cu kernels/decode.cu kernels/norms.cu kernels/rows.cu kernels/segments.cu kernels/strips.cu
+  kernels/swiglu.cu kernels/tickets.cu kernels/tiles.cu)
 target_link_libraries(pdlq_cuda PRIVATE pdlq_fmt)
 
 # Apart, so that the tests can link libraries with a fault planted in it.
-pdlq_add_cuda_objects(pdlq_cuda_fp8_strips kernels/fp8_strips.cu)
+pdlq_add_cuda_objects(pdlq_cuda_default kernels/default.cu)

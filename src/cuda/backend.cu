@@ -13,10 +13,9 @@
 namespace pdlq::cuda {
 namespace {
 
-constexpr std::array kVariantLists = {fp8_strip_variants, tuned_strip_variants,   tuned_staged_variants,
-                                      strip_variants,     segment_strip_variants, ticket_variants,
-                                      tile_variants,      row_variants,           norm_variants,
-                                      amax_variants,      decode_variants};
+constexpr std::array kVariantLists = {default_variants, strips_variants, swiglu_variants, segments_variants,
+                                      tickets_variants, tiles_variants,  rows_variants,   norms_variants,
+                                      amax_variants,    decode_variants};
 
 const Variant& variant_for(const Kernel& kernel) {
   for (const auto list : kVariantLists) {
@@ -87,7 +86,7 @@ Tables upload_tables(const Device& device, const Group& group, const Schedule& s
   std::vector<std::byte> bytes;
   Tables tables;
   for (const Launch& launch : schedule.launches) {
-    const size_t size = table_bytes(launch.kernel, launch.member_count);
+    const size_t size = table_bytes(launch.kernel, launch.tensors);
     tables.offsets.push_back(size > SmallTable::kCapacity ? bytes.size() : Tables::kInline);
     if (tables.offsets.back() == Tables::kInline) continue;
     bytes.resize(bytes.size() + size);
@@ -117,7 +116,7 @@ void run(const Device& device, const Group& group, const Schedule& schedule, con
       start(variant.memory_entry, in_memory.header);
       continue;
     }
-    const size_t size = table_bytes(next.kernel, next.member_count);
+    const size_t size = table_bytes(next.kernel, next.tensors);
     table->header = header;
     write_table(group, schedule, next, table->bytes.data());
     start(std::ranges::find_if(variant.inline_entries,

@@ -45,6 +45,7 @@ struct Place {
   Segment segment;
   uint32_t tile;  // within the segment
   int shared_bytes;
+  bool amax_pending = false;  // other blocks of this launch may still be measuring the tensor
 
   // The row and the position across it of an item in row-major order.
   [[nodiscard]] PDLQ_DEVICE int2 locate(const Tiling& tiling, uint64_t item) const {

@@ -40,8 +40,15 @@ __device__ __forceinline__ void leave(uint32_t roles) {
     wait_for_previous_kernel();
 }
 
+// The limits on registers are tuned for sm_90. Other architectures get room to spare.
+#if __CUDA_ARCH__ == 900
+inline constexpr int kUntunedRegisters = 0;
+#else
+inline constexpr int kUntunedRegisters = 32;
+#endif
+
 template <class Table, BlockWork<Table> Work, int kRegisters>
-__global__ void __maxnreg__(kRegisters) entry(const __grid_constant__ Table table) {
+__global__ void __maxnreg__(kRegisters + kUntunedRegisters) entry(const __grid_constant__ Table table) {
   if constexpr (Table::kInMemory) enter(table.header.roles);
   Work work(table);
   if constexpr (!Table::kInMemory) enter(table.header.roles);

@@ -4,6 +4,7 @@
 
 #include "cuda/codes.cuh"
 #include "cuda/reduce.cuh"
+#include "cuda/tickets.cuh"
 
 namespace pdlq::cuda {
 
@@ -22,6 +23,7 @@ struct Target {
 class Quantizer {
  public:
   PDLQ_DEVICE explicit Quantizer(const Place& place) : place_(place), recipe_(place.scheme.recipe) {
+    if (place.amax_pending) wait_for_family(place.job);
     if (recipe_.has_whole_scale()) whole_ = load_whole_scale(recipe_, place.job, place.segment);
   }
 

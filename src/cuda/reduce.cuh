@@ -24,26 +24,30 @@ PDLQ_DEVICE T reduce_lanes(T value, int shift, Operator combine) {
   return value;
 }
 
-// Over aligned runs of 2^shift threads. The whole block must call it, and pass a barrier before it calls
-// it again with the same operator.
+// Over a warp whose lanes repeat every 2^shift, each value counting once.
+PDLQ_DEVICE Magnitude reduce_warp(Magnitude value, int /*shift*/, Max /*combine*/) {
+  return __reduce_max_sync(kAllLanes, value);
+}
+PDLQ_DEVICE float reduce_warp(float value, int shift, Sum combine) {
+  return reduce_lanes(value, shift, combine);
+}
+
+// Over aligned runs of 2^shift threads. The whole block must call it, and pass a barrier before it calls it
+// again with the same operator.
 template <class T, class Operator>
 PDLQ_DEVICE T reduce_threads(T value, int shift, Operator combine) {
   __shared__ std::array<T, kWarp> partials;
-  value = reduce_lanes(value, shift, combine);
-  if (shift <= kWarpShift) return value;
+  if (shift <= kWarpShift) return reduce_lanes(value, shift, combine);
+  value = reduce_warp(value, kWarpShift, combine);
   if (lane_index() == 0) partials[warp_index()] = value;
   __syncthreads();
   const int mask = (1 << (shift - kWarpShift)) - 1;
-  return reduce_lanes(partials[(warp_index() & ~mask) | (lane_index() & mask)], shift - kWarpShift, combine);
+  return reduce_warp(partials[(warp_index() & ~mask) | (lane_index() & mask)], shift - kWarpShift, combine);
 }
 
 template <int kThreads>
 PDLQ_DEVICE Magnitude block_amax(Magnitude amax) {
-  __shared__ std::array<Magnitude, kThreads / kWarp> partials;
-  amax = __reduce_max_sync(kAllLanes, amax);
-  if (lane_index() == 0) partials[warp_index()] = amax;
-  __syncthreads();
-  return canonical(__reduce_max_sync(kAllLanes, partials[lane_index() % partials.size()]));
+  return canonical(reduce_threads(amax, bit_width(kThreads - 1), Max{}));
 }
 
 // The larger size in each of a word's values, with a meaningless sign. NaN wins.

@@ -56,9 +56,10 @@ class SegmentCursor {
     if (scales_are_one_matrix(scheme_) && !scheme_.recipe.writes_transposed()) return {};
     const Footprint own = lane_index() < lane ? footprint(scheme_.recipe, rows_) : Footprint{};
     Footprint before = passed_;
-    before.add({__reduce_add_sync(kAllLanes, own.scale_rows),
-                __reduce_add_sync(kAllLanes, own.transposed_scale_cols),
-                __reduce_add_sync(kAllLanes, own.transposed_row_bytes)});
+    const auto total = [](int value) {
+      return static_cast<int>(__reduce_add_sync(kAllLanes, static_cast<unsigned>(value)));
+    };
+    before.add({total(own.scale_rows), total(own.transposed_scale_cols), total(own.transposed_row_bytes)});
     return before;
   }
 

@@ -16,12 +16,10 @@ class Source {
   PDLQ_DEVICE explicit Source(const Place& place)
       : job_(place.job),
         type_(place.scheme.type),
+        weight_type_(place.scheme.weight_type),
         prologue_(place.scheme.recipe.prologue),
+        adds_residual_(place.scheme.adds_residual != 0),
         first_row_(place.segment.first_row) {}
-
-  [[nodiscard]] PDLQ_DEVICE bool adds_residual() const {
-    return prologue_ == Prologue::kRmsnorm && job_.residual != nullptr;
-  }
 
   [[nodiscard]] PDLQ_DEVICE const uint8_t* address(const Spot& spot) const {
     return job_.values + offset(first_row_ + spot.row, job_.values_stride, spot.col);
@@ -31,7 +29,7 @@ class Source {
     Operands operands = {load_raw(type_, from, spot.count), {}};
     if (prologue_ == Prologue::kSwiglu) {
       operands.second = load_raw(type_, from + offset(0, 0, job_.cols), spot.count);
-    } else if (adds_residual()) {
+    } else if (adds_residual_) {
       operands.second =
           load_raw(type_, job_.residual + offset(spot.row, job_.residual_stride, spot.col), spot.count);
     }
@@ -40,7 +38,7 @@ class Source {
 
   // For RMSNorm, the sum that `normalized` takes.
   [[nodiscard]] PDLQ_DEVICE Chunk combine(const Operands& operands) const {
-    if (prologue_ != Prologue::kSwiglu && !adds_residual()) return {type_, operands.first};
+    if (prologue_ != Prologue::kSwiglu && !adds_residual_) return {type_, operands.first};
     Values values = Chunk{type_, operands.first}.values();
     const Values second = Chunk{type_, operands.second}.values();
 #pragma unroll
@@ -53,7 +51,7 @@ class Source {
 
   // The residual may be updated in place, so this must follow the last read of the spot.
   PDLQ_DEVICE void write_back(const Spot& spot, const Chunk& sum) const {
-    if (!adds_residual()) return;
+    if (!adds_residual_) return;
     store_values<Overflow::kToInfinity>(
         type_, job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col), spot.count,
         Chunk{Type::kFp32, sum.raw}.values());
@@ -62,10 +60,9 @@ class Source {
   [[nodiscard]] PDLQ_DEVICE Chunk normalized(const Spot& spot, const Chunk& sum, float inverse) const {
     if (prologue_ != Prologue::kRmsnorm) return sum;
     Values weights = from_pairs([](int) { return float2{1, 1}; });
-    if (job_.weight != nullptr) {
-      const Type type = job_.weight_type;
-      weights =
-          Chunk{type, load_raw(type, job_.weight + int64_t{spot.col} * size_of(type), spot.count)}.values();
+    if (weight_type_ != Type::kAbsent) {
+      const uint8_t* from = job_.weight + int64_t{spot.col} * size_of(weight_type_);
+      weights = Chunk{weight_type_, load_raw(weight_type_, from, spot.count)}.values();
     }
     Values values = sum.values();
 #pragma unroll
@@ -80,7 +77,9 @@ class Source {
 
   const Job& job_;
   Type type_;
+  Type weight_type_;
   Prologue prologue_;
+  bool adds_residual_;
   int first_row_;
 };
 

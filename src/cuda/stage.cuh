@@ -92,7 +92,7 @@ class Stage {
 };
 
 PDLQ_DEVICE Stage stage_for(const Tiling& tiling, const Place& place) {
-  return {staged_type(tiling, place.scheme, place.job), !stages_results(tiling, place.scheme, place.job)};
+  return {staged_type(tiling, place.scheme), !stages_results(tiling, place.scheme)};
 }
 
 }  // namespace pdlq::cuda

@@ -14,21 +14,21 @@ struct Found {
   uint32_t blocks;
 };
 
-// Where members are alike the first guess is right. Otherwise it halves the search.
+// Where tensors are alike the first guess is right. Otherwise it halves the search.
 PDLQ_DEVICE Found search(const Header& header, const std::byte* table, uint32_t block) {
   const auto* first_block = reinterpret_cast<const uint32_t*>(table);
-  uint32_t member = __umulhi(2 * block + 1, header.members_per_block);
-  for (uint32_t low = 0, high = header.member_count;; member = (low + high) / 2) {
-    const uint32_t first = first_block[member];
-    const uint32_t end = first_block[member + 1];
+  uint32_t tensor = __umulhi(2 * block + 1, header.tensors_per_block);
+  for (uint32_t low = 0, high = header.tensors;; tensor = (low + high) / 2) {
+    const uint32_t first = first_block[tensor];
+    const uint32_t end = first_block[tensor + 1];
     if (first <= block && block < end) {
-      return {*reinterpret_cast<const Job*>(table + header.jobs_offset + member * header.job_bytes),
+      return {*reinterpret_cast<const Job*>(table + header.jobs_offset + tensor * header.job_bytes),
               block - first, end - first};
     }
     if (block < first) {
-      high = member;
+      high = tensor;
     } else {
-      low = member + 1;
+      low = tensor + 1;
     }
   }
 }

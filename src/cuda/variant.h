@@ -31,15 +31,14 @@ struct Variant {
 // Each is one file of kernels/, so that they compile side by side. The first variant that runs a kernel is
 // used, so the specialized ones come first.
 using Variants = std::span<const Variant>;
-Variants fp8_strip_variants();
-Variants tuned_strip_variants();
-Variants tuned_staged_variants();
-Variants strip_variants();
-Variants segment_strip_variants();
-Variants ticket_variants();
-Variants tile_variants();
-Variants row_variants();
-Variants norm_variants();
+Variants default_variants();
+Variants strips_variants();
+Variants swiglu_variants();
+Variants segments_variants();
+Variants tickets_variants();
+Variants tiles_variants();
+Variants rows_variants();
+Variants norms_variants();
 Variants amax_variants();
 Variants decode_variants();
 

@@ -1,10 +1,11 @@
-// The three ways in which a block comes by its tiles. `Known` is a function that fixes part of the scheme at
-// compile time; see variants.cuh.
+// The three ways in which a block comes by its tiles.
 #pragma once
 
 #include "cuda/bodies/amax.cuh"
+#include "cuda/facts.cuh"
 #include "cuda/segments.cuh"
 #include "cuda/tables.cuh"
+#include "cuda/tickets.cuh"
 
 namespace pdlq::cuda {
 
@@ -13,11 +14,11 @@ PDLQ_DEVICE Place whole_tensor(const Scheme& scheme, const Header& header, const
 }
 
 // One tile for each block.
-template <class Body, class Known, class Table>
+template <class Body, class Facts, class Table>
 class EachTile {
  public:
   PDLQ_DEVICE explicit EachTile(const Table& table)
-      : body_(whole_tensor(Known::fix(table.header.scheme), table.header, table.find(blockIdx.x))) {}
+      : body_(whole_tensor(with_facts<Facts>(table.header.scheme), table.header, table.find(blockIdx.x))) {}
 
   PDLQ_DEVICE void run() { body_.run(); }
 
@@ -26,11 +27,11 @@ class EachTile {
 };
 
 // A tensor's blocks stride over its live tiles, so time follows the live rows.
-template <class Body, class Known, class Table>
+template <class Body, class Facts, class Table>
 class OverSegments {
  public:
   PDLQ_DEVICE explicit OverSegments(const Table& table)
-      : scheme_(Known::fix(table.header.scheme)),
+      : scheme_(with_facts<Facts>(table.header.scheme)),
         found_(table.find(blockIdx.x)),
         shared_bytes_(table.header.shared_bytes) {}
 
@@ -54,53 +55,28 @@ class OverSegments {
 // A dynamic scale in one launch. The block with ticket t measures tile t, then casts tile t - lag, which L2
 // still holds. The lag is at least a family's tiles, so a block waits only for lower tickets; their holders
 // are running and measure before they wait, so nothing deadlocks however few blocks fit on the GPU.
-template <class Body, class Known, class Table>
+template <class Body, class Facts, class Table>
 class Ticketed {
  public:
   PDLQ_DEVICE explicit Ticketed(const Table& table)
-      : table_(table), scheme_(Known::fix(table.header.scheme)) {}
+      : table_(table), scheme_(with_facts<Facts>(table.header.scheme)) {}
 
   PDLQ_DEVICE void run() const {
-    __shared__ uint32_t shared_ticket;
-    if (thread_index() == 0) shared_ticket = atomicAdd(counter(table_.find(0).job, kTicketsTaken), 1);
-    __syncthreads();
-    const uint32_t ticket = shared_ticket;
     const Header& header = table_.header;
-
+    const uint32_t ticket = take_ticket(table_.find(0).job);
     if (ticket < header.blocks) {
       const Place place = whole_tensor(scheme_, header, table_.find(ticket));
       Amax<Body>(place).run();
-      if (thread_index() == 0) {
-        asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter(place.job, kTilesDone))
-                     : "memory");
-      }
+      if (thread_index() == 0) count_tile(place.job);
     }
     if (ticket >= header.lag) {
-      const Place place = whole_tensor(scheme_, header, table_.find(ticket - header.lag));
-      if (thread_index() == kWarp) wait_for_family(place.job);
-      __syncthreads();
+      Place place = whole_tensor(scheme_, header, table_.find(ticket - header.lag));
+      place.amax_pending = true;
       Body(place).run();
     }
   }
 
  private:
-  static PDLQ_DEVICE uint32_t* counter(const Job& job, Counter which) {
-    uint32_t* word = job.joint_amax + 1 + which;
-    assume_global(word);
-    return word;
-  }
-
-  static PDLQ_DEVICE void wait_for_family(const Job& job) {
-    constexpr unsigned kNapNanoseconds = 200;
-    for (uint32_t done = 0;; __nanosleep(kNapNanoseconds)) {
-      asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
-                   : "=r"(done)
-                   : "l"(counter(job, kTilesDone))
-                   : "memory");
-      if (done >= job.family_tiles) return;
-    }
-  }
-
   const Table& table_;
   Scheme scheme_;
 };

@@ -42,6 +42,15 @@ PDLQ_SHARED constexpr T at_least(T value, T bound) {
   return value > bound ? value : bound;
 }
 
+// For a value above zero.
+PDLQ_SHARED int bit_width(uint32_t value) {
+#ifdef __CUDA_ARCH__
+  return 32 - __clz(static_cast<int>(value));
+#else
+  return 32 - __builtin_clz(value);
+#endif
+}
+
 // The bits of |value|. As integers they order as the values do, with Inf and then NaN on top, so an integer
 // maximum is an amax that loses no NaN.
 using Magnitude = uint32_t;

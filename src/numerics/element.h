@@ -12,7 +12,7 @@ enum class Element : int32_t { kE4m3, kE5m2, kInt8, kE2m1 };
 inline constexpr uint32_t kFp8Nan = 0x7F;
 
 template <Element kWhich, int kMantissa, uint32_t kBias, int kTop, uint32_t kTopCode>
-struct Fp8 {
+struct Fp8Encoding {
   static constexpr Element kElement = kWhich;
   static constexpr int kBits = 8;
   static constexpr float kLargest = kTop;
@@ -31,8 +31,8 @@ struct Fp8 {
   }
 };
 
-using E4m3 = Fp8<Element::kE4m3, 3, 7, 448, 0x7E>;
-using E5m2 = Fp8<Element::kE5m2, 2, 15, 57344, 0x7B>;
+using E4m3 = Fp8Encoding<Element::kE4m3, 3, 7, 448, 0x7E>;
+using E5m2 = Fp8Encoding<Element::kE5m2, 2, 15, 57344, 0x7B>;
 
 struct Int8 {
   static constexpr Element kElement = Element::kInt8;
@@ -41,12 +41,21 @@ struct Int8 {
 
   static PDLQ_SHARED uint32_t encode(float value) {
     constexpr float kRounder = 0x1.8p23F;
-    const float clamped = fminf(fmaxf(value, -kLargest), kLargest);
+    const float clamped = at_most(at_least(value, -kLargest), kLargest);
     return value != value ? 0 : to_bits(clamped + kRounder) & 0xFFU;
   }
 
   static PDLQ_SHARED float decode(uint32_t code) { return static_cast<int8_t>(code); }
 };
+
+// To [0, 1], which a GPU does for free on the way out of an FMA.
+PDLQ_SHARED float unit_clamp(float value) {
+#ifdef __CUDA_ARCH__
+  return __saturatef(value);
+#else
+  return at_most(at_least(value, 0.0F), 1.0F);
+#endif
+}
 
 struct E2m1 {
   static constexpr Element kElement = Element::kE2m1;
@@ -54,22 +63,23 @@ struct E2m1 {
   static constexpr float kLargest = 6;
   static constexpr float kRounder = 0x1p23F;
 
-  // The bits of kRounder, plus the code of |value|. A code is concave in its value, so it is the least of
-  // four lines, one for each step size; their even offsets keep ties even.
+  // The bits of kRounder, plus the code of |value|: four steps up to 2, two more up to 4, and one up to 6.
+  // Each share is exact and at most one is partial, on top of an even count, so one rounding gives ties to
+  // even.
   static PDLQ_SHARED uint32_t biased_size(float value) {
-    const float size = fabsf(value);
-    const uint32_t halves = to_bits(fmaf(size, 2.0F, kRounder));
-    const uint32_t ones = to_bits(size + (kRounder + 2));
-    const uint32_t twos = to_bits(fmaf(size, 0.5F, kRounder + 4));
-    return at_most(at_most(at_most(halves, ones), twos), to_bits(kRounder + 7));
+    const auto share = [size = fabsf(value)](float start) {
+      return unit_clamp(fmaf(size, 0.5F, -0.5F * start));
+    };
+    return to_bits(fmaf(share(2), 2.0F, fmaf(share(0), 4.0F, kRounder)) + share(4));
   }
 
   static PDLQ_SHARED uint32_t encode(float value) {
     return (biased_size(value) & 7U) | (to_bits(value) >> 28 & 8U);
   }
 
+  // The arithmetic shift leaves the sign on top, and the other three bits where float32 has them.
   static PDLQ_SHARED float decode(uint32_t code) {
-    return from_bits(to_bits(Minifloat<1, 1>::decode(code & 7U)) | (code & 8U) << 28);
+    return from_bits(static_cast<uint32_t>(static_cast<int32_t>(code << 28) >> 6) & 0x81C00000U) * 0x1p126F;
   }
 };
 

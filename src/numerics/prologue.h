@@ -38,7 +38,7 @@ PDLQ_SHARED float one_plus_exp(float x) {
 
 // silu(gate) * up, with a relative error under 2^-20. A gate below -kGateLimit gives zero.
 PDLQ_SHARED float swiglu(float gate, float up) {
-  const float sigmoid = reciprocal(one_plus_exp(fmaxf(-gate, -kGateLimit)));
+  const float sigmoid = reciprocal(one_plus_exp(at_least(-gate, -kGateLimit)));
   return gate * (gate < -kGateLimit ? 0.0F : sigmoid) * up;
 }
 

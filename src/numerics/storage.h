@@ -5,7 +5,7 @@
 
 namespace pdlq {
 
-enum class Type : int32_t { kBf16 = 1, kFp16 = 2, kFp32 = 3 };
+enum class Type : int32_t { kAbsent = 0, kBf16 = 1, kFp16 = 2, kFp32 = 3 };
 
 PDLQ_SHARED constexpr int size_of(Type type) { return type == Type::kFp32 ? 4 : 2; }
 

@@ -25,17 +25,21 @@ struct Gpu {
   bool has_pdl = true;
 };
 
-// One tensor's part in a launch.
+// One item's part in a launch: `copies` of its tensors, where the item's own is number 0 and its twins
+// follow.
 struct Member {
   uint32_t item;
-  uint32_t blocks;
-  uint32_t family_tiles;  // under Pass::kAmaxThenCast
+  uint32_t first_copy = 0;
+  uint32_t copies = 1;
+  uint32_t blocks = 0;        // of each copy
+  uint32_t family_tiles = 0;  // under Pass::kAmaxThenCast
 };
 
 struct Launch {
   Kernel kernel;
   size_t first_member = 0;
   uint32_t member_count = 0;
+  uint32_t tensors = 0;
   uint32_t blocks = 0;  // the members' sum
   uint32_t lag = 0;     // the extra blocks by which the casts trail the amaxes
   int shared_bytes = 0;

@@ -9,7 +9,7 @@ namespace pdlq {
 namespace {
 
 // Half of CUDA's limit on a grid, which leaves room for the lag.
-constexpr uint64_t kMostBlocks = uint64_t{1} << 30;
+constexpr uint32_t kMostBlocks = 1U << 30;
 
 constexpr int kRegistersPerMultiprocessor = 1 << 16;
 
@@ -39,7 +39,7 @@ struct Demand {
 Demand demand_of(const Kernel& kernel, const Job& job, const Gpu& gpu) {
   const Tiling tiling = tiling_of(kernel.pass, kernel.scheme);
   Demand demand = {tile_count(tiling, kernel.scheme.recipe, {job.rows, job.cols})};
-  const int step = step_bytes(tiling, staged_type(tiling, kernel.scheme, job));
+  const int step = step_bytes(tiling, staged_type(tiling, kernel.scheme));
   if (tiling.body == Body::kRows) {
     const int most = std::min(tuning::kMostRowBytes, gpu.shared_bytes_per_block - kReservedSharedBytes);
     demand.shared_bytes = std::min(row_steps(tiling, job.cols), most / step) * step;
@@ -97,15 +97,16 @@ class Planner {
       const Kernel kernel = {Pass::kAmaxThenCast, item.scheme};
       const int64_t inputs = item.scheme.recipe.prologue == Prologue::kSwiglu ? 2 : 1;
       family.members += 1;
-      family.tiles += demand_of(kernel, item.job, policy_.gpu).blocks;
+      family.tiles +=
+          tile_count(tiling_of(kernel.pass, item.scheme), item.scheme.recipe, {item.job.rows, item.job.cols});
       family.bytes += inputs * item.job.rows * item.job.cols * size_of(item.scheme.type);
       family.ticketed = family.ticketed && !item.empty() && item.scheme.segments == Segments::kNone &&
                         item.scheme == group_.items[item.family].scheme &&
-                        family.bytes <= tuning::kMostTicketedBytes && family.members <= most_members(kernel);
+                        family.bytes <= tuning::kMostTicketedBytes && family.members <= most_tensors(kernel);
     }
   }
 
-  [[nodiscard]] size_t most_members(const Kernel& kernel) const {
+  [[nodiscard]] size_t most_tensors(const Kernel& kernel) const {
     if (!policy_.fuses && kernel.pass != Pass::kClear) return 1;
     if (policy_.tables_in_memory) return PDLQ_MAX_TENSORS;
     return (kMostTableBytes - table_bytes(kernel, 1)) / (job_bytes(kernel) + sizeof(uint32_t));
@@ -120,8 +121,8 @@ class Planner {
     for (uint32_t index = 0; const Item& item : group_.items) {
       if (takes_part(item)) {
         if (scheme == nullptr) scheme = &item.scheme;
-        uniform = uniform && same_scheme(item.scheme, *scheme);
-        members.push_back({index, 0, 0});
+        uniform = uniform && item.scheme == *scheme;
+        members.push_back({.item = index, .copies = static_cast<uint32_t>(1 + item.twins.size())});
       }
       ++index;
     }
@@ -164,29 +165,30 @@ class Planner {
   // Takes members until one has another kernel or does not fit.
   void fill(Launch& launch, bool uniform) {
     const Kernel& kernel = launch.kernel;
-    const size_t room = most_members(kernel);
-    const Job* measured = nullptr;
-    Demand demand;
-    for (Member& member : std::span(schedule_.members).subspan(launch.first_member)) {
-      const Item& item = group_.items[member.item];
+    const size_t room = most_tensors(kernel);
+    std::vector<Member>& members = schedule_.members;
+    for (size_t at = launch.first_member; at < members.size(); ++at) {
+      const Item& item = group_.items[members[at].item];
       if (!uniform && kernel_of(kernel.pass, item.scheme) != kernel) break;
-      if (measured == nullptr || !same_demand(item.job, *measured)) {
-        demand = demand_of(kernel, item.job, policy_.gpu);
-        measured = &item.job;
-      }
-
-      // A family's first member claims room for all of them.
-      Family claim = {.members = 1, .tiles = demand.blocks};
+      const Demand demand = demand_of(kernel, item.job, policy_.gpu);
+      const size_t fitting =
+          std::min<size_t>(room - launch.tensors, (kMostBlocks - launch.blocks) / demand.blocks);
+      if (fitting == 0) break;
       if (kernel.pass == Pass::kAmaxThenCast) {
-        member.family_tiles = families_[item.family].tiles;
-        claim = item.family == member.item ? families_[item.family] : Family{};
+        const Family& family = families_[item.family];
+        const bool starts_family = item.family == members[at].item;
+        if (starts_family &&
+            (family.members > room - launch.tensors || family.tiles > kMostBlocks - launch.blocks))
+          break;
+        members[at].family_tiles = family.tiles;
       }
-      if (launch.member_count + claim.members > room || uint64_t{launch.blocks} + claim.tiles > kMostBlocks)
-        break;
+      if (members[at].copies > fitting) split(at, static_cast<uint32_t>(fitting));
 
+      Member& member = members[at];
       member.blocks = demand.blocks;
       launch.member_count += 1;
-      launch.blocks += demand.blocks;
+      launch.tensors += member.copies;
+      launch.blocks += member.copies * demand.blocks;
       launch.lag = std::max(launch.lag, member.family_tiles);
       launch.shared_bytes = std::max(launch.shared_bytes, demand.shared_bytes);
       launch.depends = launch.depends || needs_clear(item);
@@ -195,11 +197,12 @@ class Planner {
       launch.lag = std::min(launch.lag + tuning::kTicketSlack, launch.blocks);
   }
 
-  static bool same_scheme(const Scheme& a, const Scheme& b) { return std::memcmp(&a, &b, sizeof a) == 0; }
-
-  static bool same_demand(const Job& a, const Job& b) {
-    return a.rows == b.rows && a.cols == b.cols && a.segment_count == b.segment_count &&
-           (a.residual == nullptr) == (b.residual == nullptr);
+  // Leaves a member `copies`, and makes the rest the next member.
+  void split(size_t at, uint32_t copies) {
+    std::vector<Member>& members = schedule_.members;
+    const Member rest = {members[at].item, members[at].first_copy + copies, members[at].copies - copies};
+    members[at].copies = copies;
+    members.insert(members.begin() + static_cast<ptrdiff_t>(at) + 1, rest);
   }
 
   const Group& group_;

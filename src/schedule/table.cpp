@@ -14,10 +14,10 @@ void put(std::byte* at, const T& value) {
 
 Header header_of(const Launch& launch, uint32_t roles) {
   return {.roles = roles,
-          .member_count = launch.member_count,
+          .tensors = launch.tensors,
           .blocks = launch.blocks,
-          .members_per_block = static_cast<uint32_t>((uint64_t{launch.member_count} << 31) / launch.blocks),
-          .jobs_offset = static_cast<uint32_t>(jobs_offset(launch.member_count)),
+          .tensors_per_block = static_cast<uint32_t>((uint64_t{launch.tensors} << 31) / launch.blocks),
+          .jobs_offset = static_cast<uint32_t>(jobs_offset(launch.tensors)),
           .job_bytes = static_cast<uint32_t>(job_bytes(launch.kernel)),
           .lag = launch.lag,
           .shared_bytes = launch.shared_bytes,
@@ -31,28 +31,30 @@ void write_table(const Group& group, const Schedule& schedule, const Launch& lau
   constexpr size_t kLeastBytes = offsetof(Job, transposed);
 
   std::byte* first_block = table;
-  std::byte* record = table + jobs_offset(launch.member_count);
+  std::byte* record = table + jobs_offset(launch.tensors);
   uint32_t blocks = 0;
-  int cols = -1;
-  uint64_t reciprocal = 0;
   for (const Member& member : schedule.members_of(launch)) {
-    const Job& job = group.items[member.item].job;
-    if (job.cols != cols) {
-      cols = job.cols;
-      reciprocal = reciprocal_of(items_across(tiling, kernel.scheme.recipe, cols));
+    const Item& item = group.items[member.item];
+    const uint64_t reciprocal = reciprocal_of(items_across(tiling, kernel.scheme.recipe, item.job.cols));
+    for (uint32_t copy = member.first_copy; copy < member.first_copy + member.copies; ++copy) {
+      // A constant size lets the commonest case copy inline.
+      std::memcpy(record, &item.job, kLeastBytes);
+      if (bytes > kLeastBytes)
+        std::memcpy(record + kLeastBytes, reinterpret_cast<const std::byte*>(&item.job) + kLeastBytes,
+                    bytes - kLeastBytes);
+      put(record + offsetof(Job, reciprocal), reciprocal);
+      if (kernel.pass == Pass::kAmaxThenCast) put(record + offsetof(Job, family_tiles), member.family_tiles);
+      if (copy != 0) {
+        const pdlq_tensor& twin = item.twins[copy - 1];
+        put(record + offsetof(Job, values), twin.input);
+        put(record + offsetof(Job, plain.codes), twin.codes);
+        put(record + offsetof(Job, plain.scales), twin.scales);
+      }
+      put(first_block, blocks);
+      blocks += member.blocks;
+      first_block += sizeof blocks;
+      record += bytes;
     }
-    // A constant size lets the commonest case copy inline.
-    if (bytes == kLeastBytes) {
-      std::memcpy(record, &job, kLeastBytes);
-    } else {
-      std::memcpy(record, &job, bytes);
-    }
-    put(record + offsetof(Job, reciprocal), reciprocal);
-    if (kernel.pass == Pass::kAmaxThenCast) put(record + offsetof(Job, family_tiles), member.family_tiles);
-    put(first_block, blocks);
-    blocks += member.blocks;
-    first_block += sizeof blocks;
-    record += bytes;
   }
   put(first_block, blocks);
 }

@@ -1,4 +1,4 @@
-// What a kernel is told: a header, and a table that holds each member's first block and then its job.
+// What a kernel is told: a header, and a table that holds each tensor's first block and then its job.
 #pragma once
 
 #include <cstddef>
@@ -10,9 +10,9 @@ namespace pdlq {
 
 struct alignas(Job) Header {
   uint32_t roles;
-  uint32_t member_count;
+  uint32_t tensors;
   uint32_t blocks;
-  uint32_t members_per_block;  // times 2^31, for a first guess at a block's member
+  uint32_t tensors_per_block;  // times 2^31, for a first guess at a block's tensor
   uint32_t jobs_offset;
   uint32_t job_bytes;
   uint32_t lag;
@@ -33,11 +33,11 @@ constexpr size_t job_bytes(const Kernel& kernel) {
 }
 
 // The first blocks end with the total.
-constexpr size_t jobs_offset(size_t members) { return (members + 2) / 2 * 2 * sizeof(uint32_t); }
+constexpr size_t jobs_offset(size_t tensors) { return (tensors + 2) / 2 * 2 * sizeof(uint32_t); }
 
 // The last job has its full room, so that a kernel may read any field of any job.
-constexpr size_t table_bytes(const Kernel& kernel, size_t members) {
-  return jobs_offset(members) + (members - 1) * job_bytes(kernel) + sizeof(Job);
+constexpr size_t table_bytes(const Kernel& kernel, size_t tensors) {
+  return jobs_offset(tensors) + (tensors - 1) * job_bytes(kernel) + sizeof(Job);
 }
 
 Header header_of(const Launch& launch, uint32_t roles);

@@ -43,10 +43,11 @@ PDLQ_SHARED constexpr int block_lane_shift(const Recipe& recipe) {
 }
 
 // The log2 of the threads that share a row under Body::kRows.
-PDLQ_SHARED constexpr int row_lane_shift(const Tiling& tiling, int cols) {
-  int shift = kTileShift - kChunkShift;
-  while ((1 << shift) < tiling.threads && (tiling.chunks * kChunk << shift) < cols) ++shift;
-  return shift;
+PDLQ_SHARED int row_lane_shift(const Tiling& tiling, int cols) {
+  const auto wanted =
+      static_cast<uint32_t>(at_least(cols - 1, 0)) / static_cast<uint32_t>(tiling.chunks * kChunk);
+  return bit_width(
+      at_least(at_most(wanted, static_cast<uint32_t>(tiling.threads - 1)), uint32_t{kChunksPerLine - 1}));
 }
 
 // Chunks (for strips, in whole blocks) or tiles across a row: what a kernel divides its index by.
@@ -64,7 +65,7 @@ constexpr uint64_t reciprocal_of(int divisor) {
 }
 
 // An empty tensor or segment keeps one tile if it has a whole-tensor scale to write.
-PDLQ_SHARED constexpr uint32_t tile_count(const Tiling& tiling, const Recipe& recipe, Extent extent) {
+PDLQ_SHARED uint32_t tile_count(const Tiling& tiling, const Recipe& recipe, Extent extent) {
   if (tiling.body == Body::kClear) return 1;
   if (extent.rows == 0 || extent.cols == 0) return recipe.has_whole_scale() ? 1 : 0;
   const auto across = static_cast<uint32_t>(items_across(tiling, recipe, extent.cols));
@@ -83,14 +84,13 @@ PDLQ_SHARED constexpr uint32_t tile_count(const Tiling& tiling, const Recipe& re
 }
 
 // Shared memory holds the input as it is, or else a prologue's results as float32.
-PDLQ_SHARED constexpr bool stages_results(const Tiling& tiling, const Scheme& scheme, const Job& job) {
-  const Prologue prologue = scheme.recipe.prologue;
-  return prologue == Prologue::kSwiglu || tiling.body == Body::kBands ||
-         (prologue == Prologue::kRmsnorm && job.residual != nullptr);
+PDLQ_SHARED constexpr bool stages_results(const Tiling& tiling, const Scheme& scheme) {
+  return scheme.recipe.prologue == Prologue::kSwiglu || scheme.adds_residual != 0 ||
+         tiling.body == Body::kBands;
 }
 
-PDLQ_SHARED constexpr Type staged_type(const Tiling& tiling, const Scheme& scheme, const Job& job) {
-  return stages_results(tiling, scheme, job) ? Type::kFp32 : scheme.type;
+PDLQ_SHARED constexpr Type staged_type(const Tiling& tiling, const Scheme& scheme) {
+  return stages_results(tiling, scheme) ? Type::kFp32 : scheme.type;
 }
 
 // The shared memory that takes one chunk from each thread.
@@ -99,7 +99,7 @@ PDLQ_SHARED constexpr int step_bytes(const Tiling& tiling, Type staged) {
 }
 
 // The chunks that each thread has of a row under Body::kRows.
-PDLQ_SHARED constexpr int row_steps(const Tiling& tiling, int cols) {
+PDLQ_SHARED int row_steps(const Tiling& tiling, int cols) {
   return at_least(shift_up(cols, kChunkShift + row_lane_shift(tiling, cols)), 1);
 }
 

@@ -98,8 +98,11 @@ int run(const Arguments& arguments) {
   if (!json) throw std::runtime_error("cannot write " + arguments.json);
   const std::string gpu = start_gpu();
   const double first_call_ms = first_call_us() / 1e3;
-  fmt::print("{}; the first call took {:.1f} ms. Times are microseconds a call; ratio is auto / limit.\n",
-             gpu, first_call_ms);
+  const double launch_us = bare_launch_us();
+  fmt::print(
+      "{}. The first call took {:.1f} ms; a bare launch takes {:.2f} us of host time.\n"
+      "Times are microseconds a call; ratio is auto / limit.\n",
+      gpu, first_call_ms, launch_us);
 
   const auto context = make_context({.device_kind = PDLQ_DEVICE_CUDA});
   Report report;
@@ -117,9 +120,11 @@ int run(const Arguments& arguments) {
       }
     }
   }
-  json << fmt::format(
-      "{{\"gpu\": \"{}\", \"version\": \"{}\", \"first_call_ms\": {:.1f}, \"rows\": [{}\n]}}\n", gpu,
-      pdlq_version(), first_call_ms, report.json_rows());
+  json
+      << fmt::format(
+             R"({{"gpu": "{}", "version": "{}", "first_call_ms": {:.1f}, "bare_launch_us": {:.2f}, "rows": [{})",
+             gpu, pdlq_version(), first_call_ms, launch_us, report.json_rows())
+      << "\n]}\n";
   return failures == 0 ? 0 : 1;
 }
 

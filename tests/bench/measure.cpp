@@ -28,6 +28,20 @@ uint8_t* host_memory(int64_t bytes) {
   return memory.get();
 }
 
+// Short bursts, so that a full queue never makes the host wait. The first call of each warms the host's
+// caches.
+double host_us(int most_calls, const std::function<void()>& call) {
+  const int burst = std::min(most_calls, 32);
+  return median_of(static_cast<size_t>(std::clamp(most_calls, 5, 101)), [&] {
+    call();
+    const double time = wall_us([&] {
+      for (int index = 0; index < burst; ++index) call();
+    });
+    synchronize();
+    return time / burst;
+  });
+}
+
 class Rig {
  public:
   Rig(const pdlq_context* gpu, const Workload& workload)
@@ -72,7 +86,7 @@ class Rig {
       }
     }
     if (!workload_.base.empty()) return result;
-    result.host_us = host_us();
+    result.host_us = host_us(plan_ == nullptr ? calls(1) : 4, [&] { call(0, PDLQ_SCHEDULE_AUTO); });
     result.limit_us = limit_us() * static_cast<double>(layers_);
     return result;
   }
@@ -143,18 +157,6 @@ class Rig {
     return free_before - free_gpu_bytes();
   }
 
-  // Short bursts, so that a full queue never makes the host wait.
-  [[nodiscard]] double host_us() const {
-    const int burst = std::min(calls(1), 32);
-    return median_of(plan_ == nullptr ? 15 : 5, [&] {
-      const double time = wall_us([&] {
-        for (int index = 0; index < burst; ++index) call(0, PDLQ_SCHEDULE_AUTO);
-      });
-      synchronize();
-      return time / burst;
-    });
-  }
-
   [[nodiscard]] double limit_us() const {
     const int64_t count = arrangement_.moved_bytes / 3 / 512 * 512;
     const Memory wide = gpu_memory(2 * count * sets_);
@@ -186,6 +188,12 @@ class Rig {
 }  // namespace
 
 Measurement measure(const pdlq_context* gpu, const Workload& workload) { return Rig(gpu, workload).run(); }
+
+double bare_launch_us() {
+  constexpr int64_t kValues = 4096;
+  const Memory memory = gpu_memory(3 * kValues);
+  return host_us(INT32_MAX, [&] { bare_cast(memory.get(), memory.get() + 2 * kValues, kValues, true); });
+}
 
 double first_call_us() {
   const Memory memory = gpu_memory(1 << 20);

@@ -22,6 +22,9 @@ struct Measurement {
 // A variation is timed under AUTO alone. Throws if a byte differs.
 Measurement measure(const pdlq_context* gpu, const Workload& workload);
 
+// The host time of launching the limit's kernel.
+double bare_launch_us();
+
 // From nothing but a started CUDA to the end of a first call.
 double first_call_us();
 

@@ -5,6 +5,8 @@
 
 namespace pdlq::cuda {
 
+// Unrolling suits a variant that knows its format; otherwise it only multiplies the code.
+template <int kUnroll>
 class Decode {
  public:
   static constexpr Tiling kTiling = tuning::kDecodeStrips;
@@ -20,8 +22,12 @@ class Decode {
       chunks[step] = fetch(view, strip_spot<kTiling>(place_, step));
     const float global = recipe_.has_global_scale() ? job.global_scale[place_.segment.index] : 1.0F;
 
+#pragma unroll kUnroll
+    for (int step = 0; step < kTiling.chunks; ++step) {
+      // Registers cannot be indexed at run time, so the chunks move up instead.
+      const Fetched chunk = chunks[0];
 #pragma unroll
-    for (const Fetched& chunk : chunks) {
+      for (int i = 1; i < kTiling.chunks; ++i) chunks[i - 1] = chunks[i];
       auto values = with_encoding(recipe_.element, [&](auto encoding) {
         using Encoding = decltype(encoding);
         return from_pairs<kCount>([&](int i) {

@@ -6,7 +6,8 @@
 
 namespace pdlq::cuda {
 
-template <Tiling kShape>
+// Rows of up to kHeld chunks a thread stay in registers instead.
+template <Tiling kShape, int kHeld = 0>
 class Rows {
  public:
   static constexpr Tiling kTiling = kShape;
@@ -15,16 +16,36 @@ class Rows {
       : place_(place),
         recipe_(place.scheme.recipe),
         source_(place),
-        stage_(stage_for(Tiling{kShape}, place)),
         lane_shift_(row_lane_shift(Tiling{kShape}, place.job.cols)),
         row_(static_cast<int>(place.tile) * (kShape.threads >> lane_shift_) +
              (thread_index() >> lane_shift_)),
-        steps_(row_steps(Tiling{kShape}, place.job.cols)),
-        room_(place.shared_bytes >>
-              (__ffs(step_bytes(Tiling{kShape}, staged_type(Tiling{kShape}, place.scheme, place.job))) - 1)) {
-  }
+        steps_(row_steps(Tiling{kShape}, place.job.cols)) {}
 
   PDLQ_DEVICE void run() {
+    if constexpr (kHeld > 0) {
+      if (steps_ <= kHeld) return run_in_registers();
+    }
+    quantize([&](auto visit) { sweep_stage(visit); });
+  }
+
+ private:
+  PDLQ_DEVICE void run_in_registers() const {
+    std::array<Source::Operands, kHeld> operands;
+    std::array<Chunk, kHeld> chunks;
+#pragma unroll
+    for (int step = 0; step < kHeld; ++step)
+      operands[step] = source_.load(spot(step), source_.address(spot(step)));
+#pragma unroll
+    for (int step = 0; step < kHeld; ++step) chunks[step] = source_.combine(operands[step]);
+    quantize([&](auto visit) {
+#pragma unroll
+      for (int step = 0; step < kHeld; ++step) visit(spot(step), chunks[step]);
+    });
+  }
+
+  // `sweep` visits this thread's chunks in order.
+  template <class Sweep>
+  PDLQ_DEVICE void quantize(Sweep sweep) const {
     float inverse = 1;
     if (recipe_.prologue == Prologue::kRmsnorm) {
       float sum = 0;
@@ -52,7 +73,6 @@ class Rows {
     quantizer.finish<kShape.threads>();
   }
 
- private:
   [[nodiscard]] PDLQ_DEVICE Extent extent() const { return {place_.segment.rows, place_.job.cols}; }
 
   [[nodiscard]] PDLQ_DEVICE Spot spot(int step) const {
@@ -62,33 +82,36 @@ class Rows {
 
   static PDLQ_DEVICE int line(int slot) { return (slot * kShape.threads + thread_index()) / kChunksPerLine; }
 
-  // Visits this thread's chunks in order. A row too long for the stage passes through it again each time.
+  // A row too long for the stage passes through it again on each sweep.
   template <class Visitor>
-  PDLQ_DEVICE void sweep(Visitor visit) {
+  PDLQ_DEVICE void sweep_stage(Visitor visit) {
+    constexpr Tiling tiling = kShape;
+    const Stage stage = stage_for(tiling, place_);
+    const int narrow_steps = place_.shared_bytes / step_bytes(tiling, Type::kBf16);
+    const int room = staged_type(tiling, place_.scheme) == Type::kFp32 ? narrow_steps / 2 : narrow_steps;
 #pragma unroll 1
-    for (int first = 0; first < steps_; first += room_) {
-      const int count = min(steps_ - first, room_);
+    for (int first = 0; first < steps_; first += room) {
+      const int count = min(steps_ - first, room);
       if (!staged_) {
         __syncwarp();
 #pragma unroll 1
         for (int slot = 0; slot < count; ++slot)
-          stage_.fill(line(slot), source_, extent(), spot(first + slot));
+          stage.fill(line(slot), source_, extent(), spot(first + slot));
         Stage::wait();
       }
 #pragma unroll 1
-      for (int slot = 0; slot < count; ++slot) visit(spot(first + slot), stage_.chunk(line(slot)));
+      for (int slot = 0; slot < count; ++slot) visit(spot(first + slot), stage.chunk(line(slot)));
     }
-    staged_ = steps_ <= room_;
+    staged_ = steps_ <= room;
   }
 
   Place place_;
   Recipe recipe_;
   Source source_;
-  Stage stage_;
+
   int lane_shift_;
   int row_;
   int steps_;
-  int room_;  // the steps that the stage holds
   bool staged_ = false;
 };
 

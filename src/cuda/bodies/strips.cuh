@@ -24,21 +24,23 @@ class Strips {
  public:
   static constexpr Tiling kTiling = kShape;
 
-  PDLQ_DEVICE explicit Strips(const Place& place)
-      : place_(place), source_(place), view_(plain_view(place.scheme, place.job, place.segment)) {
+  PDLQ_DEVICE explicit Strips(const Place& place) : place_(place), source_(place) {
     aim(0);
-    if constexpr (kBatch == 1) {
-      compute_now(inputs_[0]);
-      compute_now(targets_[0].codes);
-      compute_now(targets_[0].scale.address);
-    }
+#pragma unroll
+    for (const uint8_t*& input : inputs_) compute_now(input);
   }
 
   PDLQ_DEVICE void run() {
+    const Recipe& recipe = place_.scheme.recipe;
     Batch batch = load();
+    const View view = plain_view(place_.scheme, place_.job, place_.segment);
     Quantizer quantizer(place_);
-    for_each_chunk(batch, [&](const Target& target, const Chunk& chunk) {
-      quantizer.write(view_, target, chunk, quantizer.scale_of_lanes(chunk));
+    for_each_chunk(batch, [&](const Spot& spot, const Source::Operands& operands) {
+      Target target = Target::of(recipe, view, spot);
+      compute_now(target.codes);
+      if (!recipe.per_tensor()) compute_now(target.scale.address);
+      const Chunk chunk = source_.combine(operands);
+      quantizer.write(view, target, chunk, quantizer.scale_of_lanes(chunk));
     });
     quantizer.finish<kShape.threads>();
   }
@@ -47,8 +49,8 @@ class Strips {
   PDLQ_DEVICE Magnitude amax() {
     Magnitude amax = 0;
     Batch batch = load();
-    for_each_chunk(batch, [&](const Target&, const Chunk& chunk) {
-      amax = max(amax, measure(place_.scheme.recipe, chunk));
+    for_each_chunk(batch, [&](const Spot&, const Source::Operands& operands) {
+      amax = max(amax, measure(place_.scheme.recipe, source_.combine(operands)));
     });
     return amax;
   }
@@ -59,15 +61,15 @@ class Strips {
   PDLQ_DEVICE void aim(int first) {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      targets_[i] = Target::of(place_.scheme.recipe, view_, strip_spot<kShape>(place_, first + i));
-      inputs_[i] = source_.address(targets_[i].spot);
+      spots_[i] = strip_spot<kShape>(place_, first + i);
+      inputs_[i] = source_.address(spots_[i]);
     }
   }
 
   [[nodiscard]] PDLQ_DEVICE Batch load() const {
     Batch batch;
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) batch[i] = source_.load(targets_[i].spot, inputs_[i]);
+    for (int i = 0; i < kBatch; ++i) batch[i] = source_.load(spots_[i], inputs_[i]);
     return batch;
   }
 
@@ -76,7 +78,7 @@ class Strips {
 #pragma unroll 1
     for (int next = kBatch;; next += kBatch) {
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) visit(targets_[i], source_.combine(batch[i]));
+      for (int i = 0; i < kBatch; ++i) visit(spots_[i], batch[i]);
       if (next >= kShape.chunks) return;
       aim(next);
       batch = load();
@@ -85,8 +87,7 @@ class Strips {
 
   Place place_;
   Source source_;
-  View view_;
-  std::array<Target, kBatch> targets_;
+  std::array<Spot, kBatch> spots_;
   std::array<const uint8_t*, kBatch> inputs_;
 };
 

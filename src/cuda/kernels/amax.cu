@@ -8,10 +8,10 @@ namespace pdlq::cuda {
 Variants amax_variants() {
   static const std::array kVariants = {
       each_tile<Clear, 32, All<>, Pass::kClear>(),
-      each_tile<Amax<Strips<tuning::kLongStrips>>, 64, All<SixteenBits, Plain>, Pass::kAmax>(),
-      each_tile<Amax<Strips<tuning::kLongStrips, 1>>, 64, NoNorm, Pass::kAmax>(),
-      over_segments<Amax<Strips<tuning::kLongStrips, 2>>, 64, All<SixteenBits, Plain>, Pass::kAmax>(),
-      over_segments<Amax<Strips<tuning::kLongStrips, 1>>, 64, NoNorm, Pass::kAmax>(),
+      each_tile<Amax<Strips<tuning::kLongStrips>>, 64, All<SixteenBits, Propagates, ByTensor, Plain>,
+                Pass::kAmax>(),
+      each_tile<Amax<Strips<tuning::kLongStrips, 1>>, 72, All<NoNorm, ByTensor>, Pass::kAmax>(),
+      over_segments<Amax<Strips<tuning::kLongStrips, 1>>, 72, All<NoNorm, ByTensor>, Pass::kAmax>(),
   };
   return kVariants;
 }

@@ -1,4 +1,4 @@
-// Dequantizing, for any recipe.
+// Dequantizing.
 #include "cuda/bodies/decode.cuh"
 #include "cuda/variants.cuh"
 
@@ -6,9 +6,10 @@ namespace pdlq::cuda {
 
 Variants decode_variants() {
   static const std::array kVariants = {
-      each_tile<Decode, 56, SixteenBits, Pass::kDequantize>(),
-      each_tile<Decode, 56, Fp32, Pass::kDequantize>(),
-      over_segments<Decode, 80, All<>, Pass::kDequantize>(),
+      each_tile<Decode<4>, 48, All<Bf16, ElementIs<E4m3>, FloatScales>, Pass::kDequantize>(),
+      each_tile<Decode<4>, 48, All<Bf16, Mx<E2m1>>, Pass::kDequantize>(),
+      each_tile<Decode<1>, 64, All<>, Pass::kDequantize>(),
+      over_segments<Decode<1>, 96, All<>, Pass::kDequantize>(),
   };
   return kVariants;
 }

@@ -1,13 +1,15 @@
-// Block `row` for any recipe without RMSNorm.
+// Block `row`.
 #include "cuda/bodies/rows.cuh"
 #include "cuda/variants.cuh"
 
 namespace pdlq::cuda {
 
-Variants row_variants() {
+Variants rows_variants() {
   static const std::array kVariants = {
-      each_tile<Rows<tuning::kRows>, 80, All<NoNorm, Untransposed, BlockIs<0, kWholeShift>>>(),
-      over_segments<Rows<tuning::kRows>, 128, All<NoNorm, Untransposed, BlockIs<0, kWholeShift>>>(),
+      each_tile<Rows<tuning::kRows, 2>, 48, All<DefaultFp8, ByRow, Plain>, Pass::kCast, WithSingle>(),
+      each_tile<Rows<tuning::kRows, 2>, 64, All<Fp8, ByRow, Plain>>(),
+      each_tile<Rows<tuning::kRows>, 128, All<NoNorm, Untransposed, ByRow>>(),
+      over_segments<Rows<tuning::kRows>, 128, All<NoNorm, Untransposed, ByRow>>(),
   };
   return kVariants;
 }

@@ -4,9 +4,9 @@
 
 namespace pdlq::cuda {
 
-Variants fp8_strip_variants() {
+Variants default_variants() {
   static const std::array kVariants = {
-      each_tile<Strips<tuning::kStrips>, 32, All<Fp8By128, Plain>, Pass::kCast, EveryTable>(),
+      each_tile<Strips<tuning::kStrips>, 32, All<DefaultFp8, By128, Plain>, Pass::kCast, EveryTable>(),
   };
   return kVariants;
 }

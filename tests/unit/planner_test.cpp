@@ -1,0 +1,283 @@
+#include "schedule/planner.h"
+
+#include <gmock/gmock.h>
+
+#include <map>
+#include <random>
+#include <set>
+
+#include "groups.h"
+#include "schedule/roles.h"
+#include "schedule/table.h"
+
+namespace pdlq {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+constexpr uint32_t kOnly = PDLQ_ROLE_ATTRIBUTE | PDLQ_ROLE_SYNC;
+constexpr uint32_t kFirst = kOnly | PDLQ_ROLE_TRIGGER | PDLQ_ROLE_FENCE;
+constexpr uint32_t kLast = PDLQ_ROLE_ATTRIBUTE | PDLQ_ROLE_JOIN;
+constexpr uint32_t kMiddle = kLast | PDLQ_ROLE_TRIGGER;
+constexpr pdlq_recipe_options kDynamic = {.block = PDLQ_BLOCK_TENSOR};
+
+std::vector<uint32_t> all_roles(const Schedule& schedule, uint32_t flags = 0) {
+  std::vector<uint32_t> roles(schedule.launches.size());
+  for (size_t index = 0; index < roles.size(); ++index)
+    roles[index] = roles_of(schedule.launches, index, flags);
+  return roles;
+}
+
+std::vector<Pass> passes(const Schedule& schedule) {
+  std::vector<Pass> found(schedule.launches.size());
+  std::ranges::transform(schedule.launches, found.begin(),
+                         [](const Launch& launch) { return launch.kernel.pass; });
+  return found;
+}
+
+Schedule chain_of(const std::vector<int>& rows) {
+  GroupBuilder builder;
+  for (const int count : rows) builder.add(count, 128);
+  return make_schedule(builder.build(), {.fuses = false});
+}
+
+TEST(Roles, FollowThePositionInTheChain) {
+  EXPECT_THAT(all_roles(chain_of({})), IsEmpty());
+  EXPECT_THAT(all_roles(chain_of({1})), ElementsAre(kOnly));
+  EXPECT_THAT(all_roles(chain_of({1, 1})), ElementsAre(kFirst, kLast));
+  EXPECT_THAT(all_roles(chain_of({1, 1, 1, 1})), ElementsAre(kFirst, kMiddle, kMiddle, kLast));
+}
+
+TEST(Roles, PassOverEmptyTensorsInEveryPosition) {
+  constexpr uint32_t kTensors = 5;
+  for (uint32_t live = 0; live < 1U << kTensors; ++live) {
+    std::vector<int> rows;
+    std::vector<uint32_t> expected;
+    for (uint32_t index = 0; index < kTensors; ++index) {
+      rows.push_back(static_cast<int>(live >> index & 1U));
+      if (rows.back() != 0) expected.push_back(index);
+    }
+    const Schedule schedule = chain_of(rows);
+    EXPECT_EQ(all_roles(schedule), all_roles(chain_of(std::vector(expected.size(), 1))));
+    ASSERT_EQ(schedule.members.size(), expected.size());
+    for (size_t at = 0; at < expected.size(); ++at) EXPECT_EQ(schedule.members[at].item, expected[at]);
+  }
+}
+
+TEST(Roles, FlagsChangeOnlyTheEdges) {
+  const Schedule schedule = chain_of({1, 1, 1});
+  EXPECT_THAT(all_roles(schedule, PDLQ_FLAG_NO_PDL), ElementsAre(0, 0, 0));
+  EXPECT_THAT(all_roles(schedule, PDLQ_FLAG_TRIGGER_LAST), ElementsAre(kFirst, kMiddle, kMiddle));
+  EXPECT_THAT(all_roles(schedule, PDLQ_FLAG_SKIP_SYNC), ElementsAre(kMiddle, kMiddle, kLast));
+}
+
+TEST(Roles, AWorkspaceSyncsDespiteSkipSync) {
+  GroupBuilder builder;
+  builder.add(4, 128, kDynamic);
+  EXPECT_THAT(all_roles(make_schedule(builder.build(), {}), PDLQ_FLAG_SKIP_SYNC),
+              ElementsAre(kOnly | PDLQ_ROLE_TRIGGER, kOnly));
+}
+
+TEST(Planner, FusesEqualRecipesWhateverTheirOrderAndShapes) {
+  GroupBuilder builder;
+  for (int index = 0; index < 6; ++index)
+    builder.add(1 + index, 100 * index + 1, {.format = index % 2 == 0 ? PDLQ_FORMAT_MXFP4 : PDLQ_FORMAT_FP8});
+  const Schedule schedule = make_schedule(builder.build(), {});
+  ASSERT_EQ(schedule.launches.size(), 2U);
+  const auto item = [](uint32_t index) { return testing::Field(&Member::item, index); };
+  EXPECT_THAT(schedule.members, ElementsAre(item(0), item(2), item(4), item(1), item(3), item(5)));
+}
+
+TEST(Planner, SplitsAtTheParameterLimitUnlessTablesAreInMemory) {
+  GroupBuilder builder;
+  for (int index = 0; index < 1000; ++index) builder.add(1, 128);
+  EXPECT_THAT(all_roles(make_schedule(builder.build(), {})), ElementsAre(kFirst, kMiddle, kLast));
+  EXPECT_THAT(all_roles(make_schedule(builder.build(), {.tables_in_memory = true})), ElementsAre(kOnly));
+}
+
+TEST(Planner, SplitsBeforeTheGridLimit) {
+  GroupBuilder builder;
+  for (int index = 0; index < 100; ++index) builder.add(1 << 24, 1 << 14);
+  const Schedule schedule = make_schedule(builder.build(), {});
+  uint64_t blocks = 0;
+  for (const Launch& launch : schedule.launches) {
+    EXPECT_LE(launch.blocks, uint32_t{INT32_MAX});
+    blocks += launch.blocks;
+  }
+  EXPECT_EQ(blocks, uint64_t{schedule.members[0].blocks} * 100);
+}
+
+TEST(Planner, TakesADynamicScaleInOneLaunchOnlyWhereL2HoldsTheInput) {
+  for (const int rows : {1024, 65536}) {
+    GroupBuilder builder;
+    builder.add(rows, 1024, kDynamic);
+    const std::vector<Pass> expected = rows == 1024 ? std::vector{Pass::kClear, Pass::kAmaxThenCast}
+                                                    : std::vector{Pass::kClear, Pass::kAmax, Pass::kCast};
+    EXPECT_EQ(passes(make_schedule(builder.build(), {})), expected);
+  }
+}
+
+// Each launch's table, up to its last job.
+std::vector<std::vector<std::byte>> tables_of(std::span<const pdlq_tensor> tensors, Purpose purpose,
+                                              bool fuses) {
+  const Group group = check_group(Operation::kQuantize, tensors, purpose);
+  const Schedule schedule = make_schedule(group, {.fuses = fuses});
+  std::vector<std::vector<std::byte>> tables;
+  for (const Launch& launch : schedule.launches) {
+    write_table(group, schedule, launch,
+                tables.emplace_back(table_bytes(launch.kernel, launch.tensors)).data());
+  }
+  return tables;
+}
+
+TEST(Twins, ChangeNoLaunchAndEscapeNoCheck) {
+  const std::array recipes = {make_recipe({}), make_recipe({.format = PDLQ_FORMAT_MXFP8})};
+  std::vector<float> memory(1300);
+  std::vector<pdlq_tensor> tensors;
+  for (size_t index = 0; index < 1200; ++index) {
+    tensors.push_back({.recipe = &recipes[index / 40 == 1 ? 1 : 0],
+                       .input = &memory[index],
+                       .input_type = PDLQ_TYPE_BF16,
+                       .rows = index < 100 ? 3 : 40,
+                       .cols = 128,
+                       .codes = &memory[index + 1],
+                       .scales = &memory[index + 2],
+                       .codes_stride = index == 7 ? 256 : 0});
+  }
+  EXPECT_EQ(check_group(Operation::kQuantize, tensors, Purpose::kLaunch).items.size(), 6U);
+  for (const bool fuses : {false, true}) {
+    EXPECT_TRUE(tables_of(tensors, Purpose::kLaunch, fuses) == tables_of(tensors, Purpose::kRun, fuses));
+  }
+  for (void* pdlq_tensor::* field : {&pdlq_tensor::codes, &pdlq_tensor::scales}) {
+    std::vector<pdlq_tensor> faulty = tensors;
+    faulty[500].*field = nullptr;
+    EXPECT_THAT([&] { check_group(Operation::kQuantize, faulty, Purpose::kLaunch); },
+                testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("tensors[500]")));
+  }
+}
+
+TEST(Tiling, TheReciprocalDividesExactlyUpToTheLimits) {
+  for (const uint64_t divisor : {1, 2, 3, 448, 7167, (1 << 27) - 1, 1 << 27}) {
+    const uint64_t last = PDLQ_MAX_ELEMENTS / 8 / divisor * divisor;
+    for (const uint64_t index : {uint64_t{0}, divisor - 1, divisor, last - 1, last}) {
+      const auto product = static_cast<__uint128_t>(2 * index) * reciprocal_of(static_cast<int>(divisor));
+      EXPECT_EQ(static_cast<uint64_t>(product >> 64), index / divisor) << index << " / " << divisor;
+    }
+  }
+}
+
+// What CUDA promises, and no more. A launch without the attribute starts after the one before it finishes;
+// one with it, after that one triggers. A sync or a join waits for the one before it to finish, and is not
+// transitive. The caller's previous kernel triggers at once.
+class Ordering {
+ public:
+  static constexpr int kCaller = -1;
+
+  explicit Ordering(const std::vector<uint32_t>& roles) {
+    std::set<int> done_at_trigger;
+    done_at_finish_ = {kCaller};
+    for (const uint32_t role : roles) {
+      const bool waits = (role & PDLQ_ROLE_ATTRIBUTE) == 0 || (role & PDLQ_ROLE_SYNC) != 0;
+      std::set<int> seen = done_at_trigger;
+      if (waits) seen.insert(done_at_finish_.begin(), done_at_finish_.end());
+      if ((role & PDLQ_ROLE_JOIN) == 0) done_at_finish_.clear();
+      done_at_finish_.insert(seen.begin(), seen.end());
+      done_at_finish_.insert(static_cast<int>(done_at_work_.size()));
+      done_at_work_.push_back(seen);
+      if ((role & PDLQ_ROLE_FENCE) != 0) done_at_trigger = seen;
+    }
+  }
+
+  [[nodiscard]] bool works_after(size_t launch, int earlier) const {
+    return done_at_work_[launch].contains(earlier);
+  }
+  [[nodiscard]] bool ends_after_everything() const {
+    return done_at_finish_.size() == done_at_work_.size() + 1;
+  }
+
+ private:
+  std::vector<std::set<int>> done_at_work_;
+  std::set<int> done_at_finish_;
+};
+
+TEST(Ordering, TheModelRejectsAChainWithoutItsSyncFenceOrJoin) {
+  EXPECT_FALSE(Ordering({kMiddle, kLast}).works_after(0, Ordering::kCaller));
+  EXPECT_FALSE(Ordering({kFirst & ~uint32_t{PDLQ_ROLE_FENCE}, kLast}).works_after(1, Ordering::kCaller));
+  EXPECT_FALSE(Ordering({kFirst, PDLQ_ROLE_ATTRIBUTE}).ends_after_everything());
+}
+
+Group random_group(std::mt19937& random) {
+  static const int32_t kSizes = 0;
+  static float amax = 0;
+  constexpr std::array<pdlq_recipe_options, 5> kRecipes = {{{},
+                                                            {.block = PDLQ_BLOCK_128X128},
+                                                            {.block = PDLQ_BLOCK_ROW},
+                                                            kDynamic,
+                                                            {.format = PDLQ_FORMAT_NVFP4}}};
+  constexpr std::array kRows = {0, 1, 300, 20000};
+  GroupBuilder builder;
+  for (auto left = random() % (random() % 20 == 0 ? 900 : 9); left > 0; --left) {
+    pdlq_tensor& tensor =
+        builder.add(kRows[random() % kRows.size()], 1024, kRecipes[random() % kRecipes.size()]);
+    if (random() % 5 == 0) {
+      tensor.offsets = &kSizes;
+      tensor.segments = 1;
+    }
+    if (!tensor.recipe->recipe.has_whole_scale()) continue;
+    if (random() % 3 == 0) tensor.amax = &amax;
+    if (random() % 3 == 0) {
+      tensor.given_amax = &amax;
+    } else {
+      tensor.share_id = static_cast<int64_t>(random() % 2 * (random() % 40));
+    }
+  }
+  return builder.build();
+}
+
+// Launches that touch one amax are ordered, unless both only add to it or only read it.
+void expect_amaxes_ordered(const Group& group, const Schedule& schedule, const Ordering& ordering) {
+  std::map<uint32_t, std::set<size_t>> users;
+  for (size_t index = 0; index < schedule.launches.size(); ++index) {
+    const Launch& launch = schedule.launches[index];
+    for (const Member& member : schedule.members_of(launch)) {
+      const Item& item = group.items[member.item];
+      if (needs_clear(item)) users[item.dynamic ? item.family : member.item].insert(index);
+      EXPECT_LE(member.family_tiles, launch.lag);
+    }
+  }
+  for (const auto& [family, launches] : users) {
+    std::string steps;
+    for (const size_t launch : launches) {
+      steps += std::to_string(static_cast<int>(schedule.launches[launch].kernel.pass));
+      for (const size_t earlier : launches)
+        EXPECT_TRUE(earlier >= launch || ordering.works_after(launch, static_cast<int>(earlier)));
+    }
+    EXPECT_THAT(steps, testing::MatchesRegex("1+(3|2*0*)"))
+        << "clears, then one ticketed launch or amaxes before casts";
+  }
+}
+
+TEST(Ordering, EveryLaunchLiesBetweenTheCallersKernels) {
+  for (uint32_t seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const Group group = random_group(random);
+    const Schedule schedule = make_schedule(group, {.fuses = group.items.size() > 100 || random() % 2 == 0});
+    const uint32_t flags = random() % 4 == 0 ? PDLQ_FLAG_NO_PDL : 0;
+    const std::vector<uint32_t> roles = all_roles(schedule, flags);
+    const Ordering ordering(roles);
+    EXPECT_TRUE(ordering.ends_after_everything());
+    EXPECT_TRUE(roles.empty() || (roles.back() & PDLQ_ROLE_TRIGGER) == 0);
+    for (size_t index = 0; index < roles.size(); ++index) {
+      const Launch& launch = schedule.launches[index];
+      EXPECT_TRUE(ordering.works_after(index, Ordering::kCaller));
+      EXPECT_GT(launch.blocks, 0U);
+      EXPECT_LE(table_bytes(launch.kernel, launch.tensors), kMostTableBytes);
+    }
+    expect_amaxes_ordered(group, schedule, ordering);
+  }
+}
+
+}  // namespace
+}  // namespace pdlq
