@@ -16,9 +16,12 @@ using pdlq::Fields;
 constexpr uint32_t kKnownFlags =
     PDLQ_FLAG_NO_PDL | PDLQ_FLAG_TRIGGER_LAST | PDLQ_FLAG_SKIP_SYNC | PDLQ_FLAG_CHECK;
 
-bool environment_says(const char* name, std::string_view value) {
+bool switch_from_environment(const char* name, bool by_default) {
   const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets it
-  return text != nullptr && text == value;
+  const std::string_view value = text != nullptr ? text : "";
+  if (value.empty()) return by_default;
+  if (value != "0" && value != "1") Fields("").refuse_text(name, value, "0 or 1");
+  return value == "1";
 }
 
 }  // namespace
@@ -36,9 +39,9 @@ pdlq_context::pdlq_context(const pdlq_context_options& options) {
   } else {
     fields.refuse("device_kind", options.device_kind, "0 (the CPU) or 1 (CUDA)");
   }
-  if (environment_says("PDLQ_PDL", "0") || (device && !device->gpu.has_pdl))
+  if (!switch_from_environment("PDLQ_PDL", true) || (device && !device->gpu.has_pdl))
     standing_flags |= PDLQ_FLAG_NO_PDL;
-  if (environment_says("PDLQ_CHECK", "1")) standing_flags |= PDLQ_FLAG_CHECK;
+  if (switch_from_environment("PDLQ_CHECK", false)) standing_flags |= PDLQ_FLAG_CHECK;
 
   const char* pdl = (standing_flags & PDLQ_FLAG_NO_PDL) != 0 ? "off" : "on";
   pdlq::log(PDLQ_LOG_INFO, device ? fmt::format("context: CUDA device {}, PDL {}", device->ordinal, pdl)

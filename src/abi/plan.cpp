@@ -5,6 +5,7 @@
 #include "core/fields.h"
 #include "core/log.h"
 #include "cpu/backend.h"
+#include "schedule/table.h"
 
 namespace {
 
@@ -29,7 +30,8 @@ pdlq_plan::pdlq_plan(const pdlq_context& context, pdlq::Group group, const pdlq_
     pdlq::Policy policy = context_.policy(options);
     policy.tables_in_memory = true;
     schedule_ = pdlq::make_schedule(group_, policy);
-    tables_ = pdlq::cuda::upload_tables(*context_.device, group_, schedule_);
+    pdlq::PlanTables tables = pdlq::plan_tables(group_, schedule_);
+    tables_ = {pdlq::cuda::upload(*context_.device, tables.bytes), std::move(tables.links_of_launch)};
   } else {
     cpu_workspace_.resize(group_.workspace_bytes / sizeof(pdlq::Magnitude));
     group_.bind_workspace(cpu_workspace_.data());

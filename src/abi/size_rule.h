@@ -14,10 +14,13 @@ namespace pdlq {
 
 inline const Fields kArguments("");
 
-inline void check_struct_size(const char* name, size_t size, size_t least) {
-  if (size < least || size > PDLQ_MAX_STRUCT_SIZE || size % 4 != 0) {
+// A struct with pointers is 8-byte fields up to its last 8 bytes, and half a pointer must not be followed.
+template <class T>
+void check_struct_size(const char* name, size_t size, size_t least) {
+  const bool splits_a_field = size % 4 != 0 || (size % alignof(T) != 0 && size + 4 < sizeof(T));
+  if (size < least || size > PDLQ_MAX_STRUCT_SIZE || splits_a_field) {
     kArguments.refuse_text(name, std::to_string(size),
-                           "the struct's size: a multiple of 4, up to PDLQ_MAX_STRUCT_SIZE");
+                           "the struct's size, which ends at a field and is at most PDLQ_MAX_STRUCT_SIZE");
   }
 }
 
@@ -38,14 +41,14 @@ T read_struct(const Fields& fields, const void* from, size_t size) {
 template <class T>
 T read_options(const T* options, size_t size) {
   if (options == nullptr) return {};
-  check_struct_size("options_size", size, 0);
+  check_struct_size<T>("options_size", size, 0);
   return read_struct<T>(Fields("options"), options, size);
 }
 
 template <class T>
 void write_struct(const char* name, T* to, const char* size_name, size_t size, const T& value) {
   kArguments.required(name, to);
-  check_struct_size(size_name, size, 1);
+  check_struct_size<T>(size_name, size, 1);
   std::memset(to, 0, size);
   std::memcpy(to, &value, std::min(size, sizeof value));
 }
@@ -59,7 +62,7 @@ class Descriptors {
       kArguments.refuse_text("count", std::to_string(count), "at most PDLQ_MAX_TENSORS (1048576)");
     if (count == 0) return;
     kArguments.required("tensors", tensors);
-    check_struct_size("tensor_size", size, 1);
+    check_struct_size<T>("tensor_size", size, 1);
     if (size == sizeof(T) && reinterpret_cast<uintptr_t>(tensors) % alignof(T) == 0) {
       given_ = {tensors, count};
       return;

@@ -350,7 +350,7 @@ size_t count_twins(const pdlq_tensor& tensor, const Item& item, std::span<const 
 
 Group check_group(Operation operation, std::span<const pdlq_tensor> tensors, Purpose purpose) {
   Group group = {operation};
-  if (purpose != Purpose::kLaunch) group.items.reserve(tensors.size());
+
   Families families(group);
   for (size_t index = 0; index < tensors.size(); index += 1 + group.items.back().twins.size()) {
     const pdlq_tensor& tensor = tensors[index];
@@ -368,9 +368,9 @@ Group check_group(Operation operation, std::span<const pdlq_tensor> tensors, Pur
 }
 
 Group check_group(std::span<const pdlq_quantized> tensors) {
-  Group group = {Operation::kDequantize, std::vector<Item>(tensors.size())};
+  Group group = {Operation::kDequantize};
   for (size_t index = 0; index < tensors.size(); ++index) {
-    Checker(index, Purpose::kRun, group.items[index]).dequantize(tensors[index]);
+    Checker(index, Purpose::kRun, group.items.emplace_back()).dequantize(tensors[index]);
   }
   return group;
 }

@@ -17,9 +17,7 @@ int device_count() { return 0; }
 Device open_device(int /*ordinal*/) { refuse(); }
 void check_reachable(const Device* /*device*/, std::span<const Region> /*regions*/) {}
 Memory allocate(const Device& /*device*/, size_t /*bytes*/) { refuse(); }
-Tables upload_tables(const Device& /*device*/, const Group& /*group*/, const Schedule& /*schedule*/) {
-  refuse();
-}
+Memory upload(const Device& /*device*/, std::span<const std::byte> /*bytes*/) { refuse(); }
 
 void run(const Device& /*device*/, const Group& /*group*/, const Schedule& /*schedule*/,
          const Tables* /*tables*/, uint32_t /*flags*/, void* /*stream*/) {

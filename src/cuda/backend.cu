@@ -82,20 +82,6 @@ Device open_device(int ordinal) {
   return {ordinal, gpu};
 }
 
-Tables upload_tables(const Device& device, const Group& group, const Schedule& schedule) {
-  std::vector<std::byte> bytes;
-  Tables tables;
-  for (const Launch& launch : schedule.launches) {
-    const size_t size = table_bytes(launch.kernel, launch.tensors);
-    tables.offsets.push_back(size > SmallTable::kCapacity ? bytes.size() : Tables::kInline);
-    if (tables.offsets.back() == Tables::kInline) continue;
-    bytes.resize(bytes.size() + size);
-    write_table(group, schedule, launch, &bytes[tables.offsets.back()]);
-  }
-  tables.memory = upload(device, bytes);
-  return tables;
-}
-
 void run(const Device& device, const Group& group, const Schedule& schedule, const Tables* tables,
          uint32_t flags, void* stream) {
   if (schedule.launches.empty()) return;
@@ -111,8 +97,10 @@ void run(const Device& device, const Group& group, const Schedule& schedule, con
       check(launch(function, variant.tiling.threads, &first_field, static_cast<cudaStream_t>(stream)),
             "launching a kernel on options.stream");
     };
-    if (tables != nullptr && tables->offsets[index] != Tables::kInline) {
-      MemoryTable in_memory = {header, tables->memory.get() + tables->offsets[index]};
+    if (tables != nullptr && tables->links_of_launch[index] != PlanTables::kInline) {
+      const std::byte* bytes = tables->memory.get();
+      MemoryTable in_memory = {header, bytes,
+                               reinterpret_cast<const Link*>(bytes + tables->links_of_launch[index])};
       start(variant.memory_entry, in_memory.header);
       continue;
     }

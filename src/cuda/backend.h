@@ -16,12 +16,9 @@ struct Device {
 // Memory on a device, freed with its last owner.
 using Memory = std::shared_ptr<std::byte>;
 
-// A plan's tables in device memory.
 struct Tables {
-  static constexpr size_t kInline = SIZE_MAX;  // small enough to travel with the launch
-
-  Memory memory;
-  std::vector<size_t> offsets;  // one for each launch
+  Memory memory;  // holds PlanTables::bytes
+  std::vector<size_t> links_of_launch;
 };
 
 int device_count();
@@ -34,7 +31,6 @@ void check_reachable(const Device* device, std::span<const Region> regions);
 
 Memory allocate(const Device& device, size_t bytes);
 Memory upload(const Device& device, std::span<const std::byte> bytes);
-Tables upload_tables(const Device& device, const Group& group, const Schedule& schedule);
 
 // `flags` are PDLQ_FLAG_*. `tables` may be null.
 void run(const Device& device, const Group& group, const Schedule& schedule, const Tables* tables,

@@ -121,12 +121,12 @@ PDLQ_DEVICE void store_shifted(uint8_t* to, const std::array<uint32_t, kCount>& 
 
 // Writes only the first `bytes`. The whole warp must call it, with one value of `aligned`.
 template <size_t kCount>
-PDLQ_DEVICE void store_codes(uint8_t* to, const std::array<uint32_t, kCount>& words, int bytes,
-                             bool aligned) {
+PDLQ_DEVICE void store_codes(uint8_t* to, const std::array<uint32_t, kCount>& words, int bytes, bool aligned,
+                             Cache cache) {
   const bool full = bytes == 4 * kCount;
   if (aligned && full) {
     if constexpr (kCount == 4) {
-      store(to, uint4{words[0], words[1], words[2], words[3]});
+      store_vector(to, {words[0], words[1], words[2], words[3]}, cache);
     } else {
       store(to, uint2{words[0], words[1]});
     }

@@ -7,7 +7,7 @@
 
 #include <concepts>
 
-#include "schedule/table.h"
+#include "cuda/tables.cuh"
 
 namespace pdlq::cuda {
 
@@ -49,9 +49,11 @@ inline constexpr int kUntunedRegisters = 32;
 
 template <class Table, BlockWork<Table> Work, int kRegisters>
 __global__ void __maxnreg__(kRegisters + kUntunedRegisters) entry(const __grid_constant__ Table table) {
+  const Touch touch(table);
   if constexpr (Table::kInMemory) enter(table.header.roles);
   Work work(table);
   if constexpr (!Table::kInMemory) enter(table.header.roles);
+  touch.keep();
   work.run();
   leave(table.header.roles);
 }

@@ -66,7 +66,7 @@ class Quantizer {
       for (uint32_t& word : words) word = scale.poisoned ? 0 : word;
       const bool aligned =
           misalignment(view.codes, sizeof words) == 0 && view.codes_stride % sizeof words == 0;
-      store_codes(target.codes, words, code_bytes(Encoding::kElement, spot.count), aligned);
+      store_codes(target.codes, words, code_bytes(Encoding::kElement, spot.count), aligned, place_.cache());
     });
 
     const bool opens_block = ((spot.col & ((1 << recipe_.block.col_shift) - 1)) |

@@ -46,9 +46,11 @@ void check(cudaError_t error, const char* doing) {
 
 DeviceScope::DeviceScope(int ordinal) {
   check(cudaGetDevice(&previous_ordinal_), "reading the current CUDA device");
-  if (previous_ordinal_ == ordinal) return;
   static auto* const get_current = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
   if (get_current != nullptr) get_current(reinterpret_cast<CUcontext*>(&previous_context_));
+  // With no context current, the ordinal is only our runtime's memory of an earlier scope, and a launch would
+  // bind that device for good.
+  if (previous_ordinal_ == ordinal && (previous_context_ != nullptr || ordinal == 0)) return;
   check(cudaSetDevice(ordinal), "selecting the CUDA device");
   switched_ = true;
 }

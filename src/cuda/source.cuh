@@ -19,6 +19,7 @@ class Source {
         weight_type_(place.scheme.weight_type),
         prologue_(place.scheme.recipe.prologue),
         adds_residual_(place.scheme.adds_residual != 0),
+        cache_(place.cache()),
         first_row_(place.segment.first_row) {}
 
   [[nodiscard]] PDLQ_DEVICE const uint8_t* address(const Spot& spot) const {
@@ -26,9 +27,9 @@ class Source {
   }
 
   [[nodiscard]] PDLQ_DEVICE Operands load(const Spot& spot, const uint8_t* from) const {
-    Operands operands = {load_raw(type_, from, spot.count), {}};
+    Operands operands = {load_raw(type_, from, spot.count, cache_), {}};
     if (prologue_ == Prologue::kSwiglu) {
-      operands.second = load_raw(type_, from + offset(0, 0, job_.cols), spot.count);
+      operands.second = load_raw(type_, from + offset(0, 0, job_.cols), spot.count, cache_);
     } else if (adds_residual_) {
       operands.second =
           load_raw(type_, job_.residual + offset(spot.row, job_.residual_stride, spot.col), spot.count);
@@ -80,6 +81,7 @@ class Source {
   Type weight_type_;
   Prologue prologue_;
   bool adds_residual_;
+  Cache cache_;
   int first_row_;
 };
 

@@ -12,19 +12,42 @@ struct Found {
   const Job& job;
   uint32_t block;  // within the job
   uint32_t blocks;
+  uint64_t reciprocal;
+};
+
+// A kernel's parameter is cold when its first blocks start, and reading it takes several misses in a row.
+// Each warp asks for one line of it at once instead, so that the misses overlap.
+class Touch {
+ public:
+  template <class Table>
+  PDLQ_DEVICE explicit Touch(const Table& table) {
+    constexpr int kLineWords = 16;
+    constexpr int kWords = sizeof(Table) / sizeof(uint32_t);
+    word_ = reinterpret_cast<const uint32_t*>(
+        &table)[min((warp_index() + kFirstLine<Table>)*kLineWords, kWords - 1)];
+  }
+
+  // A use that does nothing, but that the compiler must keep.
+  PDLQ_DEVICE void keep() const {
+    asm volatile("{.reg .pred rare; setp.eq.u32 rare, %0, 0x7F81CAFE; @rare pmevent 0;}" ::"r"(word_));
+  }
+
+ private:
+  template <class Table>
+  static constexpr int kFirstLine = sizeof(Table) > 1024 ? 2 : 0;
+
+  uint32_t word_;
 };
 
 // Where tensors are alike the first guess is right. Otherwise it halves the search.
-PDLQ_DEVICE Found search(const Header& header, const std::byte* table, uint32_t block) {
-  const auto* first_block = reinterpret_cast<const uint32_t*>(table);
-  uint32_t tensor = __umulhi(2 * block + 1, header.tensors_per_block);
-  for (uint32_t low = 0, high = header.tensors;; tensor = (low + high) / 2) {
-    const uint32_t first = first_block[tensor];
-    const uint32_t end = first_block[tensor + 1];
-    if (first <= block && block < end) {
-      return {*reinterpret_cast<const Job*>(table + header.jobs_offset + tensor * header.job_bytes),
-              block - first, end - first};
-    }
+template <class Table>
+PDLQ_DEVICE Found search(const Table& table, uint32_t block) {
+  uint32_t tensor = __umulhi(2 * block + 1, table.header.tensors_per_block);
+  for (uint32_t low = 0, high = table.header.tensors;; tensor = (low + high) / 2) {
+    const uint32_t first = table.first_block(tensor);
+    const uint32_t end = table.first_block(tensor + 1);
+    if (first <= block && block < end)
+      return {table.job(tensor), block - first, end - first, table.reciprocal(tensor)};
     if (block < first) {
       high = tensor;
     } else {
@@ -42,7 +65,14 @@ struct InlineTable {
   Header header;
   alignas(Job) std::array<std::byte, kBytes> bytes;
 
-  [[nodiscard]] PDLQ_DEVICE Found find(uint32_t block) const { return search(header, bytes.data(), block); }
+  [[nodiscard]] PDLQ_DEVICE Found find(uint32_t block) const { return search(*this, block); }
+  [[nodiscard]] PDLQ_DEVICE uint32_t first_block(uint32_t tensor) const {
+    return reinterpret_cast<const uint32_t*>(bytes.data())[tensor];
+  }
+  [[nodiscard]] PDLQ_DEVICE const Job& job(uint32_t tensor) const {
+    return *reinterpret_cast<const Job*>(&bytes[header.jobs_offset + tensor * header.job_bytes]);
+  }
+  [[nodiscard]] PDLQ_DEVICE uint64_t reciprocal(uint32_t tensor) const { return job(tensor).reciprocal; }
 };
 
 // One job at a fixed address needs no search.
@@ -54,7 +84,9 @@ struct SingleTable {
   alignas(Job) std::array<std::byte, jobs_offset(1)> first_blocks;
   Job job;
 
-  [[nodiscard]] PDLQ_DEVICE Found find(uint32_t block) const { return {job, block, header.blocks}; }
+  [[nodiscard]] PDLQ_DEVICE Found find(uint32_t block) const {
+    return {job, block, header.blocks, job.reciprocal};
+  }
 };
 
 struct MemoryTable {
@@ -62,11 +94,14 @@ struct MemoryTable {
 
   Header header;
   const std::byte* bytes;
+  const Link* links;
 
-  [[nodiscard]] PDLQ_DEVICE Found find(uint32_t block) const {
-    assume_global(bytes);
-    return search(header, bytes, block);
+  [[nodiscard]] PDLQ_DEVICE Found find(uint32_t block) const { return search(*this, block); }
+  [[nodiscard]] PDLQ_DEVICE uint32_t first_block(uint32_t tensor) const { return links[tensor].first_block; }
+  [[nodiscard]] PDLQ_DEVICE const Job& job(uint32_t tensor) const {
+    return *reinterpret_cast<const Job*>(bytes + links[tensor].job_offset);
   }
+  [[nodiscard]] PDLQ_DEVICE uint64_t reciprocal(uint32_t tensor) const { return links[tensor].reciprocal; }
 };
 
 using SmallTable = InlineTable<tuning::kSmallTableBytes>;

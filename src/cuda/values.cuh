@@ -38,10 +38,10 @@ PDLQ_DEVICE void for_each_vector(Type type, Visitor visit) {
 }
 
 // Reads only the first `count` values; the rest are zero.
-PDLQ_DEVICE Raw load_raw(Type type, const uint8_t* from, int count) {
+PDLQ_DEVICE Raw load_raw(Type type, const uint8_t* from, int count, Cache cache = Cache::kNormal) {
   Raw raw{};
   if (count == kChunk && misalignment(from, kVectorBytes) == 0) {
-    for_each_vector(type, [&](int i) { raw.set_vector(i, load<uint4>(from + i * kVectorBytes)); });
+    for_each_vector(type, [&](int i) { raw.set_vector(i, load_vector(from + i * kVectorBytes, cache)); });
   } else if (count > 0 && type == Type::kFp32) {
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) raw.words[i] = i < count ? load<uint32_t>(from + 4 * i) : 0;

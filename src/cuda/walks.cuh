@@ -10,7 +10,7 @@
 namespace pdlq::cuda {
 
 PDLQ_DEVICE Place whole_tensor(const Scheme& scheme, const Header& header, const Found& found) {
-  return {scheme, found.job, only_segment(found.job), found.block, header.shared_bytes};
+  return {scheme, found.job, only_segment(found.job), found.block, found.reciprocal, header.shared_bytes};
 }
 
 // One tile for each block.
@@ -40,8 +40,8 @@ class OverSegments {
     const bool uses_shared_memory =
         Body::kTiling.body != pdlq::Body::kStrips || scheme_.recipe.has_whole_scale();
     for (uint32_t tile = found_.block; cursor.seek(tile); tile += found_.blocks) {
-      const Place place = cursor.place(tile, shared_bytes_);
-      Body(place).run();
+      const auto [segment, first_tile] = cursor.segment_of(tile);
+      Body(Place{scheme_, found_.job, segment, tile - first_tile, found_.reciprocal, shared_bytes_}).run();
       if (uses_shared_memory) __syncthreads();
     }
   }

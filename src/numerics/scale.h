@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "numerics/element.h"
+#include "numerics/storage.h"
 
 namespace pdlq {
 
@@ -93,7 +94,8 @@ PDLQ_SHARED Scale block_scale(const ScaleRule& rule, Magnitude amax, const Scale
 // The scale of block `tensor`, or NVFP4's global scale, from an amax or from the scale itself.
 PDLQ_SHARED Scale whole_scale(const ScaleRule& rule, float value, bool is_scale) {
   if (rule.formula != Formula::kNvfp4) {
-    return is_scale ? Scale{to_bits(value), 1.0F / value, false} : float_scale(rule, magnitude(value));
+    return is_scale ? Scale{to_bits(value), saturate(Type::kFp32, 1.0F / value), false}
+                    : float_scale(rule, magnitude(value));
   }
   // E4M3 block scales are unsigned, so a negative global scale poisons too.
   if (is_scale) return {to_bits(value), at_most(1.0F / value, FLT_MAX), to_bits(value) >= kInfinityBits};

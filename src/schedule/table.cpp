@@ -1,6 +1,7 @@
 #include "schedule/table.h"
 
 #include <cstring>
+#include <optional>
 
 namespace pdlq {
 namespace {
@@ -8,6 +9,10 @@ namespace {
 template <class T>
 void put(std::byte* at, const T& value) {
   std::memcpy(at, &value, sizeof value);
+}
+
+uint64_t reciprocal_for(const Kernel& kernel, const Job& job) {
+  return reciprocal_of(items_across(tiling_of(kernel.pass, kernel.scheme), kernel.scheme.recipe, job.cols));
 }
 
 }  // namespace
@@ -26,7 +31,7 @@ Header header_of(const Launch& launch, uint32_t roles) {
 
 void write_table(const Group& group, const Schedule& schedule, const Launch& launch, std::byte* table) {
   const Kernel& kernel = launch.kernel;
-  const Tiling tiling = tiling_of(kernel.pass, kernel.scheme);
+
   const size_t bytes = job_bytes(kernel);
   constexpr size_t kLeastBytes = offsetof(Job, transposed);
 
@@ -35,7 +40,7 @@ void write_table(const Group& group, const Schedule& schedule, const Launch& lau
   uint32_t blocks = 0;
   for (const Member& member : schedule.members_of(launch)) {
     const Item& item = group.items[member.item];
-    const uint64_t reciprocal = reciprocal_of(items_across(tiling, kernel.scheme.recipe, item.job.cols));
+    const uint64_t reciprocal = reciprocal_for(kernel, item.job);
     for (uint32_t copy = member.first_copy; copy < member.first_copy + member.copies; ++copy) {
       // A constant size lets the commonest case copy inline.
       std::memcpy(record, &item.job, kLeastBytes);
@@ -57,6 +62,37 @@ void write_table(const Group& group, const Schedule& schedule, const Launch& lau
     }
   }
   put(first_block, blocks);
+}
+
+PlanTables plan_tables(const Group& group, const Schedule& schedule) {
+  PlanTables tables;
+  const auto append = [&](const void* from, size_t size) {
+    const auto* bytes = static_cast<const std::byte*>(from);
+    tables.bytes.insert(tables.bytes.end(), bytes, bytes + size);
+    return tables.bytes.size() - size;
+  };
+  std::vector<std::optional<uint32_t>> job_offsets(group.items.size());
+  for (const Launch& launch : schedule.launches) {
+    if (table_bytes(launch.kernel, launch.tensors) <= tuning::kSmallTableBytes) {
+      tables.links_of_launch.push_back(PlanTables::kInline);
+      continue;
+    }
+    std::vector<Link> links = {{}};
+    for (const Member& member : schedule.members_of(launch)) {
+      const Item& item = group.items[member.item];
+      std::optional<uint32_t>& offset = job_offsets[member.item];
+      if (!offset) offset = static_cast<uint32_t>(append(&item.job, job_bytes({Pass::kCast, item.scheme})));
+      if (launch.kernel.pass == Pass::kAmaxThenCast)
+        put(&tables.bytes[*offset + offsetof(Job, family_tiles)], member.family_tiles);
+      links.back().job_offset = *offset;
+      links.back().reciprocal = reciprocal_for(launch.kernel, item.job);
+      links.push_back({.first_block = links.back().first_block + member.blocks});
+    }
+    tables.links_of_launch.push_back(append(links.data(), links.size() * sizeof(Link)));
+  }
+  // As in a parameter, the last job has its full room.
+  if (!tables.bytes.empty()) tables.bytes.resize(tables.bytes.size() + sizeof(Job));
+  return tables;
 }
 
 }  // namespace pdlq

@@ -1,4 +1,5 @@
-// What a kernel is told: a header, and a table that holds each tensor's first block and then its job.
+// What a kernel is told: a header, and a table of its tensors. In a parameter, the table holds their first
+// blocks and then their jobs.
 #pragma once
 
 #include <cstddef>
@@ -44,5 +45,22 @@ Header header_of(const Launch& launch, uint32_t roles);
 
 // Fills table_bytes(...) bytes, aligned as a Job.
 void write_table(const Group& group, const Schedule& schedule, const Launch& launch, std::byte* table);
+
+// A plan's table in device memory is a link for each tensor, and one more with the total of blocks. The jobs
+// lie apart, once for all of the plan's launches.
+struct Link {
+  uint32_t first_block;
+  uint32_t job_offset;
+  uint64_t reciprocal;
+};
+
+struct PlanTables {
+  static constexpr size_t kInline = SIZE_MAX;  // the table is small enough to travel with the launch
+
+  std::vector<std::byte> bytes;
+  std::vector<size_t> links_of_launch;  // offsets into `bytes`, as the links' own are
+};
+
+PlanTables plan_tables(const Group& group, const Schedule& schedule);
 
 }  // namespace pdlq

@@ -42,6 +42,15 @@ PDLQ_SHARED constexpr int block_lane_shift(const Recipe& recipe) {
   return recipe.block.col_shift == kWholeShift ? 0 : recipe.block.col_shift - kChunkShift;
 }
 
+// The log2 of the rows that one warp's strip takes a block from. Under column-major scales of 1x128 blocks it
+// takes four, so that their scales are one write and not four.
+PDLQ_SHARED constexpr int strip_row_shift(const Tiling& tiling, const Recipe& recipe) {
+  return tiling.chunk_shift == kChunkShift && recipe.block.col_shift == kTileShift &&
+                 is_col_major(recipe.layout)
+             ? 2
+             : 0;
+}
+
 // The log2 of the threads that share a row under Body::kRows.
 PDLQ_SHARED int row_lane_shift(const Tiling& tiling, int cols) {
   const auto wanted =
@@ -73,7 +82,8 @@ PDLQ_SHARED uint32_t tile_count(const Tiling& tiling, const Recipe& recipe, Exte
   const auto threads = static_cast<uint32_t>(tiling.threads);
   if (tiling.body == Body::kStrips) {
     const uint32_t per_tile = threads * static_cast<uint32_t>(tiling.chunks);
-    return static_cast<uint32_t>((uint64_t{rows} * across + per_tile - 1) / per_tile);
+    const auto all_rows = static_cast<uint64_t>(round_up(extent.rows, strip_row_shift(tiling, recipe)));
+    return static_cast<uint32_t>((all_rows * across + per_tile - 1) / per_tile);
   }
   if (tiling.body == Body::kRows) {
     const uint32_t per_tile = threads >> row_lane_shift(tiling, extent.cols);

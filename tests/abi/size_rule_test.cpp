@@ -145,9 +145,18 @@ TEST_F(SizeRule, StructMayLoseOrGainAnyTailOfZeros) {
     while (used > 0 && parameter.value[used - 1] == 0) --used;
     const std::size_t shortest = std::max<std::size_t>((used + 7) / 8 * 8, 8);
     for (std::size_t size = shortest; size <= PDLQ_MAX_STRUCT_SIZE; size += 4) {
+      if (size % 8 != 0 && size + 4 < parameter.value.size()) continue;  // may be the middle of a field
       Bytes bytes = parameter.resized(size);
       ASSERT_EQ(parameter.pass(bytes), PDLQ_OK) << name << " of " << size << ": " << pdlq_last_error();
     }
+  }
+}
+
+TEST_F(SizeRule, SizeThatHalvesAPointerIsRefused) {
+  const pdlq_tensor whole = tensor(0);
+  for (const std::size_t size : {std::size_t{4}, offsetof(pdlq_tensor, scales) + 4}) {
+    EXPECT_EQ(pdlq_quantize_group(cpu.get(), &whole, 1, size, nullptr, 0), PDLQ_ERROR_INVALID_ARGUMENT)
+        << size;
   }
 }
 

@@ -107,6 +107,13 @@ TEST(Environment, PdlqPdlZeroTurnsPdlOffForAContext) {
   EXPECT_EQ(outline(describe(with_rows({4}), {}, context.get())), (Outline{{{0}, 0}}));
 }
 
+TEST(Environment, ASwitchThatIsNeitherZeroNorOneIsRefused) {
+  setenv("PDLQ_CHECK", "true", 1);
+  pdlq_context* context = nullptr;
+  EXPECT_TRUE(refused(pdlq_context_create(nullptr, 0, &context), {"PDLQ_CHECK", "true"}));
+  unsetenv("PDLQ_CHECK");
+}
+
 // The messages of one context, one failure and one chain of three launches.
 std::vector<std::pair<std::int32_t, std::string>> log_at(std::int32_t level, Backend backend) {
   const Group group(with_rows({4, 4, 4}));

@@ -74,10 +74,8 @@ class Choices : public FuzzedDataProvider {
   template <class T>
   Wire wire() {
     if (up_to(15) != 15) return {sizeof(T)};
-    // A size that halves a pointer would make a wild one, which no library can detect.
     const auto size = static_cast<size_t>(up_to(static_cast<int>(sizeof(T)) + 64));
-    const bool halves_pointer = alignof(T) == 8 && size < sizeof(T) && size % 8 == 4;
-    return {rarely() ? size_t{PDLQ_MAX_STRUCT_SIZE + 4} : size + (halves_pointer ? 4 : 0), often()};
+    return {rarely() ? size_t{PDLQ_MAX_STRUCT_SIZE + 4} : size, often()};
   }
 };
 

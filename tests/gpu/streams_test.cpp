@@ -193,6 +193,44 @@ TEST_F(Runtime, AFailedLaunchGivesAStatusAndLeavesTheHandlesUsable) {
   EXPECT_TRUE(same(group, job.run(), run_on_cpu(group)));
 }
 
+// So many tensors that a plan needs device memory.
+Group many_dynamic_tensors() { return Group(std::vector(100, simple_case(kPerTensor, 2, 128))); }
+
+TEST_F(Runtime, HandlesMayComeAndGoDuringACapture) {
+  const Group group = many_dynamic_tensors();
+  Job job(group, Backend::kCuda);
+  const Stream stream(Backend::kCuda);
+  Plan kept;
+  stream.capture([&] {
+    const Context context = make_context({.device_kind = PDLQ_DEVICE_CUDA});
+    Plan dropped;
+    require(job.create_plan(dropped));
+    require(job.create_plan(kept));
+    const pdlq_call_options options = {.stream = stream.get()};
+    require(pdlq_plan_run(kept.get(), &options, sizeof options));
+  })();
+  stream.wait();
+  EXPECT_TRUE(same(group, job.read(), run_on_cpu(group)));
+}
+
+TEST_F(Runtime, APlanOnAFullDeviceGivesAStatusAndLeavesTheHandlesUsable) {
+  Case widest = simple_case(kPerTensor, 1, 1);
+  widest.split = Split::kOffsets;
+  widest.sizes.assign(PDLQ_MAX_SEGMENTS, 1);
+  const Group group(std::vector(20, widest));
+  Job job(group, Backend::kCuda);
+  std::vector<std::shared_ptr<void>> ballast;
+  for (std::size_t bytes = std::size_t{1} << 36; bytes >= 1U << 21; bytes /= 2) {
+    for (void* memory = nullptr; cudaMalloc(&memory, bytes) == cudaSuccess;)
+      ballast.emplace_back(memory, cudaFree);
+  }
+  cudaGetLastError();
+  Plan plan;
+  EXPECT_TRUE(refused(job.create_plan(plan), {"device memory"}, PDLQ_ERROR_OUT_OF_MEMORY));
+  ballast.clear();
+  EXPECT_TRUE(same(group, job.run({.plan = true}), run_on_cpu(group)));
+}
+
 TEST_F(Runtime, CheckRefusesAPointerToHostMemory) {
   const Group group({simple_case({}, 4, 128), simple_case({}, 4, 128)});
   Job job(group, Backend::kCuda);

@@ -14,8 +14,8 @@
   if (!::pdlq::test::has_gpu()) GTEST_SKIP() << "needs a CUDA device, and a build with the CUDA backend"
 
 // Declare a suite whose tests run on each backend: under every schedule, or under the default alone.
-#define PDLQ_SUITE_ON(suite, targets) \
-  using suite = OnTarget;             \
+#define PDLQ_SUITE_ON(suite, targets)                              \
+  using suite = OnTarget; /* NOLINT(bugprone-macro-parentheses) */ \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(targets), testing::PrintToStringParamName())
 #define PDLQ_SUITE_ON_EVERY_SCHEDULE(suite) PDLQ_SUITE_ON(suite, targets_under(kSchedules))
 #define PDLQ_SUITE_ON_EACH_BACKEND(suite) PDLQ_SUITE_ON(suite, targets_under(std::span(kSchedules).first(1)))

@@ -157,6 +157,23 @@ TEST(Twins, ChangeNoLaunchAndEscapeNoCheck) {
   }
 }
 
+TEST(Plans, TakeAtMost256BytesOfTablesATensor) {
+  constexpr size_t kTensors = 100;
+  static float scalar = 0;
+  for (const int32_t prologue : {PDLQ_PROLOGUE_NONE, PDLQ_PROLOGUE_RMSNORM}) {
+    // The most launches, and the largest job.
+    GroupBuilder builder;
+    for (size_t index = 0; index < kTensors; ++index) {
+      pdlq_tensor& tensor = builder.add(65536, 1024, {.block = PDLQ_BLOCK_TENSOR, .prologue = prologue});
+      tensor.amax = &scalar;
+      if (prologue == PDLQ_PROLOGUE_RMSNORM) tensor.given_scale = &scalar;
+    }
+    const Group group = builder.build();
+    const size_t bytes = plan_tables(group, make_schedule(group, {.tables_in_memory = true})).bytes.size();
+    EXPECT_THAT(bytes, testing::AllOf(testing::Gt(0U), testing::Le(256 * kTensors)));
+  }
+}
+
 TEST(Tiling, TheReciprocalDividesExactlyUpToTheLimits) {
   for (const uint64_t divisor : {1, 2, 3, 448, 7167, (1 << 27) - 1, 1 << 27}) {
     const uint64_t last = PDLQ_MAX_ELEMENTS / 8 / divisor * divisor;

@@ -11,10 +11,14 @@ namespace pdlq::cuda {
 template <Tiling kTiling>
 PDLQ_DEVICE Spot strip_spot(const Place& place, int step) {
   constexpr Tiling tiling = kTiling;
-  const uint64_t chunk = uint64_t{place.tile} * (tiling.threads * tiling.chunks) +
-                         static_cast<uint32_t>(step * tiling.threads + thread_index());
-  const int2 at = place.locate(tiling, chunk);
-  return Spot::within({place.segment.rows, place.job.cols}, at.x, at.y << tiling.chunk_shift,
+  constexpr uint32_t kPerTile = tiling.threads * tiling.chunks;
+  const auto chunk = static_cast<uint32_t>(step * tiling.threads + thread_index());
+  const int row_shift = strip_row_shift(tiling, place.scheme.recipe);
+  const uint32_t line = chunk / kChunksPerLine;
+  const uint32_t item = (line >> row_shift) * kChunksPerLine + chunk % kChunksPerLine;
+  const int2 at = place.locate(tiling, uint64_t{place.tile} * (kPerTile >> row_shift) + item);
+  const int row = (at.x << row_shift) + static_cast<int>(line & ((1U << row_shift) - 1));
+  return Spot::within({place.segment.rows, place.job.cols}, row, at.y << tiling.chunk_shift,
                       1 << tiling.chunk_shift);
 }
 

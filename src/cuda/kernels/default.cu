@@ -6,7 +6,7 @@ namespace pdlq::cuda {
 
 Variants default_variants() {
   static const std::array kVariants = {
-      each_tile<Strips<tuning::kStrips>, 32, All<DefaultFp8, By128, Plain>, Pass::kCast, EveryTable>(),
+      each_tile<Strips<tuning::kStrips>, 40, All<DefaultFp8, By128, Plain>, Pass::kCast, EveryTable>(),
   };
   return kVariants;
 }

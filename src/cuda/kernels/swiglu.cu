@@ -7,10 +7,10 @@ namespace pdlq::cuda {
 Variants swiglu_variants() {
   static const std::array kVariants = {
       each_tile<Strips<tuning::kStrips>, 40, All<DefaultFp8, By128, Swiglu>>(),
-      each_tile<Strips<tuning::kStrips>, 56, All<Fp8, By128, Swiglu>>(),
+      each_tile<Strips<tuning::kStrips>, 64, All<Fp8, By128, Swiglu>>(),
       each_tile<Strips<tuning::kStrips>, 72, Swiglu>(),
       over_segments<Strips<tuning::kStrips>, 64, All<DefaultFp8, By128, Swiglu>, Pass::kCast, WithSingle>(),
-      over_segments<Strips<tuning::kStrips>, 80, Swiglu>(),
+      over_segments<Strips<tuning::kStrips>, 96, Swiglu>(),
   };
   return kVariants;
 }
