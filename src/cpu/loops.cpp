@@ -1,42 +1,21 @@
 #include "cpu/loops.h"
 
-#include <type_traits>
-
+#include "cpu/cast.h"
 #include "numerics/prologue.h"
 
 namespace pdlq::cpu {
 namespace {
 
-// Calls `visit` with the type as a constant, and a zero of the integer that holds its bits.
-template <class Visitor>
-void with_type(Type type, Visitor visit) {
-  if (type == Type::kBf16) return visit(std::integral_constant<Type, Type::kBf16>{}, uint16_t{});
-  if (type == Type::kFp16) return visit(std::integral_constant<Type, Type::kFp16>{}, uint16_t{});
-  visit(std::integral_constant<Type, Type::kFp32>{}, uint32_t{});
-}
-
 void load(Type type, const uint8_t* from, int count, float* values) {
-  // The processor's own prefetcher stops at each page, and rests while the other loops run.
-  constexpr uintptr_t kAhead = 2048;
-  constexpr int kLine = 64;
-  for (int at = 0; at < count * size_of(type); at += kLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from + at) +
-                                                     kAhead));  // NOLINT(performance-no-int-to-ptr)
-  }
-  with_type(type, [=](auto constant, auto bits) {
-    for (ptrdiff_t i = 0; i < count; ++i) {
-      std::memcpy(&bits, from + i * size_of(constant), sizeof bits);
-      values[i] = widen(constant, bits);
-    }
+  prefetch_ahead(from, count * size_of(type));
+  with_type(type, [=](auto input) {
+    for (ptrdiff_t i = 0; i < count; ++i) values[i] = input.value(from, i);
   });
 }
 
 void store(Type type, const float* values, int count, uint8_t* to) {
-  with_type(type, [=](auto constant, auto bits) {
-    for (ptrdiff_t i = 0; i < count; ++i) {
-      bits = static_cast<decltype(bits)>(narrow(constant, values[i]));
-      std::memcpy(to + i * size_of(constant), &bits, sizeof bits);
-    }
+  with_type(type, [=](auto output) {
+    for (ptrdiff_t i = 0; i < count; ++i) output.set(to, i, values[i]);
   });
 }
 
@@ -58,47 +37,6 @@ void add_squares(const float* values, int runs, float* sums) {
     for (int i = 0; i < kSumRun; ++i) sum = add_square(sum, values[run * kSumRun + i]);
     sums[run] = sum;
   }
-}
-
-void measure(float* values, int blocks, int width, bool saturates, Magnitude* amaxes) {
-  for (int block = 0; block < blocks; ++block, values += width) {
-    Magnitude amax = 0;
-    for (int i = 0; i < width; ++i) amax = at_least(amax, magnitude(values[i]));
-    if (saturates && !is_finite(amax)) {
-      amax = 0;
-      for (int i = 0; i < width; ++i) {
-        amax = at_least(amax, finite_magnitude(values[i]));
-        values[i] = nan_to_zero(values[i]);
-      }
-    }
-    amaxes[block] = at_least(amaxes[block], amax);
-  }
-}
-
-void encode(const Recipe& recipe, const float* values, int blocks, int width, const Scale* scales,
-            uint8_t* codes) {
-  const bool divides = recipe.rule.divides();
-  with_encoding(recipe.element, [=](auto encoding) {
-    using Encoding = decltype(encoding);
-    for (ptrdiff_t block = 0; block < blocks; ++block) {
-      const Scale scale = scales[block];
-      const float* from = values + block * width;
-      uint8_t* to = codes + block * width;
-      if (scale.poisoned) {
-        std::memset(to, 0, static_cast<size_t>(width));
-      } else if (Encoding::kElement == Element::kE4m3 && divides) {
-        for (int i = 0; i < width; ++i)
-          to[i] = static_cast<uint8_t>(Encoding::encode(divide(from[i], scale)));
-      } else {
-        for (int i = 0; i < width; ++i)
-          to[i] = static_cast<uint8_t>(Encoding::encode(from[i] * scale.multiplier));
-      }
-    }
-  });
-}
-
-void pack_fp4(const uint8_t* codes, int bytes, uint8_t* to) {
-  for (ptrdiff_t i = 0; i < bytes; ++i) to[i] = static_cast<uint8_t>(codes[2 * i] | codes[2 * i + 1] << 4);
 }
 
 void decode(Element element, const uint8_t* codes, int count, float* values) {
@@ -133,8 +71,8 @@ void transpose(const float* from, float* to) {
 template <auto kLoop>
 struct Baseline {
   template <class... Argument>
-  [[gnu::flatten]] static void run(Argument... arguments) {
-    kLoop(arguments...);
+  [[gnu::flatten]] static auto run(Argument... arguments) {
+    return kLoop(arguments...);
   }
 };
 
@@ -142,17 +80,17 @@ struct Baseline {
 template <auto kLoop>
 struct Avx2 {
   template <class... Argument>
-  [[gnu::flatten, gnu::target("avx2,fma")]] static void run(Argument... arguments) {
-    kLoop(arguments...);
+  [[gnu::flatten, gnu::target("avx2,fma")]] static auto run(Argument... arguments) {
+    return kLoop(arguments...);
   }
 };
 
 template <auto kLoop>
 struct Avx512 {
   template <class... Argument>
-  [[gnu::flatten, gnu::target("avx512f,avx512bw,avx512vl,avx512dq,fma")]] static void run(
+  [[gnu::flatten, gnu::target("avx512f,avx512bw,avx512vl,avx512dq,fma")]] static auto run(
       Argument... arguments) {
-    kLoop(arguments...);
+    return kLoop(arguments...);
   }
 };
 #endif
@@ -160,8 +98,8 @@ struct Avx512 {
 template <template <auto> class For>
 constexpr Loops kLoops = {For<load>::run,    For<store>::run,      For<apply_swiglu>::run,
                           For<add>::run,     For<apply_norm>::run, For<add_squares>::run,
-                          For<measure>::run, For<encode>::run,     For<pack_fp4>::run,
-                          For<decode>::run,  For<rescale>::run,    For<transpose>::run};
+                          For<measure>::run, For<encode>::run,     For<decode>::run,
+                          For<rescale>::run, For<transpose>::run};
 
 }  // namespace
 

@@ -8,6 +8,17 @@ namespace pdlq::cpu {
 
 inline constexpr int kSquare = 128;
 
+// The most values that one call takes.
+inline constexpr int kRun = 1024;
+
+// Neighbouring blocks of one row, of any type. `width` is a multiple of 16.
+struct Blocks {
+  Type type;
+  const uint8_t* values;
+  int count;
+  int width;
+};
+
 struct Loops {
   void (*load)(Type type, const uint8_t* from, int count, float* values);
   void (*store)(Type type, const float* values, int count, uint8_t* to);
@@ -19,12 +30,11 @@ struct Loops {
   // Adds `runs` runs of kSumRun values to a partial sum each.
   void (*add_squares)(const float* values, int runs, float* sums);
 
-  // These take `blocks` blocks of `width` values, a multiple of 16. `measure` raises each block's amax, and
-  // under `saturate` also turns NaNs to zero. `encode` writes a byte for each value, even for FP4.
-  void (*measure)(float* values, int blocks, int width, bool saturates, Magnitude* amaxes);
-  void (*encode)(const Recipe& recipe, const float* values, int blocks, int width, const Scale* scales,
+  // Raises each block's amax, and returns whether every value is finite.
+  bool (*measure)(const Blocks& blocks, bool saturates, Magnitude* amaxes);
+  // Writes the codes of the first `live` values. `finite` is what `measure` returned.
+  void (*encode)(const Recipe& recipe, const Blocks& blocks, bool finite, const Scale* scales, int live,
                  uint8_t* codes);
-  void (*pack_fp4)(const uint8_t* codes, int bytes, uint8_t* to);
 
   void (*decode)(Element element, const uint8_t* codes, int count, float* values);
   void (*rescale)(Type type, float* values, int count, float scale, float global_scale);

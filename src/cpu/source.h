@@ -9,9 +9,6 @@
 
 namespace pdlq::cpu {
 
-// The most values that one call takes.
-inline constexpr int kRun = 1024;
-
 class Source {
  public:
   // The residual may be updated in place, so only the last read of a value may write it back.
@@ -24,6 +21,15 @@ class Source {
         prologue_(scheme.recipe.prologue),
         job_(job),
         first_row_(first_row) {}
+
+  // Whether the loops can read `count` values where they lie, with no prologue to apply and none to pad.
+  [[nodiscard]] bool is_ready(int count) const {
+    return prologue_ == Prologue::kNone && count % kSquare == 0;
+  }
+
+  [[nodiscard]] const uint8_t* address(int row, int col) const {
+    return job_.values + offset(first_row_ + row, job_.values_stride, col);
+  }
 
   // What to pass as `norm` for this row.
   [[nodiscard]] float norm_of(int row) {
@@ -62,7 +68,7 @@ class Source {
   }
 
   void load_operands(int row, int col, int count, float* values) {
-    const uint8_t* from = job_.values + offset(first_row_ + row, job_.values_stride, col);
+    const uint8_t* from = address(row, col);
     loops_.load(type_, from, count, values);
     if (prologue_ == Prologue::kSwiglu) {
       loops_.load(type_, from + offset(0, 0, job_.cols), count, second_.data());

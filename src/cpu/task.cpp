@@ -17,14 +17,22 @@ void raise_amax(Magnitude* amaxes, int index, Magnitude amax) {
   }
 }
 
-// Float32 values whose corner is a block's corner: one row, or a square. Zeros fill them out to whole
-// multiples of kSquare across.
+// Values whose corner is a block's corner: one row, or a square. They are a whole multiple of kSquare across,
+// with zeros past the extent.
 struct Panel {
-  float* values;  // rows are kSquare apart
+  Type type;
+  const uint8_t* values;
+  int64_t stride;
   int row;
   int col;
   Extent extent;
+
+  [[nodiscard]] const uint8_t* row_at(int r) const { return values + r * stride * size_of(type); }
 };
+
+Panel buffered(const float* values, int row, int col, Extent extent) {
+  return {Type::kFp32, reinterpret_cast<const uint8_t*>(values), kSquare, row, col, extent};
+}
 
 class Worker {
  public:
@@ -57,24 +65,37 @@ class Worker {
  private:
   [[nodiscard]] int row_end() const { return task_.row + task_.extent.rows; }
 
+  // A ragged end is a run of its own, so that only it needs padding.
   template <class Visitor>
   void for_each_run(int width, Visitor visit) const {
     const int end = task_.col + task_.extent.cols;
-    for (int col = task_.col; col < end; col += width) visit(col, std::min(end - col, width));
+    for (int col = task_.col; col < end;) {
+      const int left = end - col;
+      const int count = left < kSquare ? left : std::min(left - left % kSquare, width);
+      visit(col, count);
+      col += count;
+    }
+  }
+
+  // The input where it lies if possible, and else a float32 copy. `norms` has one entry for each row.
+  Panel fetch(int row, int col, Extent extent, const float* norms, Source::Read read) {
+    if (source_.is_ready(extent.cols) && !recipe_.writes_transposed())
+      return {scheme_.type, source_.address(row, col), job_.values_stride, row, col, extent};
+    for (int r = 0; r < extent.rows; ++r) {
+      float* values = scratch_.values.data() + ptrdiff_t{r} * kSquare;
+      source_.load(row + r, col, extent.cols, norms[r], read, values);
+      std::fill(values + extent.cols, values + round_up(extent.cols, 7), 0.0F);
+    }
+    return buffered(scratch_.values.data(), row, col, extent);
   }
 
   Magnitude row_amax(int row, float norm) {
     Magnitude amax = 0;
     for_each_run(kRun, [&](int col, int count) {
-      load_padded(row, col, count, norm, Source::Read::kEarly, scratch_.values.data());
-      loops_.measure(scratch_.values.data(), 1, round_up(count, 7), recipe_.saturates != 0, &amax);
+      const Panel run = fetch(row, col, {1, count}, &norm, Source::Read::kEarly);
+      loops_.measure({run.type, run.values, 1, round_up(count, 7)}, recipe_.saturates != 0, &amax);
     });
     return amax;
-  }
-
-  void load_padded(int row, int col, int count, float norm, Source::Read read, float* values) {
-    source_.load(row, col, count, norm, read, values);
-    std::fill(values + count, values + round_up(count, 7), 0.0F);
   }
 
   void cast_rows() {
@@ -85,8 +106,7 @@ class Worker {
         plain_.store_scale(recipe_, row, 0, whole_.stored);
       }
       for_each_run(kRun, [&](int col, int count) {
-        load_padded(row, col, count, norm, Source::Read::kLast, scratch_.values.data());
-        cast(plain_, {scratch_.values.data(), row, col, {1, count}});
+        cast(plain_, fetch(row, col, {1, count}, &norm, Source::Read::kLast));
       });
     }
   }
@@ -99,61 +119,51 @@ class Worker {
     float* turned = scratch_.other.data();
     std::fill(square + ptrdiff_t{rows} * kSquare, square + Scratch::kValues, 0.0F);
     for_each_run(kSquare, [&](int col, int count) {
-      for (int r = 0; r < rows; ++r) {
-        load_padded(task_.row + r, col, count, norms[static_cast<size_t>(r)], Source::Read::kLast,
-                    square + ptrdiff_t{r} * kSquare);
-      }
-      if (recipe_.writes_plain()) cast(plain_, {square, task_.row, col, {rows, count}});
+      const Panel panel = fetch(task_.row, col, {rows, count}, norms.data(), Source::Read::kLast);
+      if (recipe_.writes_plain()) cast(plain_, panel);
       if (!recipe_.writes_transposed()) return;
       loops_.transpose(square, turned);
-      cast(transposed_view(scheme_, job_, task_.segment), {turned, col, task_.row, {count, rows}});
+      cast(transposed_view(scheme_, job_, task_.segment), buffered(turned, col, task_.row, {count, rows}));
     });
   }
 
   void cast(const View& view, const Panel& panel) {
     const int height = recipe_.has_square_blocks() ? 1 << recipe_.block.row_shift : 1;
     const int width = std::min(1 << recipe_.block.col_shift, round_up(panel.extent.cols, 7));
-    const int blocks = shift_up(panel.extent.cols, recipe_.block.col_shift);
+    const int count = shift_up(panel.extent.cols, recipe_.block.col_shift);
+    const auto blocks = [&](int r) { return Blocks{panel.type, panel.row_at(r), count, width}; };
     for (int top = 0; top < panel.extent.rows; top += height) {
-      const Panel band = {panel.values + ptrdiff_t{top} * kSquare,
-                          panel.row + top,
-                          panel.col,
-                          {std::min(panel.extent.rows - top, height), panel.extent.cols}};
-      find_scales(view, band, blocks, width);
-      for (int r = 0; r < band.extent.rows; ++r) {
-        loops_.encode(recipe_, band.values + ptrdiff_t{r} * kSquare, blocks, width, scales_.data(),
-                      codes_.data());
-        store_codes(view.codes_at(recipe_, band.row + r, band.col),
-                    code_bytes(recipe_.element, band.extent.cols));
+      const int bottom = std::min(top + height, panel.extent.rows);
+      bool finite = true;
+      std::fill_n(amaxes_.begin(), count, 0);
+      for (int r = top; r < bottom; ++r)
+        finite &= loops_.measure(blocks(r), recipe_.saturates != 0, amaxes_.data());
+      find_scales(view, panel.row + top, panel.col, {bottom - top, count});
+      for (int r = top; r < bottom; ++r) {
+        loops_.encode(recipe_, blocks(r), finite, scales_.data(), panel.extent.cols,
+                      view.codes_at(recipe_, panel.row + r, panel.col));
       }
     }
   }
 
-  void find_scales(const View& view, const Panel& band, int blocks, int width) {
-    std::fill_n(amaxes_.begin(), blocks, 0);
-    for (int r = 0; r < band.extent.rows; ++r) {
-      loops_.measure(band.values + ptrdiff_t{r} * kSquare, blocks, width, recipe_.saturates != 0,
-                     amaxes_.data());
-    }
-    if (recipe_.block.col_shift == kWholeShift) {
-      amax_ = at_least(amax_, amaxes_[0]);
+  // For a band of `band.rows` rows and `band.cols` blocks.
+  // The copies let the compiler keep in registers what a stored byte might otherwise change.
+  [[gnu::flatten]] void find_scales(const View view, int row, int col, Extent band) {
+    const Recipe recipe = recipe_;
+    if (recipe.has_whole_scale())
+      amax_ = at_least(amax_, *std::max_element(amaxes_.begin(), amaxes_.begin() + band.cols));
+    if (recipe.block.col_shift == kWholeShift) {
       scales_[0] = whole_;
       return;
     }
-    const int stored_rows = recipe_.scale_row_shift() == 0 ? band.extent.rows : 1;
-    for (size_t block = 0; block < static_cast<size_t>(blocks); ++block) {
-      amax_ = at_least(amax_, amaxes_[block]);
-      scales_[block] = block_scale(recipe_.rule, amaxes_[block], whole_);
-      for (int r = 0; r < stored_rows; ++r) {
-        view.store_scale(recipe_, band.row + r, band.col + static_cast<int>(block) * width,
+    const auto blocks = static_cast<size_t>(band.cols);
+    for (size_t block = 0; block < blocks; ++block)
+      scales_[block] = block_scale(recipe.rule, amaxes_[block], whole_);
+    for (int r = row; r < row + (recipe.scale_row_shift() == 0 ? band.rows : 1); ++r) {
+      for (size_t block = 0; block < blocks; ++block)
+        view.store_scale(recipe, r, col + (static_cast<int>(block) << recipe.block.col_shift),
                          scales_[block].stored);
-      }
     }
-  }
-
-  void store_codes(uint8_t* to, int bytes) const {
-    if (recipe_.element == Element::kE2m1) return loops_.pack_fp4(codes_.data(), bytes, to);
-    std::copy_n(codes_.begin(), bytes, to);
   }
 
   void dequantize() {
@@ -187,7 +197,6 @@ class Worker {
   Magnitude amax_ = 0;
   std::array<Scale, kRun / kLeastBlock> scales_{};
   std::array<Magnitude, kRun / kLeastBlock> amaxes_{};
-  std::array<uint8_t, kRun> codes_{};
 };
 
 }  // namespace

@@ -17,8 +17,12 @@ struct Fp8Encoding {
   static constexpr int kBits = 8;
   static constexpr float kLargest = kTop;
 
+  static PDLQ_SHARED uint32_t encode_size(Magnitude size) {
+    return Minifloat<kMantissa, kBias>::encode(at_most(size, to_bits(kLargest)));
+  }
+
   static PDLQ_SHARED uint32_t encode(float value) {
-    const uint32_t size = Minifloat<kMantissa, kBias>::encode(at_most(magnitude(value), to_bits(kLargest)));
+    const uint32_t size = encode_size(magnitude(value));
     return is_nan(value) ? kFp8Nan : size | (to_bits(value) >> 24 & 0x80U);
   }
 

@@ -1,0 +1,93 @@
+// The two loops that every quantized value passes through. loops.cpp compiles them for each instruction set.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "cpu/loops.h"
+#include "cpu/stored.h"
+
+namespace pdlq::cpu {
+
+// Calls `visit` with the blocks' type and width. A short loop of known length needs no prologue or remainder.
+template <class Visitor>
+void with_shape(const Blocks& blocks, Visitor visit) {
+  with_type(blocks.type, [&](auto input) {
+    if (blocks.width == kSquare) return visit(input, std::integral_constant<int, kSquare>{});
+    visit(input, blocks.width);
+  });
+}
+
+inline bool measure(const Blocks& blocks, bool saturates, Magnitude* amaxes) {
+  bool finite = true;
+  with_shape(blocks, [&, blocks]<class Input>(Input, auto width) {
+    for (ptrdiff_t block = 0; block < blocks.count; ++block) {
+      const uint8_t* values = blocks.values + block * width * Input::kSize;
+      Magnitude amax = Input::amax(values, width);
+      finite &= is_finite(amax);
+      if (saturates && !is_finite(amax)) {
+        amax = 0;
+        for (int i = 0; i < width; ++i) amax = at_least(amax, finite_magnitude(Input::value(values, i)));
+      }
+      amaxes[block] = at_least(amaxes[block], amax);
+    }
+  });
+  return finite;
+}
+
+// Gives each pair of values a word, with a code in either half.
+template <class Encoding, class Input>
+void encode_block(const Recipe& recipe, const uint8_t* values, int pairs, bool finite, Scale scale,
+                  uint32_t* __restrict words) {
+  const auto encode_with = [=, saturates = recipe.saturates != 0](auto scaled) {
+    const auto code = [=](float value) {
+      return Encoding::encode(scaled(saturates ? nan_to_zero(value) : value));
+    };
+    for (ptrdiff_t i = 0; i < pairs; ++i) {
+      const Pair pair = Input::pair(values, i);
+      words[i] = code(pair.low) | code(pair.high) << 16;
+    }
+  };
+  if (scale.poisoned) return static_cast<void>(std::fill_n(words, pairs, 0));
+  if (Encoding::kElement == Element::kE4m3 && recipe.rule.divides())
+    return encode_with([=](float value) { return divide(value, scale); });
+  if constexpr (requires { Encoding::encode_size(0); }) {
+    // Scaling makes no NaN and changes no sign, so only the sizes need work.
+    if (finite && to_bits(scale.multiplier) < kInfinityBits) {
+      const auto code = [=](float size) { return Encoding::encode_size(to_bits(size * scale.multiplier)); };
+      for (ptrdiff_t i = 0; i < pairs; ++i) {
+        const Pair pair = Input::pair(values, i, Input::kUnsigned);
+        words[i] = code(pair.low) | code(pair.high) << 16 | pair.signs >> 8;
+      }
+      return;
+    }
+  }
+  encode_with([=](float value) { return value * scale.multiplier; });
+}
+
+// Narrowing is a loop of its own, or GCC narrows each of the encoder's terms separately.
+inline void encode(const Recipe& recipe, const Blocks& blocks, bool finite, const Scale* scales, int live,
+                   uint8_t* codes) {
+  alignas(64) std::array<uint32_t, kRun / 2> words;
+  with_encoding(recipe.element, [&, blocks]<class Encoding>(Encoding) {
+    with_shape(blocks, [&]<class Input>(Input, auto width) {
+      const int pairs = width / 2;
+      const int bytes = width * Input::kSize;
+      for (ptrdiff_t block = 0; block < blocks.count; ++block) {
+        prefetch_ahead(blocks.values + block * bytes, bytes);
+        encode_block<Encoding, Input>(recipe, blocks.values + block * bytes, pairs, finite, scales[block],
+                                      words.data() + block * pairs);
+      }
+    });
+  });
+  const int bytes = code_bytes(recipe.element, live);
+  prefetch_ahead(codes, bytes);
+  if (recipe.element == Element::kE2m1) {
+    for (size_t i = 0; i < static_cast<size_t>(bytes); ++i)
+      codes[i] = static_cast<uint8_t>(words[i] | words[i] >> 12);
+  } else {
+    for (ptrdiff_t i = 0; i < bytes; ++i) codes[i] = static_cast<uint8_t>(read<uint16_t>(words.data(), i));
+  }
+}
+
+}  // namespace pdlq::cpu
