@@ -50,7 +50,9 @@ def draw(gpu: str, rows: list[Row], path: str) -> None:
         return [row["bytes"] / row[key] / 1e6 for row in rows]
 
     axes.barh([y - 0.19 for y in places], speeds("auto_us"), 0.38, color="#2a6fb0", label="default schedule")
-    axes.barh([y + 0.19 for y in places], speeds("serial_us"), 0.38, color="#c3c9d0", label="a launch per tensor")
+    axes.barh(
+        [y + 0.19 for y in places], speeds("serial_us"), 0.38, color="#c3c9d0", label="a launch per tensor"
+    )
     axes.scatter(speeds("limit_us"), places, marker="|", s=200, color="#c0392b", label="limit: a bare cast")
     axes.set_yticks(places, [row["name"] for row in rows])
     axes.set(xlabel="TB/s read and written, with a cold L2", title=gpu, ylim=(len(rows) - 0.4, -0.6))

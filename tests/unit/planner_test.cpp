@@ -124,6 +124,7 @@ std::vector<std::vector<std::byte>> tables_of(std::span<const pdlq_tensor> tenso
   const Group group = check_group(Operation::kQuantize, tensors, purpose);
   const Schedule schedule = make_schedule(group, {.fuses = fuses});
   std::vector<std::vector<std::byte>> tables;
+  tables.reserve(schedule.launches.size());
   for (const Launch& launch : schedule.launches) {
     write_table(group, schedule, launch,
                 tables.emplace_back(table_bytes(launch.kernel, launch.tensors)).data());

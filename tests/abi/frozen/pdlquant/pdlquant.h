@@ -52,7 +52,8 @@ const char* pdlq_version(void);
 
 /* ---- Contexts: where to run ----------------------------------------------------------------------- */
 
-/* Immutable, so threads may share one. It reads PDLQ_PDL and PDLQ_CHECK when it is created. */
+/* Immutable, so threads may share one. It reads PDLQ_PDL and PDLQ_CHECK, each 0 or 1, when it is created.
+ * Neither it nor its plans survive cudaDeviceReset. */
 typedef struct pdlq_context pdlq_context;
 
 enum { PDLQ_DEVICE_CPU = 0, PDLQ_DEVICE_CUDA = 1 };
@@ -197,10 +198,12 @@ typedef struct pdlq_tensor {
    * With given_scale, the outputs that would only repeat it may be NULL. An empty tensor or segment has
    * amax 0, and writes its amax and whole-tensor scale where those pointers are set. */
   float* global_scale;      /* output, NVFP4 only */
-  const float* given_scale; /* the multiplier is 1 / given_scale; not with PDLQ_ROUNDING_UP */
+  const float* given_scale; /* multiplies by its reciprocal, kept finite; not with PDLQ_ROUNDING_UP */
   const float* given_amax;  /* its magnitude stands in for the amax */
   float* amax;              /* optional output: this tensor's own largest magnitude, after the prologue */
-  int64_t share_id; /* tensors of a call with the same non-zero id use their joint amax, segment by segment */
+  /* Tensors of a call with the same non-zero id use their joint amax, segment by segment. They must be alike
+   * in their number of segments and in `nonfinite`. */
+  int64_t share_id;
 
   /* Segments: runs of rows, each quantized as if alone, whose sizes only the device reads. Set one pointer.
    * Sizes that are negative, decreasing or too large are clamped. Dead rows are neither read nor written.
@@ -226,7 +229,7 @@ typedef struct pdlq_tensor {
 #define PDLQ_MAX_ELEMENTS (INT64_C(1) << 38)    /* rows * (cols rounded up to a multiple of 128) */
 #define PDLQ_MAX_SPAN (INT64_C(1) << 46)        /* rows * stride */
 #define PDLQ_MAX_SEGMENTS (INT64_C(1) << 16)    /* of one tensor */
-#define PDLQ_MAX_STRUCT_SIZE (INT64_C(1) << 12) /* bytes; a size is also a multiple of 4 */
+#define PDLQ_MAX_STRUCT_SIZE (INT64_C(1) << 12) /* bytes; a size also ends at a field */
 #define PDLQ_MAX_CPU_THREADS (INT64_C(1) << 10)
 
 /* How many tensors share a kernel launch. The bytes never depend on it. */
@@ -284,7 +287,8 @@ typedef struct pdlq_sizes {
 } pdlq_sizes;
 
 /* This query, the next and pdlq_describe_group follow no pointer and need no buffers. They only note which
- * of offsets, counts, given_scale, given_amax, amax and, for an empty tensor, the scales are set. */
+ * of offsets, counts, given_scale, given_amax, amax, residual, weight and, for an empty tensor, the scales
+ * are set. */
 pdlq_status pdlq_output_sizes(const pdlq_tensor* tensor, size_t tensor_size, pdlq_sizes* sizes,
                               size_t sizes_size);
 
