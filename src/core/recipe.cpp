@@ -25,21 +25,22 @@ constexpr Choices any_of(Value... values) {
 
 // What formats with the same kind of scale allow.
 struct Family {
-  Formula formula;
+  ScaleType scale_type;
   Choices blocks;
   Choices roundings;
   Choices layouts;
 };
 
 constexpr Family kFloatScaled = {
-    Formula::kTe,
+    ScaleType::kFloat32,
     any_of(PDLQ_BLOCK_1X128, PDLQ_BLOCK_128X128, PDLQ_BLOCK_1X64, PDLQ_BLOCK_ROW, PDLQ_BLOCK_TENSOR),
     any_of(PDLQ_ROUNDING_NONE, PDLQ_ROUNDING_UP),
     any_of(PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_ROW_MAJOR_4, PDLQ_LAYOUT_COL_MAJOR_4,
            PDLQ_LAYOUT_PACKED_UE8M0)};
-constexpr Family kMx = {Formula::kMx, any_of(PDLQ_BLOCK_1X32), any_of(PDLQ_ROUNDING_UP, PDLQ_ROUNDING_FLOOR),
+constexpr Family kMx = {ScaleType::kE8m0, any_of(PDLQ_BLOCK_1X32),
+                        any_of(PDLQ_ROUNDING_UP, PDLQ_ROUNDING_FLOOR),
                         any_of(PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_PACKED_UE8M0, PDLQ_LAYOUT_SWIZZLED_128X4)};
-constexpr Family kNv = {Formula::kNvfp4, any_of(PDLQ_BLOCK_1X16, PDLQ_BLOCK_16X16),
+constexpr Family kNv = {ScaleType::kE4m3, any_of(PDLQ_BLOCK_1X16, PDLQ_BLOCK_16X16),
                         any_of(PDLQ_ROUNDING_NONE),
                         any_of(PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_SWIZZLED_128X4)};
 
@@ -183,7 +184,8 @@ pdlq_recipe make_recipe(const pdlq_recipe_options& options) {
   made.options.scale_rounding = rounding.value();
   made.recipe = {
       .element = element,
-      .rule = {.formula = numerics.value() == PDLQ_NUMERICS_TE ? family.formula
+      .rule = {.type = family.scale_type,
+               .formula = numerics.value() == PDLQ_NUMERICS_TE ? Formula::kTe
                                                                : preset_formula(numerics, format, block),
                .largest = largest,
                .inverse_largest = with_encoding(

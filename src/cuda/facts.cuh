@@ -58,14 +58,6 @@ struct ElementIs {
   }
 };
 
-// Their formulas and layouts each come first in their enum, and a bound is cheaper than a list.
-struct FloatScales {
-  static PDLQ_SHARED void fix(Scheme& scheme) {
-    scheme.recipe.rule.formula = at_most(scheme.recipe.rule.formula, Formula::kDeepGemm);
-    scheme.recipe.layout = at_most(scheme.recipe.layout, Layout::kPackedUe8m0);
-  }
-};
-
 using Bf16 = OneOf<&Scheme::type, Type::kBf16>;
 using SixteenBits = OneOf<&Scheme::type, Type::kBf16, Type::kFp16>;
 using Fp32 = OneOf<&Scheme::type, Type::kFp32>;
@@ -88,17 +80,18 @@ using BySquare = BlockIs<kTileShift, kTileShift>;
 using ByRow = BlockIs<0, kWholeShift>;
 using ByTensor = BlockIs<kWholeShift, kWholeShift>;
 
-template <Formula kFormula>
-using FormulaIs = OneOf<&ScaleRule::formula, kFormula>;
+using FloatScales = OneOf<&ScaleRule::type, ScaleType::kFloat32>;
+using NoPreset = OneOf<&ScaleRule::formula, Formula::kTe>;
 
 // Formats, from 16-bit input.
 using Fp8 = All<SixteenBits, Propagates, ElementIs<E4m3>, FloatScales>;
 template <class Encoding>
-using Mx = All<SixteenBits, Propagates, ElementIs<Encoding>, FormulaIs<Formula::kMx>, BlockIs<0, 5>>;
-using Nvfp4 = All<SixteenBits, Propagates, ElementIs<E2m1>, FormulaIs<Formula::kNvfp4>, BlockIs<0, 4>>;
+using Mx = All<SixteenBits, Propagates, ElementIs<Encoding>, OneOf<&ScaleRule::type, ScaleType::kE8m0>,
+               NoPreset, BlockIs<0, 5>>;
+using Nvfp4 = All<SixteenBits, Propagates, ElementIs<E2m1>, OneOf<&ScaleRule::type, ScaleType::kE4m3>,
+                  NoPreset, BlockIs<0, 4>>;
 
 // Narrows Fp8 to what most callers run.
-using DefaultFp8 =
-    All<Fp8, Bf16, FormulaIs<Formula::kTe>, OneOf<&Recipe::layout, Layout::kRowMajor, Layout::kColMajor4>>;
+using DefaultFp8 = All<Fp8, Bf16, NoPreset, OneOf<&Recipe::layout, Layout::kRowMajor, Layout::kColMajor4>>;
 
 }  // namespace pdlq::cuda

@@ -8,9 +8,13 @@
 
 namespace pdlq {
 
-enum class Formula : int32_t { kTe, kVllmBlock, kVllmRow, kVllmTensor, kVllmInt8, kDeepGemm, kMx, kNvfp4 };
+enum class ScaleType : int32_t { kFloat32, kE8m0, kE4m3 };
+
+// Whose rule a float32 scale follows.
+enum class Formula : int32_t { kTe, kVllmBlock, kVllmRow, kVllmTensor, kVllmInt8, kDeepGemm };
 
 struct ScaleRule {
+  ScaleType type;
   Formula formula;
   float largest;          // the element's largest value
   float inverse_largest;  // its reciprocal, rounded
@@ -18,7 +22,7 @@ struct ScaleRule {
 
   constexpr bool operator==(const ScaleRule&) const = default;
 
-  [[nodiscard]] PDLQ_SHARED constexpr bool stores_float() const { return formula < Formula::kMx; }
+  [[nodiscard]] PDLQ_SHARED constexpr bool stores_float() const { return type == ScaleType::kFloat32; }
   // A power of two divides and multiplies alike.
   [[nodiscard]] PDLQ_SHARED constexpr bool divides() const {
     return (formula == Formula::kVllmBlock || formula == Formula::kVllmRow) && rounds_up == 0;
@@ -88,18 +92,19 @@ PDLQ_SHARED Scale nvfp4_scale(Magnitude amax, const Scale& global) {
 template <class ScaleEncoding = E4m3>
 PDLQ_SHARED Scale block_scale(const ScaleRule& rule, Magnitude amax, const Scale& global) {
   if (rule.stores_float()) return float_scale(rule, amax);
-  return rule.formula == Formula::kMx ? mx_scale(rule, amax) : nvfp4_scale<ScaleEncoding>(amax, global);
+  return rule.type == ScaleType::kE8m0 ? mx_scale(rule, amax) : nvfp4_scale<ScaleEncoding>(amax, global);
 }
 
 // The scale of block `tensor`, or NVFP4's global scale, from an amax or from the scale itself.
 PDLQ_SHARED Scale whole_scale(const ScaleRule& rule, float value, bool is_scale) {
-  if (rule.formula != Formula::kNvfp4) {
+  if (rule.stores_float()) {
     return is_scale ? Scale{to_bits(value), saturate(Type::kFp32, 1.0F / value), false}
                     : float_scale(rule, magnitude(value));
   }
   // E4M3 block scales are unsigned, so a negative global scale poisons too.
   if (is_scale) return {to_bits(value), at_most(1.0F / value, FLT_MAX), to_bits(value) >= kInfinityBits};
-  return float_scale({Formula::kTe, E4m3::kLargest * E2m1::kLargest, 0, 0}, magnitude(value));
+  return float_scale({ScaleType::kFloat32, Formula::kTe, E4m3::kLargest * E2m1::kLargest, 0, 0},
+                     magnitude(value));
 }
 
 // value / scale, correctly rounded, from the rounded reciprocal and one exact correction (Markstein). The
