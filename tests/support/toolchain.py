@@ -32,8 +32,9 @@ def tool(name):
 
 
 def nvcc():
-    with_cuda = configured("CUDAToolkit_BIN_DIR") and configured("PDLQ_CUDA").upper() != "OFF"
-    return configured("CMAKE_CUDA_COMPILER") if with_cuda else missing("a build with the CUDA backend")
+    compiler = configured("CMAKE_CUDA_COMPILER")
+    with_cuda = compiler and configured("PDLQ_CUDA").upper() not in ("OFF", "FALSE", "NO", "0")
+    return compiler if with_cuda else missing("a build with the CUDA backend")
 
 
 def attempt(*command, cwd=None, **variables):

@@ -135,16 +135,16 @@ std::vector<std::vector<std::byte>> tables_of(std::span<const pdlq_tensor> tenso
 TEST(Twins, ChangeNoLaunchAndEscapeNoCheck) {
   const std::array recipes = {make_recipe({}), make_recipe({.format = PDLQ_FORMAT_MXFP8})};
   std::vector<float> memory(1300);
-  std::vector<pdlq_tensor> tensors;
-  for (size_t index = 0; index < 1200; ++index) {
-    tensors.push_back({.recipe = &recipes[index / 40 == 1 ? 1 : 0],
-                       .input = &memory[index],
-                       .input_type = PDLQ_TYPE_BF16,
-                       .rows = index < 100 ? 3 : 40,
-                       .cols = 128,
-                       .codes = &memory[index + 1],
-                       .scales = &memory[index + 2],
-                       .codes_stride = index == 7 ? 256 : 0});
+  std::vector<pdlq_tensor> tensors(1200);
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    tensors[index] = {.recipe = &recipes[index / 40 == 1 ? 1 : 0],
+                      .input = &memory[index],
+                      .input_type = PDLQ_TYPE_BF16,
+                      .rows = index < 100 ? 3 : 40,
+                      .cols = 128,
+                      .codes = &memory[index + 1],
+                      .scales = &memory[index + 2],
+                      .codes_stride = index == 7 ? 256 : 0};
   }
   EXPECT_EQ(check_group(Operation::kQuantize, tensors, Purpose::kLaunch).items.size(), 6U);
   for (const bool fuses : {false, true}) {
