@@ -27,6 +27,11 @@ __device__ __forceinline__ void let_next_kernel_start() {
 #endif
 }
 
+// Without a sync nothing has to come before the trigger, and the next launch is waiting for it.
+__device__ __forceinline__ void trigger_unless_syncing(uint32_t roles) {
+  if ((roles & (PDLQ_ROLE_SYNC | PDLQ_ROLE_TRIGGER)) == PDLQ_ROLE_TRIGGER) let_next_kernel_start();
+}
+
 // A sync holds only its own thread, so every thread syncs. The next kernel starts when every block has
 // triggered, so one block's fence comes before all of it.
 __device__ __forceinline__ void enter(uint32_t roles) {
@@ -50,6 +55,7 @@ inline constexpr int kUntunedRegisters = 32;
 template <class Table, BlockWork<Table> Work, int kRegisters>
 __global__ void __maxnreg__(kRegisters + kUntunedRegisters) entry(const __grid_constant__ Table table) {
   const Touch touch(table);
+  trigger_unless_syncing(table.header.roles);
   if constexpr (Table::kInMemory) enter(table.header.roles);
   Work work(table);
   if constexpr (!Table::kInMemory) enter(table.header.roles);

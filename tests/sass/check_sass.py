@@ -3,7 +3,8 @@
     python tests/sass/check_sass.py build/default/src/libpdlquant.so
 
 Roles are run-time flags, so each kernel holds a sync, a fence, a trigger and a join, each behind a branch.
-The checks are about their order on every path. Which flag guards which is left to the tests on a GPU.
+The checks are about their order on every path. Which flag guards which is left to the tests on a GPU,
+except for the one trigger that may come early: that of a launch without a sync.
 """
 
 import re
@@ -14,6 +15,7 @@ from pathlib import Path
 from disassembly import Instruction, Kernel, disassemble
 
 SYNC, TRIGGER = "ACQBULK", "PREEXIT"
+SYNC_ROLE, TRIGGER_ROLE = 2, 4
 FIRST_WITH_PDL = 90
 
 # Loads, stores, atomics, and asynchronous, bulk and texture copies. LD, ST and ATOM take a generic address.
@@ -79,6 +81,21 @@ def uneven_skips(kernel: Kernel, entry: set[int]) -> Iterator[int]:
             yield index
 
 
+def triggers_only_without_a_sync(kernel: Kernel, index: int) -> bool:
+    """Whether the trigger's guard is `(roles & (SYNC | TRIGGER)) == TRIGGER`, as its two constants show."""
+    wanted = kernel.code[index].guard
+    for opcode, constant in (("ISETP", TRIGGER_ROLE), ("LOP3", SYNC_ROLE | TRIGGER_ROLE)):
+        writers = [at for at in range(index) if kernel.code[at].operands[:1] == (wanted,)]
+        if not writers:
+            return False
+        index = writers[-1]
+        writer = kernel.code[index]
+        if writer.opcode != opcode or hex(constant) not in writer.operands:
+            return False
+        wanted = writer.operands[writer.operands.index(hex(constant)) - 1].removesuffix(".reuse")
+    return True
+
+
 def ordering_faults(kernel: Kernel) -> Iterator[Fault]:
     def each(rule: str, indices: set[int]) -> Iterator[Fault]:
         if indices:
@@ -89,6 +106,7 @@ def ordering_faults(kernel: Kernel) -> Iterator[Fault]:
         {index for index in reachable if kernel.code[index].opcode == opcode}
         for opcode in (SYNC, TRIGGER, "MEMBAR")
     )
+    triggers = {index for index in triggers if not triggers_only_without_a_sync(kernel, index)}
     accesses = {index for index in reachable if touches_global_memory(kernel, index)}
     entry_syncs = syncs & kernel.before(accesses)
     joins = syncs - entry_syncs
