@@ -60,6 +60,6 @@ struct Job {
 };
 
 // The words that follow a family's amaxes in the workspace.
-enum Counter : uint8_t { kTilesDone, kTicketsTaken, kCounters };
+enum Counter : uint8_t { kTilesDone, kTicketsTaken, kFinalAmax, kCounters };
 
 }  // namespace pdlq

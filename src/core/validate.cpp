@@ -306,7 +306,8 @@ class Families {
     item.family = share_id == 0 ? index : first_with_id_.try_emplace(share_id, index).first->second;
     if (item.family == index) {
       item.workspace_word = group_.workspace_bytes / sizeof(Magnitude);
-      group_.workspace_bytes += static_cast<size_t>(item.job.segment_count + kCounters) * sizeof(Magnitude);
+      group_.workspace_bytes +=
+          static_cast<size_t>(round_up(item.job.segment_count + kCounters, kLineShift)) * sizeof(Magnitude);
       return;
     }
     const Item& first = group_.items[item.family];
@@ -319,6 +320,9 @@ class Families {
   }
 
  private:
+  // Whole cache lines of words, so that one family's atomics do not hold up the readers of the last.
+  static constexpr int kLineShift = 5;
+
   Group& group_;
   std::unordered_map<int64_t, uint32_t> first_with_id_;
 };

@@ -23,8 +23,9 @@ struct Target {
 class Quantizer {
  public:
   PDLQ_DEVICE explicit Quantizer(const Place& place) : place_(place), recipe_(place.scheme.recipe) {
-    if (place.amax_pending) wait_for_family(place.job);
-    if (recipe_.has_whole_scale()) whole_ = load_whole_scale(recipe_, place.job, place.segment);
+    if (!recipe_.has_whole_scale()) return;
+    whole_ = place.amax_pending ? whole_scale(recipe_.rule, wait_for_amax(place.job), false)
+                                : load_whole_scale(recipe_, place.job, place.segment);
   }
 
   PDLQ_DEVICE Magnitude measure(const Chunk& chunk) {

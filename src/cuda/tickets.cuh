@@ -20,21 +20,34 @@ PDLQ_DEVICE uint32_t take_ticket(const Job& first_job) {
   return ticket;
 }
 
-// For the thread that raised the amax.
-PDLQ_DEVICE void count_tile(const Job& job) {
-  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter(job, kTilesDone)) : "memory");
+PDLQ_DEVICE uint32_t load_shared_word(const uint32_t* word) {
+  uint32_t value = 0;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  return value;
 }
 
-PDLQ_DEVICE void wait_for_family(const Job& job) {
+// For the thread that raised the amax. The last to count publishes the family's, with the sign bit as its
+// flag: one word needs no ordering in its readers, whose acquire would empty L1.
+PDLQ_DEVICE void count_tile(const Job& job) {
+  uint32_t earlier = 0;
+  asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;"
+               : "=r"(earlier)
+               : "l"(counter(job, kTilesDone))
+               : "memory");
+  if (earlier + 1 != job.family_tiles) return;
+  const uint32_t flagged = load_shared_word(job.joint_amax) | kSignBit;
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(counter(job, kFinalAmax)), "r"(flagged)
+               : "memory");
+}
+
+// For every warp, so that none waits for the one that counts. The sign of the result means nothing.
+PDLQ_DEVICE float wait_for_amax(const Job& job) {
   constexpr unsigned kNapNanoseconds = 500;
   // A thread that spins must not hold up the one in its warp that counts.
   __syncwarp();
-  for (uint32_t done = 0;; __nanosleep(kNapNanoseconds)) {
-    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
-                 : "=r"(done)
-                 : "l"(counter(job, kTilesDone))
-                 : "memory");
-    if (done >= job.family_tiles) return;
+  for (;; __nanosleep(kNapNanoseconds)) {
+    const uint32_t flagged = load_shared_word(counter(job, kFinalAmax));
+    if (flagged != 0) return from_bits(flagged);
   }
 }
 
