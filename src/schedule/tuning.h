@@ -26,17 +26,23 @@ struct Tiling {
 
 namespace tuning {
 
+// The measurements are of an H100.
 inline constexpr Tiling kClear = {Body::kClear, 32, 1};
+// A second chunk makes [16, 7168] take a fifth longer, and gains nothing on large tensors.
 inline constexpr Tiling kStrips = {Body::kStrips, 256, 1};
+// For FP4 and segments, which have more instructions to spread over their bytes.
 inline constexpr Tiling kDoubleStrips = {Body::kStrips, 128, 2};
+// For passes with an atomic on each tile: tiles of half the size take a tenth to a quarter longer.
 inline constexpr Tiling kLongStrips = {Body::kStrips, 256, 4};
 inline constexpr Tiling kDecodeStrips = {Body::kStrips, 256, 4, 3};
 inline constexpr Tiling kTiles = {Body::kTiles, 256, 4};
 inline constexpr Tiling kBands = {Body::kBands, 256, 4};
+// 512 threads with one chunk each are within 2% of this, on short rows and long.
 inline constexpr Tiling kRows = {Body::kRows, 256, 2};
 inline constexpr Tiling kNormRows = {Body::kRows, 256, 1};
 
-// The sizes of table that a kernel's parameter comes in, below the largest.
+// The sizes of table that a kernel's parameter comes in, below the largest: for 32 and 256 plain tensors.
+// A launch with the largest takes over three times the host time of one with the smallest.
 inline constexpr size_t kSmallTableBytes = 2560;
 inline constexpr size_t kMediumTableBytes = 17664;
 
@@ -46,7 +52,8 @@ inline constexpr int kMostRowBytes = 112 << 10;
 // A dynamic scale takes one launch for families up to this much input, which L2 holds until their cast.
 inline constexpr int64_t kMostTicketedBytes = 24 << 20;
 
-// How many tiles a cast trails the last amax that it needs by, so that it rarely waits.
+// How many tiles a cast trails the last amax that it needs by, so that it rarely waits. 96 takes a tenth
+// longer, and 450, which needs more of L2, 3% longer.
 inline constexpr uint32_t kTicketSlack = 256;
 
 }  // namespace tuning
