@@ -7,7 +7,7 @@
 
 #include <concepts>
 
-#include "cuda/tables.cuh"
+#include "schedule/table.h"
 
 namespace pdlq::cuda {
 
@@ -27,9 +27,14 @@ __device__ __forceinline__ void let_next_kernel_start() {
 #endif
 }
 
-// Without a sync nothing has to come before the trigger, and the next launch is waiting for it.
+// Without a sync nothing has to come before the trigger, and the next launch is waiting for it. Triggering
+// again in `enter` does nothing.
 __device__ __forceinline__ void trigger_unless_syncing(uint32_t roles) {
-  if ((roles & (PDLQ_ROLE_SYNC | PDLQ_ROLE_TRIGGER)) == PDLQ_ROLE_TRIGGER) let_next_kernel_start();
+  if ((roles & (PDLQ_ROLE_SYNC | PDLQ_ROLE_TRIGGER)) != PDLQ_ROLE_TRIGGER) return;
+  let_next_kernel_start();
+  // Only a profiler sees this, but ptxas moves nothing across it. Otherwise reads of the cold parameter come
+  // before the trigger, and a chain takes up to 8% longer.
+  asm volatile("pmevent 0;");
 }
 
 // A sync holds only its own thread, so every thread syncs. The next kernel starts when every block has
@@ -52,14 +57,13 @@ inline constexpr int kUntunedRegisters = 0;
 inline constexpr int kUntunedRegisters = 32;
 #endif
 
-template <class Table, BlockWork<Table> Work, int kRegisters>
-__global__ void __maxnreg__(kRegisters + kUntunedRegisters) entry(const __grid_constant__ Table table) {
-  const Touch touch(table);
+template <class Table, BlockWork<Table> Work, int kThreads, int kRegisters>
+__global__ void __launch_bounds__(kThreads, resident_blocks(kThreads, kRegisters + kUntunedRegisters))
+    entry(const __grid_constant__ Table table) {
   trigger_unless_syncing(table.header.roles);
   if constexpr (Table::kInMemory) enter(table.header.roles);
   Work work(table);
   if constexpr (!Table::kInMemory) enter(table.header.roles);
-  touch.keep();
   work.run();
   leave(table.header.roles);
 }

@@ -15,30 +15,6 @@ struct Found {
   uint64_t reciprocal;
 };
 
-// A kernel's parameter is cold when its first blocks start, and reading it takes several misses in a row.
-// Each warp asks for one line of it at once instead, so that the misses overlap.
-class Touch {
- public:
-  template <class Table>
-  PDLQ_DEVICE explicit Touch(const Table& table) {
-    constexpr int kLineWords = 16;
-    constexpr int kWords = sizeof(Table) / sizeof(uint32_t);
-    word_ = reinterpret_cast<const uint32_t*>(
-        &table)[min((warp_index() + kFirstLine<Table>)*kLineWords, kWords - 1)];
-  }
-
-  // A use that does nothing, but that the compiler must keep.
-  PDLQ_DEVICE void keep() const {
-    asm volatile("{.reg .pred rare; setp.eq.u32 rare, %0, 0x7F81CAFE; @rare pmevent 0;}" ::"r"(word_));
-  }
-
- private:
-  template <class Table>
-  static constexpr int kFirstLine = sizeof(Table) > 1024 ? 2 : 0;
-
-  uint32_t word_;
-};
-
 // Where tensors are alike the first guess is right. Otherwise it halves the search.
 template <class Table>
 PDLQ_DEVICE Found search(const Table& table, uint32_t block) {

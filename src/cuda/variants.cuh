@@ -22,17 +22,19 @@ inline constexpr int kRegistersForJob = 16;
 template <template <class, class, class> class Walk, Pass kPass, class Body, int kRegisters, class Facts,
           class... Table>
 Variant make_variant(TableList<Table...> /*tables*/) {
+  constexpr int kThreads = Body::kTiling.threads;
   return {kPass,
           Body::kTiling,
           kRegisters,
           with_facts<Facts>,
-          {Variant::Entry{Table::kCapacity, reinterpret_cast<const void*>(
-                                                entry<Table, Walk<Body, Facts, Table>, kRegisters>)}...},
+          {Variant::Entry{Table::kCapacity,
+                          reinterpret_cast<const void*>(
+                              entry<Table, Walk<Body, Facts, Table>, kThreads, kRegisters>)}...},
           reinterpret_cast<const void*>(
-              entry<MemoryTable, Walk<Body, Facts, MemoryTable>, kRegisters + kRegistersForJob>)};
+              entry<MemoryTable, Walk<Body, Facts, MemoryTable>, kThreads, kRegisters + kRegistersForJob>)};
 }
 
-// kRegisters sets how many blocks fit on a multiprocessor: the fewest that the variant needs without a spill.
+// kRegisters sets how many blocks fit on a multiprocessor, and so must be enough to avoid a spill.
 template <class Body, int kRegisters, class Facts, Pass kPass = Pass::kCast, class Tables = FewTables>
 Variant each_tile() {
   return make_variant<EachTile, kPass, Body, kRegisters, All<Facts, Unsegmented>>(Tables{});

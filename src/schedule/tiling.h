@@ -37,6 +37,11 @@ constexpr Tiling tiling_of(Pass pass, const Scheme& scheme) {
                                                                                 : tuning::kStrips;
 }
 
+// The blocks that a multiprocessor has registers for, up to the most that every GPU runs.
+constexpr int resident_blocks(int threads, int registers) {
+  return at_most((1 << 16) / (threads * registers), 16);
+}
+
 // The log2 of the neighbouring threads whose chunks make one block of a row.
 PDLQ_SHARED constexpr int block_lane_shift(const Recipe& recipe) {
   return recipe.block.col_shift == kWholeShift ? 0 : recipe.block.col_shift - kChunkShift;
