@@ -18,7 +18,8 @@ find_package(Threads REQUIRED)
 
 # All that needs no CUDA, for the library and the unit tests.
 add_library(pdlq_internals OBJECT
-  core/fields.cpp core/log.cpp core/recipe.cpp core/regions.cpp core/sizes.cpp core/validate.cpp
+  core/fields.cpp core/log.cpp core/recipe.cpp core/regions.cpp core/shortcuts.cpp core/sizes.cpp
+  core/validate.cpp
   schedule/planner.cpp schedule/roles.cpp schedule/table.cpp
   cpu/backend.cpp cpu/loops.cpp cpu/task.cpp)
 target_link_libraries(pdlq_internals PUBLIC pdlq_settings pdlq_fmt Threads::Threads PRIVATE pdlq_spdlog)

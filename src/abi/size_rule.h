@@ -64,7 +64,7 @@ class Descriptors {
     if (count == 0) return;
     kArguments.required("tensors", tensors);
     check_struct_size<T>("tensor_size", size, 1);
-    if (size == sizeof(T) && reinterpret_cast<uintptr_t>(tensors) % alignof(T) == 0) {
+    if (size == sizeof(T) && is_multiple(tensors, alignof(T))) {
       given_ = {tensors, count};
       return;
     }

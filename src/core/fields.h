@@ -8,6 +8,11 @@
 
 namespace pdlq {
 
+// `bytes` is a power of two.
+inline bool is_multiple(const void* pointer, int bytes) {
+  return (reinterpret_cast<uintptr_t>(pointer) & static_cast<uintptr_t>(bytes - 1)) == 0;
+}
+
 class Fields {
  public:
   explicit Fields(const char* owner) : owner_(owner) {}
@@ -35,8 +40,8 @@ class Fields {
   }
 
   void pointer(const char* field, const void* value, int alignment, bool required) const {
-    const bool misaligned = (reinterpret_cast<uintptr_t>(value) & static_cast<uintptr_t>(alignment - 1)) != 0;
-    if (misaligned || (required && value == nullptr)) refuse_pointer(field, value, alignment);
+    if (!is_multiple(value, alignment) || (required && value == nullptr))
+      refuse_pointer(field, value, alignment);
   }
 
   template <class T>

@@ -18,6 +18,7 @@ struct Item {
   // first of them.
   uint32_t family;
   bool dynamic;
+  bool aligned;  // see is_aligned
   size_t workspace_word;
   // The descriptors that follow this one and differ only in input, codes and scales, as a layer's experts do.
   // Leaving them where they are saves most of a large call's host time.

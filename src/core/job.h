@@ -9,12 +9,15 @@ namespace pdlq {
 
 enum class Segments : int32_t { kNone, kOffsets, kCounts };
 
+inline constexpr int kAlignment = 16;
+
 struct Scheme {
   Recipe recipe;
   Type type;
   Segments segments;
   Type weight_type;  // RMSNorm's, or kAbsent
   int32_t adds_residual;
+  int32_t aligned;  // whether is_aligned holds for all its tensors; set by the launch
 
   constexpr bool operator==(const Scheme&) const = default;
 };

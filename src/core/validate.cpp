@@ -7,6 +7,7 @@
 
 #include "core/fields.h"
 #include "core/placement.h"
+#include "core/shortcuts.h"
 
 namespace pdlq {
 namespace {
@@ -327,34 +328,10 @@ class Families {
   std::unordered_map<int64_t, uint32_t> first_with_id_;
 };
 
-// How many of the `next` descriptors would pass every check that `tensor` passed, and give the same item but
-// for three pointers.
-size_t count_twins(const pdlq_tensor& tensor, const Item& item, std::span<const pdlq_tensor> next) {
-  if (item.empty() || item.scheme.recipe.has_whole_scale() || item.scheme.recipe.writes_transposed())
-    return 0;
-  const auto usable = [](const void* pointer, int alignment) {
-    return pointer != nullptr &&
-           (reinterpret_cast<uintptr_t>(pointer) & static_cast<uintptr_t>(alignment - 1)) == 0;
-  };
-  const auto same_between = [&](const pdlq_tensor& other, size_t begin, size_t end) {
-    return std::memcmp(bytes(&tensor) + begin, bytes(&other) + begin, end - begin) == 0;
-  };
-  const int value_size = size_of(item.scheme.type);
-  const int scale_size = item.scheme.recipe.scale_size();
-  const auto is_twin = [&](const pdlq_tensor& other) {
-    return other.recipe == tensor.recipe &&
-           same_between(other, offsetof(pdlq_tensor, input_type), offsetof(pdlq_tensor, codes)) &&
-           same_between(other, offsetof(pdlq_tensor, codes_stride), sizeof tensor) &&
-           usable(other.input, value_size) && other.codes != nullptr && usable(other.scales, scale_size);
-  };
-  return static_cast<size_t>(std::ranges::find_if_not(next, is_twin) - next.begin());
-}
-
 }  // namespace
 
 Group check_group(Operation operation, std::span<const pdlq_tensor> tensors, Purpose purpose) {
   Group group = {operation};
-
   Families families(group);
   for (size_t index = 0; index < tensors.size(); index += 1 + group.items.back().twins.size()) {
     const pdlq_tensor& tensor = tensors[index];
@@ -364,6 +341,7 @@ Group check_group(Operation operation, std::span<const pdlq_tensor> tensors, Pur
       continue;
     }
     Checker(index, purpose, item).quantize(tensor);
+    item.aligned = is_aligned(item.scheme, item.job);
     if (item.dynamic) families.add(index, tensor.share_id);
     const std::span next = tensors.subspan(index + 1);
     if (purpose == Purpose::kLaunch) item.twins = next.first(count_twins(tensor, item, next));

@@ -18,9 +18,12 @@ constexpr std::array kVariantLists = {default_variants, strips_variants, swiglu_
                                       amax_variants,    decode_variants};
 
 const Variant& variant_for(const Kernel& kernel) {
+  const Tiling tiling = tiling_of(kernel.pass, kernel.scheme);
   for (const auto list : kVariantLists) {
     for (const Variant& variant : list()) {
-      if (variant.runs(kernel)) return variant;
+      if (variant.pass == kernel.pass && variant.tiling == tiling &&
+          variant.fix(kernel.scheme) == kernel.scheme)
+        return variant;
     }
   }
   throw Error(PDLQ_ERROR_INTERNAL, "no CUDA kernel was compiled for this recipe");
@@ -87,8 +90,9 @@ void run(const Device& device, const Group& group, const Schedule& schedule, con
   if (schedule.launches.empty()) return;
   log_launches(schedule.launches, flags);
   const DeviceScope scope(device.ordinal);
-  // Every smaller table is a prefix of this one. Nothing reads the bytes that are left unset.
-  const auto table = std::make_unique_for_overwrite<LargeTable>();
+  // Every smaller table is a prefix of a larger one. Nothing reads the bytes that are left unset.
+  SmallTable small;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::unique_ptr<LargeTable> large;
   for (size_t index = 0; index < schedule.launches.size(); ++index) {
     const Launch& next = schedule.launches[index];
     const Variant& variant = variant_for(next.kernel);
@@ -105,12 +109,18 @@ void run(const Device& device, const Group& group, const Schedule& schedule, con
       continue;
     }
     const size_t size = table_bytes(next.kernel, next.tensors);
-    table->header = header;
-    write_table(group, schedule, next, table->bytes.data());
-    start(std::ranges::find_if(variant.inline_entries,
-                               [&](const Variant::Entry& entry) { return entry.capacity >= size; })
-              ->function,
-          table->header);
+    const size_t least = next.blocks > tuning::kMostSingleBlocks ? SmallTable::kCapacity : 0;
+    const auto start_with = [&](auto& table) {
+      table.header = header;
+      write_table(group, schedule, next, table.bytes.data());
+      start(variant.inline_entry(std::max(size, least)), table.header);
+    };
+    if (size <= SmallTable::kCapacity) {
+      start_with(small);
+    } else {
+      if (large == nullptr) large = std::make_unique_for_overwrite<LargeTable>();
+      start_with(*large);
+    }
   }
 }
 

@@ -36,6 +36,11 @@ PDLQ_DEVICE void store(uint8_t* to, T value) {
 // again, so it marks the second read and the codes as the first to go.
 enum class Cache : bool { kNormal, kEvictFirst };
 
+struct Access {
+  bool aligned;  // each chunk is whole or absent, and lies on a vector's boundary
+  Cache cache;
+};
+
 PDLQ_DEVICE uint64_t evict_first_policy() {
   uint64_t policy = 0;
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
@@ -76,7 +81,9 @@ struct Place {
   int shared_bytes;
   bool amax_pending = false;  // other blocks of this launch may still be measuring the tensor
 
-  [[nodiscard]] PDLQ_DEVICE Cache cache() const { return amax_pending ? Cache::kEvictFirst : Cache::kNormal; }
+  [[nodiscard]] PDLQ_DEVICE Access access() const {
+    return {scheme.aligned != 0, amax_pending ? Cache::kEvictFirst : Cache::kNormal};
+  }
 
   // The row and the position across it of an item in row-major order.
   [[nodiscard]] PDLQ_DEVICE int2 locate(const Tiling& tiling, uint64_t item) const {

@@ -65,6 +65,7 @@ using Fp32 = OneOf<&Scheme::type, Type::kFp32>;
 using Unsegmented = OneOf<&Scheme::segments, Segments::kNone>;
 using Segmented = OneOf<&Scheme::segments, Segments::kOffsets, Segments::kCounts>;
 using Untransposed = OneOf<&Recipe::transposed, Transposed::kNo>;
+using Aligned = OneOf<&Scheme::aligned, 1>;
 using Propagates = OneOf<&Recipe::saturates, 0>;
 
 template <int kAdds>
@@ -91,7 +92,11 @@ using Mx = All<SixteenBits, Propagates, ElementIs<Encoding>, OneOf<&ScaleRule::t
 using Nvfp4 = All<SixteenBits, Propagates, ElementIs<E2m1>, OneOf<&ScaleRule::type, ScaleType::kE4m3>,
                   NoPreset, BlockIs<0, 4>>;
 
+// From aligned float32 input.
+using WideFp8 = All<Fp32, Aligned, Propagates, ElementIs<E4m3>, FloatScales>;
+
 // Narrows Fp8 to what most callers run.
-using DefaultFp8 = All<Fp8, Bf16, NoPreset, OneOf<&Recipe::layout, Layout::kRowMajor, Layout::kColMajor4>>;
+using DefaultFp8 =
+    All<Fp8, Bf16, Aligned, NoPreset, OneOf<&Recipe::layout, Layout::kRowMajor, Layout::kColMajor4>>;
 
 }  // namespace pdlq::cuda

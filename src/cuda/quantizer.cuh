@@ -65,9 +65,11 @@ class Quantizer {
       auto words = encode_chunk<Encoding>(values);
 #pragma unroll
       for (uint32_t& word : words) word = scale.poisoned ? 0 : word;
-      const bool aligned =
-          misalignment(view.codes, sizeof words) == 0 && view.codes_stride % sizeof words == 0;
-      store_codes(target.codes, words, code_bytes(Encoding::kElement, spot.count), aligned, place_.cache());
+      const Access access = place_.access();
+      const bool aligned = access.aligned || (misalignment(view.codes, sizeof words) == 0 &&
+                                              view.codes_stride % sizeof words == 0);
+      const int count = access.aligned && spot.count > 0 ? kChunk : spot.count;
+      store_codes(target.codes, words, code_bytes(Encoding::kElement, count), aligned, access.cache);
     });
 
     const bool opens_block = ((spot.col & ((1 << recipe_.block.col_shift) - 1)) |

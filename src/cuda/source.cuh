@@ -19,7 +19,7 @@ class Source {
         weight_type_(place.scheme.weight_type),
         prologue_(place.scheme.recipe.prologue),
         adds_residual_(place.scheme.adds_residual != 0),
-        cache_(place.cache()),
+        access_(place.access()),
         first_row_(place.segment.first_row) {}
 
   [[nodiscard]] PDLQ_DEVICE const uint8_t* address(const Spot& spot) const {
@@ -27,15 +27,22 @@ class Source {
   }
 
   [[nodiscard]] PDLQ_DEVICE Operands load(const Spot& spot, const uint8_t* from) const {
-    Operands operands = {load_raw(type_, from, spot.count, cache_), {}};
+    Operands operands = {load_raw(type_, from, spot.count, access_), {}};
     if (prologue_ == Prologue::kSwiglu) {
-      operands.second = load_raw(type_, from + offset(0, 0, job_.cols), spot.count, cache_);
+      operands.second = load_raw(type_, from + offset(0, 0, job_.cols), spot.count, access_);
     } else if (adds_residual_) {
-      operands.second =
-          load_raw(type_, job_.residual + offset(spot.row, job_.residual_stride, spot.col), spot.count);
+      operands.second = load_raw(type_, residual(spot), spot.count, access_);
     }
     return operands;
   }
+
+  PDLQ_DEVICE void prefetch(const Spot& spot) const {
+    if (spot.count <= 0) return;
+    cuda::prefetch(address(spot));
+    if (adds_residual_) cuda::prefetch(residual(spot));
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Access access() const { return access_; }
 
   // For RMSNorm, the sum that `normalized` takes.
   [[nodiscard]] PDLQ_DEVICE Chunk combine(const Operands& operands) const {
@@ -55,7 +62,7 @@ class Source {
     if (!adds_residual_) return;
     store_values<Overflow::kToInfinity>(
         type_, job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col), spot.count,
-        Chunk{Type::kFp32, sum.raw}.values());
+        Chunk{Type::kFp32, sum.raw}.values(), access_.aligned);
   }
 
   [[nodiscard]] PDLQ_DEVICE Chunk normalized(const Spot& spot, const Chunk& sum, float inverse) const {
@@ -63,7 +70,7 @@ class Source {
     Values weights = from_pairs([](int) { return float2{1, 1}; });
     if (weight_type_ != Type::kAbsent) {
       const uint8_t* from = job_.weight + int64_t{spot.col} * size_of(weight_type_);
-      weights = Chunk{weight_type_, load_raw(weight_type_, from, spot.count)}.values();
+      weights = Chunk{weight_type_, load_raw(weight_type_, from, spot.count, access_)}.values();
     }
     Values values = sum.values();
 #pragma unroll
@@ -76,12 +83,16 @@ class Source {
     return (static_cast<uint32_t>(row) * stride + static_cast<uint32_t>(col)) * size_of(type_);
   }
 
+  [[nodiscard]] PDLQ_DEVICE const uint8_t* residual(const Spot& spot) const {
+    return job_.residual + offset(spot.row, job_.residual_stride, spot.col);
+  }
+
   const Job& job_;
   Type type_;
   Type weight_type_;
   Prologue prologue_;
   bool adds_residual_;
-  Cache cache_;
+  Access access_;
   int first_row_;
 };
 

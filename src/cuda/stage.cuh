@@ -18,18 +18,21 @@ class Stage {
   PDLQ_DEVICE void fill(int line, const Source& source, Extent extent, const Spot& spot) const {
     const Spot start = Spot::within(extent, spot.row, spot.col - lane_in_line() * kChunk, kTile);
     const uint8_t* from = source.address(start);
+    const int bytes = start.count * size_of(type_);
     if (!holds_input_) {
       put(line, source.read(spot).raw);
-    } else if (misalignment(from, kVectorBytes) != 0) {
-      put(line, load_raw(type_, source.address(spot), spot.count));
+    } else if (!source.access().aligned &&
+               (misalignment(from, kVectorBytes) != 0 || bytes % kVectorBytes != 0)) {
+      put(line, load_raw(type_, source.address(spot), spot.count, source.access()));
     } else {
       for_each_vector(type_, [&](int i) {
         const int vector = i * kChunksPerLine + lane_in_line();
-        const int bytes = min(max(start.count * size_of(type_) - vector * kVectorBytes, 0), kVectorBytes);
-        const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(slot(type_, line, vector)));
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to),
-                     "l"(from + vector * kVectorBytes), "r"(bytes)
-                     : "memory");
+        uint4* to = slot(type_, line, vector);
+        if (vector * kVectorBytes < bytes) {
+          start_copy(to, from + vector * kVectorBytes);
+        } else {
+          *to = {};
+        }
       });
     }
   }
@@ -67,6 +70,13 @@ class Stage {
   }
 
  private:
+  static PDLQ_DEVICE void start_copy(uint4* to, const uint8_t* from) {
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(
+                     static_cast<uint32_t>(__cvta_generic_to_shared(to))),
+                 "l"(from)
+                 : "memory");
+  }
+
   static PDLQ_DEVICE int vectors_per_chunk(Type type) { return kChunk * size_of(type) / kVectorBytes; }
 
   // The swizzle sends eight lanes to different banks, whether they read along a line or down a column.

@@ -8,6 +8,7 @@
 namespace pdlq::cuda {
 
 inline constexpr int kVectorBytes = sizeof(uint4);
+static_assert(kVectorBytes == kAlignment && kChunk == kAlignment);
 
 using Values = std::array<float, kChunk>;
 
@@ -37,17 +38,52 @@ PDLQ_DEVICE void for_each_vector(Type type, Visitor visit) {
   }
 }
 
-// Reads only the first `count` values; the rest are zero.
-PDLQ_DEVICE Raw load_raw(Type type, const uint8_t* from, int count, Cache cache = Cache::kNormal) {
+// Seven words on a word's boundary, as three pairs and the one before or after them. Each load costs L1 the
+// same.
+PDLQ_DEVICE void load_seven(const uint8_t* from, uint32_t* words) {
+  const uint32_t skew = misalignment(from, sizeof(uint2));
+  const auto single = load<uint32_t>(skew != 0 ? from : from + 3 * sizeof(uint2));
+  uint32_t before = single;
+#pragma unroll
+  for (size_t i = 0; i < 3; ++i) {
+    const auto pair = load<uint2>(from + skew + i * sizeof(uint2));
+    words[2 * i] = skew != 0 ? before : pair.x;
+    words[2 * i + 1] = skew != 0 ? pair.x : pair.y;
+    before = pair.y;
+  }
+  words[6] = skew != 0 ? before : single;
+}
+
+// A whole chunk of 16-bit values at any address, as the words within it and the halves around them.
+PDLQ_DEVICE Raw load_shifted(const uint8_t* from) {
+  constexpr int kWords = kChunk / 2;
+  const uint32_t offset = misalignment(from, 4);
+  std::array<uint32_t, kWords + 1> words;
+  words[0] = offset == 0 ? load<uint32_t>(from) : uint32_t{load<uint16_t>(from)} << 16;
+  words[kWords] = offset == 0 ? 0 : load<uint16_t>(from + 2 * (kChunk - 1));
+  load_seven(from - offset + 4, &words[1]);
   Raw raw{};
-  if (count == kChunk && misalignment(from, kVectorBytes) == 0) {
-    for_each_vector(type, [&](int i) { raw.set_vector(i, load_vector(from + i * kVectorBytes, cache)); });
-  } else if (count > 0 && type == Type::kFp32) {
+#pragma unroll
+  for (int i = 0; i < kWords; ++i) raw.words[i] = __funnelshift_r(words[i], words[i + 1], 8 * offset);
+  return raw;
+}
+
+// Reads only the first `count` values; the rest are zero.
+PDLQ_DEVICE Raw load_raw(Type type, const uint8_t* from, int count, Access access) {
+  Raw raw{};
+  if (access.aligned ? count > 0 : count == kChunk && misalignment(from, kVectorBytes) == 0) {
+    for_each_vector(type,
+                    [&](int i) { raw.set_vector(i, load_vector(from + i * kVectorBytes, access.cache)); });
+  } else if (count <= 0) {
+    return raw;
+  } else if (type == Type::kFp32) {
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) raw.words[i] = i < count ? load<uint32_t>(from + 4 * i) : 0;
-  } else if (count > 0) {
+  } else if (count == kChunk) {
+    return load_shifted(from);
+  } else {
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i)
+    for (int i = 0; i < kChunk - 1; ++i)
       raw.words[i / 2] |= (i < count ? uint32_t{load<uint16_t>(from + 2 * i)} : 0) << (i % 2 * 16);
   }
   return raw;
@@ -119,7 +155,8 @@ PDLQ_DEVICE uint32_t narrow_pair(float low, float high) {
 
 // Writes only the first `count` values.
 template <Overflow kOverflow, size_t kCount>
-PDLQ_DEVICE void store_values(Type type, uint8_t* to, int count, const std::array<float, kCount>& values) {
+PDLQ_DEVICE void store_values(Type type, uint8_t* to, int count, const std::array<float, kCount>& values,
+                              bool aligned = false) {
   constexpr int kLength = kCount;
   Raw raw{};
   if (type == Type::kBf16) {
@@ -138,7 +175,7 @@ PDLQ_DEVICE void store_values(Type type, uint8_t* to, int count, const std::arra
     }
   }
 
-  if (count == kLength && misalignment(to, kVectorBytes) == 0) {
+  if (aligned ? count > 0 : count == kLength && misalignment(to, kVectorBytes) == 0) {
     for_each_vector<kLength>(type, [&](int i) { store(to + i * kVectorBytes, raw.vector(i)); });
   } else if (count > 0) {
 #pragma unroll

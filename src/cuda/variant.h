@@ -1,6 +1,7 @@
 // The compiled kernels, as the host sees them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -22,9 +23,10 @@ struct Variant {
   std::array<Entry, 4> inline_entries;  // smallest first, and the unused ones last
   const void* memory_entry;
 
-  [[nodiscard]] bool runs(const Kernel& kernel) const {
-    return pass == kernel.pass && tiling == tiling_of(kernel.pass, kernel.scheme) &&
-           fix(kernel.scheme) == kernel.scheme;
+  [[nodiscard]] const void* inline_entry(size_t table_bytes) const {
+    return std::ranges::find_if(inline_entries,
+                                [=](const Entry& entry) { return entry.capacity >= table_bytes; })
+        ->function;
   }
 };
 

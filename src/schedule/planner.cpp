@@ -11,8 +11,6 @@ namespace {
 // Half of CUDA's limit on a grid, which leaves room for the lag.
 constexpr uint32_t kMostBlocks = 1U << 30;
 
-constexpr int kRegistersPerMultiprocessor = 1 << 16;
-
 // What the driver and a kernel's own variables take of a block's shared memory.
 constexpr int kReservedSharedBytes = 2 << 10;
 
@@ -49,12 +47,25 @@ Demand demand_of(const Kernel& kernel, const Job& job, const Gpu& gpu) {
   if (kernel.scheme.segments != Segments::kNone) {
     // One wave of blocks strides over the live tiles, which only the device can count.
     const int resident =
-        std::min(kRegistersPerMultiprocessor / (gpu.registers_of(kernel) * tiling.threads),
+        std::min(resident_blocks(tiling.threads, gpu.registers_of(kernel)),
                  gpu.shared_bytes_per_multiprocessor / (demand.shared_bytes + kReservedSharedBytes));
     demand.blocks = std::min(demand.blocks + static_cast<uint32_t>(job.segment_count),
                              static_cast<uint32_t>(std::max(resident, 1) * gpu.multiprocessors));
   }
   return demand;
+}
+
+// For each value that is quantized.
+int64_t input_bytes(const Scheme& scheme) {
+  return int64_t{size_of(scheme.type)} * (scheme.recipe.prologue == Prologue::kSwiglu ? 2 : 1);
+}
+
+// In tiles, for a launch whose largest family has `family_tiles`.
+uint32_t lag_of(const Kernel& kernel, uint32_t family_tiles) {
+  const Tiling tiling = tiling_of(kernel.pass, kernel.scheme);
+  const int64_t tile_bytes = input_bytes(kernel.scheme) * tiling.threads * tiling.chunks * kChunk;
+  return static_cast<uint32_t>(
+      std::max(family_tiles + tuning::kLeastSlackBytes / tile_bytes, tuning::kLeastLagBytes / tile_bytes));
 }
 
 // The tensors that share a dynamic amax.
@@ -95,11 +106,10 @@ class Planner {
       if (!item.dynamic) continue;
       Family& family = families_[item.family];
       const Kernel kernel = {Pass::kAmaxThenCast, item.scheme};
-      const int64_t inputs = item.scheme.recipe.prologue == Prologue::kSwiglu ? 2 : 1;
       family.members += 1;
       family.tiles +=
           tile_count(tiling_of(kernel.pass, item.scheme), item.scheme.recipe, {item.job.rows, item.job.cols});
-      family.bytes += inputs * item.job.rows * item.job.cols * size_of(item.scheme.type);
+      family.bytes += input_bytes(item.scheme) * item.job.rows * item.job.cols;
       family.ticketed = family.ticketed && !item.empty() && item.scheme.segments == Segments::kNone &&
                         item.scheme == group_.items[item.family].scheme &&
                         family.bytes <= tuning::kMostTicketedBytes && family.members <= most_tensors(kernel);
@@ -164,13 +174,15 @@ class Planner {
 
   // Takes members until one has another kernel or does not fit.
   void fill(Launch& launch, bool uniform) {
-    const Kernel& kernel = launch.kernel;
+    const Kernel kernel = launch.kernel;
     const size_t room = most_tensors(kernel);
+    int32_t& aligned = launch.kernel.scheme.aligned = 1;
     std::vector<Member>& members = schedule_.members;
-    for (size_t at = launch.first_member; at < members.size(); ++at) {
+    for (size_t at = launch.first_member; at < members.size() && launch.tensors < room; ++at) {
       const Item& item = group_.items[members[at].item];
       if (!uniform && kernel_of(kernel.pass, item.scheme) != kernel) break;
-      const Demand demand = demand_of(kernel, item.job, policy_.gpu);
+      if (!item.aligned) aligned = 0;
+      const Demand demand = demand_of(launch.kernel, item.job, policy_.gpu);
       const size_t fitting =
           std::min<size_t>(room - launch.tensors, (kMostBlocks - launch.blocks) / demand.blocks);
       if (fitting == 0) break;
@@ -193,8 +205,7 @@ class Planner {
       launch.shared_bytes = std::max(launch.shared_bytes, demand.shared_bytes);
       launch.depends = launch.depends || needs_clear(item);
     }
-    if (kernel.pass == Pass::kAmaxThenCast)
-      launch.lag = std::min(launch.lag + tuning::kTicketSlack, launch.blocks);
+    if (kernel.pass == Pass::kAmaxThenCast) launch.lag = std::min(lag_of(kernel, launch.lag), launch.blocks);
   }
 
   // Leaves a member `copies`, and makes the rest the next member.

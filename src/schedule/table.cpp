@@ -30,16 +30,17 @@ Header header_of(const Launch& launch, uint32_t roles) {
 }
 
 void write_table(const Group& group, const Schedule& schedule, const Launch& launch, std::byte* table) {
-  const Kernel& kernel = launch.kernel;
-
+  const Kernel kernel = launch.kernel;
   const size_t bytes = job_bytes(kernel);
   constexpr size_t kLeastBytes = offsetof(Job, transposed);
 
   std::byte* first_block = table;
   std::byte* record = table + jobs_offset(launch.tensors);
   uint32_t blocks = 0;
-  for (const Member& member : schedule.members_of(launch)) {
+  // The compiler would read anything but a copy again after each store of bytes.
+  for (const Member member : schedule.members_of(launch)) {
     const Item& item = group.items[member.item];
+    const pdlq_tensor* twins = item.twins.data();
     const uint64_t reciprocal = reciprocal_for(kernel, item.job);
     for (uint32_t copy = member.first_copy; copy < member.first_copy + member.copies; ++copy) {
       // A constant size lets the commonest case copy inline.
@@ -50,7 +51,7 @@ void write_table(const Group& group, const Schedule& schedule, const Launch& lau
       put(record + offsetof(Job, reciprocal), reciprocal);
       if (kernel.pass == Pass::kAmaxThenCast) put(record + offsetof(Job, family_tiles), member.family_tiles);
       if (copy != 0) {
-        const pdlq_tensor& twin = item.twins[copy - 1];
+        const pdlq_tensor& twin = twins[copy - 1];
         put(record + offsetof(Job, values), twin.input);
         put(record + offsetof(Job, plain.codes), twin.codes);
         put(record + offsetof(Job, plain.scales), twin.scales);

@@ -42,9 +42,13 @@ inline constexpr Tiling kRows = {Body::kRows, 256, 2};
 inline constexpr Tiling kNormRows = {Body::kRows, 256, 1};
 
 // The sizes of table that a kernel's parameter comes in, below the largest: for 32 and 256 plain tensors.
-// A launch with the largest takes over three times the host time of one with the smallest.
+// A launch with the largest takes three times the host time of one with the smallest.
 inline constexpr size_t kSmallTableBytes = 2560;
 inline constexpr size_t kMediumTableBytes = 17664;
+
+// One tensor's launch skips the search of its table only up to this many blocks. That kernel needs fewer
+// registers, so more of its blocks run at once, which costs a large tensor 1%.
+inline constexpr uint32_t kMostSingleBlocks = 2048;
 
 // Rows that need more shared memory than this are read again for each step instead.
 inline constexpr int kMostRowBytes = 112 << 10;
@@ -52,9 +56,14 @@ inline constexpr int kMostRowBytes = 112 << 10;
 // A dynamic scale takes one launch for families up to this much input, which L2 holds until their cast.
 inline constexpr int64_t kMostTicketedBytes = 24 << 20;
 
-// How many tiles a cast trails the last amax that it needs by, so that it rarely waits. 96 takes a tenth
-// longer, and 450, which needs more of L2, 3% longer.
-inline constexpr uint32_t kTicketSlack = 256;
+// A cast trails its tile's amax by this much input, and its family's last amax by this much. With less it
+// waits, and with more L2 has lost the tile: 2 MiB either way takes 3% longer.
+inline constexpr int64_t kLeastLagBytes = 11 << 20;
+inline constexpr int64_t kLeastSlackBytes = 3 << 20;
+
+// RMSNorm asks L2 for the row about this far ahead, because its blocks spend long without a load in flight.
+// That saves a tenth; twice as far is too much for L2.
+inline constexpr int kPrefetchBytes = 4 << 20;
 
 }  // namespace tuning
 }  // namespace pdlq

@@ -63,6 +63,25 @@ TEST_F(Parity, MixedGroups) {
   for (int trial = 0; trial < 12; ++trial) ASSERT_TRUE(gpu_equals_cpu(Group(random_group(random, 24, 600))));
 }
 
+TEST_F(Parity, AlignedTensorsOfAnyWidth) {
+  Random random(28);
+  for (int trial = 0; trial < 4; ++trial) expect_equal_in_batches(aligned_cases(random), 1000, fused_ways());
+}
+
+TEST_F(Parity, OneUnalignedTensorAmongAlignedOnesOfItsShape) {
+  Random random(29);
+  for (const auto buffer : {&Case::input, &Case::codes}) {
+    for (const Spacing spacing : {Spacing{.shift = 1}, Spacing{.shift = 2}, Spacing{.gap = 2}}) {
+      std::vector<Case> cases;
+      for (const Case& c : aligned_cases(random)) {
+        cases.insert(cases.end(), 3, c);
+        cases.end()[-random.between(1, 3)].*buffer = spacing;
+      }
+      expect_equal_in_batches(cases, 3000, {{}});
+    }
+  }
+}
+
 TEST_F(Parity, AmaxAlone) {
   Random random(21);
   std::vector<Case> cases;

@@ -41,6 +41,11 @@ TEST_F(Sanitize, EveryKernelInExactBuffers) {
   }
 }
 
+TEST_F(Sanitize, AlignedTensorsInExactBuffers) {
+  Random random(28);
+  EXPECT_TRUE(gpu_equals_cpu(Group(aligned_cases(random)), {{}}, Placement::kExact));
+}
+
 TEST_F(Sanitize, RandomOptionsInExactBuffers) {
   Random random(25);
   EXPECT_TRUE(gpu_equals_cpu(Group(random_group(random, 100, 20)), {{.schedule = PDLQ_SCHEDULE_CHAIN}},

@@ -25,13 +25,36 @@ inline Recipe for_gemm(Recipe recipe) {
   return recipe;
 }
 
-// The other element types share these recipes' kernels.
+// The other element types share these recipes' bodies.
 inline std::vector<Recipe> e4m3_and_e2m1_recipes() {
   std::vector<Recipe> recipes = kernel_recipes();
   std::erase_if(recipes, [](const Recipe& r) {
     return r.format != PDLQ_FORMAT_FP8 && r.format != PDLQ_FORMAT_MXFP8 && !is_fp4(r);
   });
   return recipes;
+}
+
+// Tensors for the kernels that need alignment: each type, whole and split, with a residual and without.
+inline std::vector<Case> aligned_cases(Random& random) {
+  std::vector<Case> cases;
+  for (Recipe recipe : e4m3_and_e2m1_recipes()) {
+    if (recipe.nonfinite == PDLQ_NONFINITE_SATURATE) continue;
+    if (random.one_in(2)) recipe = for_gemm(recipe);
+    for (const std::int32_t type : kTypes) {
+      Case c = with_type(
+          simple_case(recipe, 16 * random.between(1, 3), 16 * random.between(1, 20), cases.size()), type);
+      if (recipe.prologue == PDLQ_PROLOGUE_RMSNORM) {
+        c.weight_type = type;
+        cases.push_back(c);
+        c.residual = random.one_in(2) ? Residual::kInPlace : Residual::kSeparate;
+      } else {
+        cases.push_back(c);
+        split_randomly(random, c, random.one_in(2) ? Split::kOffsets : Split::kCounts, 3);
+      }
+      cases.push_back(c);
+    }
+  }
+  return cases;
 }
 
 // Small tensors that can all share a launch: tidy bf16, or else ragged and of any one type and kind of split.

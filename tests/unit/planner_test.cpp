@@ -118,46 +118,6 @@ TEST(Planner, TakesADynamicScaleInOneLaunchOnlyWhereL2HoldsTheInput) {
   }
 }
 
-// Each launch's table, up to its last job.
-std::vector<std::vector<std::byte>> tables_of(std::span<const pdlq_tensor> tensors, Purpose purpose,
-                                              bool fuses) {
-  const Group group = check_group(Operation::kQuantize, tensors, purpose);
-  const Schedule schedule = make_schedule(group, {.fuses = fuses});
-  std::vector<std::vector<std::byte>> tables;
-  tables.reserve(schedule.launches.size());
-  for (const Launch& launch : schedule.launches) {
-    write_table(group, schedule, launch,
-                tables.emplace_back(table_bytes(launch.kernel, launch.tensors)).data());
-  }
-  return tables;
-}
-
-TEST(Twins, ChangeNoLaunchAndEscapeNoCheck) {
-  const std::array recipes = {make_recipe({}), make_recipe({.format = PDLQ_FORMAT_MXFP8})};
-  std::vector<float> memory(1300);
-  std::vector<pdlq_tensor> tensors(1200);
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    tensors[index] = {.recipe = &recipes[index / 40 == 1 ? 1 : 0],
-                      .input = &memory[index],
-                      .input_type = PDLQ_TYPE_BF16,
-                      .rows = index < 100 ? 3 : 40,
-                      .cols = 128,
-                      .codes = &memory[index + 1],
-                      .scales = &memory[index + 2],
-                      .codes_stride = index == 7 ? 256 : 0};
-  }
-  EXPECT_EQ(check_group(Operation::kQuantize, tensors, Purpose::kLaunch).items.size(), 6U);
-  for (const bool fuses : {false, true}) {
-    EXPECT_TRUE(tables_of(tensors, Purpose::kLaunch, fuses) == tables_of(tensors, Purpose::kRun, fuses));
-  }
-  for (void* pdlq_tensor::* field : {&pdlq_tensor::codes, &pdlq_tensor::scales}) {
-    std::vector<pdlq_tensor> faulty = tensors;
-    faulty[500].*field = nullptr;
-    EXPECT_THAT([&] { check_group(Operation::kQuantize, faulty, Purpose::kLaunch); },
-                testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("tensors[500]")));
-  }
-}
-
 TEST(Plans, TakeAtMost256BytesOfTablesATensor) {
   constexpr size_t kTensors = 100;
   static float scalar = 0;

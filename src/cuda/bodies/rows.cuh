@@ -22,6 +22,7 @@ class Rows {
         steps_(row_steps(Tiling{kShape}, place.job.cols)) {}
 
   PDLQ_DEVICE void run() {
+    if (recipe_.prologue == Prologue::kRmsnorm) prefetch_later_row();
     if constexpr (kHeld > 0) {
       if (steps_ <= kHeld) return run_in_registers();
     }
@@ -29,6 +30,14 @@ class Rows {
   }
 
  private:
+  PDLQ_DEVICE void prefetch_later_row() const {
+    const int values = tuning::kPrefetchBytes / size_of(place_.scheme.type) >> place_.scheme.adds_residual;
+    const int ahead = values >> bit_width(static_cast<uint32_t>(place_.job.cols) | 1U);
+#pragma unroll 1
+    for (int step = 0; step < steps_; ++step)
+      source_.prefetch(Spot::within(extent(), row_ + ahead, spot(step).col));
+  }
+
   PDLQ_DEVICE void run_in_registers() const {
     std::array<Source::Operands, kHeld> operands;
     std::array<Chunk, kHeld> chunks;
@@ -39,7 +48,9 @@ class Rows {
     for (int step = 0; step < kHeld; ++step) chunks[step] = source_.combine(operands[step]);
     quantize([&](auto visit) {
 #pragma unroll
-      for (int step = 0; step < kHeld; ++step) visit(spot(step), chunks[step]);
+      for (int step = 0; step < kHeld; ++step) {
+        if (__any_sync(kAllLanes, spot(step).count > 0)) visit(spot(step), chunks[step]);
+      }
     });
   }
 

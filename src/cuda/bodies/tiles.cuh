@@ -72,12 +72,9 @@ class Tiles {
   PDLQ_DEVICE void fill() const {
     const Source source(place_);
     // Unaligned lines pass through registers one after another, so their misses are started together.
-    if (misalignment(place_.job.values, kVectorBytes) != 0 ||
-        place_.job.values_stride % kChunksPerLine != 0) {
+    if (!source.access().aligned) {
 #pragma unroll 1
-      for (int step = 1; step < kSteps; ++step) {
-        if (row_spot(step).count > 0) prefetch(source.address(row_spot(step)));
-      }
+      for (int step = 1; step < kSteps; ++step) source.prefetch(row_spot(step));
     }
 #pragma unroll 1
     for (int step = 0; step < kSteps; ++step) stage_.fill(line(step), source, extent(), row_spot(step));

@@ -11,6 +11,11 @@ Variants norms_variants() {
                 All<DefaultFp8, By128, Rmsnorm, OneOf<&Scheme::weight_type, Type::kBf16>, ResidualIs<0>>>(),
       each_tile<Rows<tuning::kNormRows, 2>, 80,
                 All<DefaultFp8, By128, Rmsnorm, OneOf<&Scheme::weight_type, Type::kBf16>, ResidualIs<1>>>(),
+      each_tile<Rows<tuning::kNormRows, 2>, 56, All<Fp8, Aligned, By128, Rmsnorm, ResidualIs<0>>>(),
+      each_tile<Rows<tuning::kNormRows, 2>, 64, All<Fp8, Aligned, Rmsnorm, ResidualIs<0>>>(),
+      each_tile<Rows<tuning::kNormRows, 2>, 80, All<Fp8, Aligned, Rmsnorm, ResidualIs<1>>>(),
+      each_tile<Rows<tuning::kNormRows, 2>, 80, All<WideFp8, By128, Rmsnorm, ResidualIs<0>>>(),
+      each_tile<Rows<tuning::kNormRows>, 80, All<SixteenBits, Propagates, Rmsnorm, ResidualIs<0>>>(),
       each_tile<Rows<tuning::kNormRows>, 128, Rmsnorm>(),
       each_tile<Bands, 128, Rmsnorm>(),
   };

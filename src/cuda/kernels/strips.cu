@@ -11,6 +11,8 @@ Variants strips_variants() {
       each_tile<Strips<tuning::kStrips>, 40, All<Mx<E4m3>, Plain>>(),
       each_tile<Strips<tuning::kDoubleStrips>, 56, All<Mx<E2m1>, Plain>>(),
       each_tile<Strips<tuning::kDoubleStrips>, 56, All<Nvfp4, Plain>>(),
+      each_tile<Strips<tuning::kStrips>, 40,
+                All<SixteenBits, Aligned, Propagates, ElementIs<Int8>, FloatScales, Plain>>(),
       each_tile<Strips<tuning::kStrips>, 48, All<SixteenBits, Plain>>(),
       each_tile<Strips<tuning::kStrips>, 56, All<Fp32, Plain>>(),
       each_tile<Strips<tuning::kDoubleStrips, 1>, 72, Plain>(),
