@@ -9,7 +9,7 @@ namespace pdlq::cpu {
 inline constexpr int kSquare = 128;
 
 // The most values that one call takes.
-inline constexpr int kRun = 1024;
+inline constexpr int kRun = 2048;
 
 // Neighbouring blocks of one row, of any type. `width` is a multiple of 16.
 struct Blocks {

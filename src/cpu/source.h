@@ -34,6 +34,7 @@ class Source {
   // What to pass as `norm` for this row.
   [[nodiscard]] float norm_of(int row) {
     if (prologue_ != Prologue::kRmsnorm) return 1;
+    static_assert(kPartialSums * kSumRun % kRun == 0, "a run must not wrap around the partial sums");
     std::array<float, kPartialSums> sums{};
     std::array<float, kRun> values{};
     for (int col = 0; col < job_.cols; col += kRun) {

@@ -17,7 +17,7 @@ Word read(const void* words, ptrdiff_t index) {
 
 // The processor's own prefetcher stops at each page, and rests while the other loops run.
 inline void prefetch_ahead(const uint8_t* from, int bytes) {
-  constexpr uintptr_t kAhead = 2048;
+  constexpr uintptr_t kAhead = 4096;
   constexpr int kLine = 64;
   for (int at = 0; at < bytes; at += kLine) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the buffer

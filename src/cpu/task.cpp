@@ -157,8 +157,18 @@ class Worker {
       return;
     }
     const auto blocks = static_cast<size_t>(band.cols);
-    for (size_t block = 0; block < blocks; ++block)
-      scales_[block] = block_scale(recipe.rule, amaxes_[block], whole_);
+    const auto by_rule = [&](const ScaleRule& rule) {
+      for (size_t block = 0; block < blocks; ++block)
+        scales_[block] = block_scale(rule, amaxes_[block], whole_);
+    };
+    // The default rule gets a loop of its own, without the other rules' branches.
+    const ScaleRule by_default = {ScaleType::kFloat32, Formula::kTe, recipe.rule.largest,
+                                  recipe.rule.inverse_largest, 0};
+    if (recipe.rule == by_default) {
+      by_rule(by_default);
+    } else {
+      by_rule(recipe.rule);
+    }
     for (int r = row; r < row + (recipe.scale_row_shift() == 0 ? band.rows : 1); ++r) {
       for (size_t block = 0; block < blocks; ++block)
         view.store_scale(recipe, r, col + (static_cast<int>(block) << recipe.block.col_shift),
