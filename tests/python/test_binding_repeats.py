@@ -81,6 +81,9 @@ def test_a_repeat_refuses_what_a_first_call_refuses(torch):
             pdlquant.quantize(x, FP8, out=dataclasses.replace(out, **fields))
     with pytest.raises(pdlquant.ArgumentError, match="schedule"):
         pdlquant.quantize(x, FP8, schedule=[])
+    pdlquant.quantize(x, FP8, threads=1)
+    with pytest.raises(pdlquant.ArgumentError, match="threads"):
+        pdlquant.quantize(x, FP8, threads=1.0)
     with pytest.raises(TypeError, match="unexpected keyword"):
         pdlquant.quantize(x, FP8, scales=None)
     residual = torch.nn.Parameter(x.clone())

@@ -7,8 +7,8 @@ tensors' signatures and the other keywords, so a call with the same ones reuses 
 from __future__ import annotations
 
 import contextlib
-import ctypes
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from ctypes import byref, c_size_t, sizeof
 from typing import TYPE_CHECKING, Any
 
 from . import _abi
@@ -19,12 +19,15 @@ from ._outputs import create_result, relabel
 from ._quantized import Quantized
 
 if TYPE_CHECKING:
+    from ._forms import Forms
     from ._keywords import Options
     from ._quantize_call import QuantizeCall
     from ._recipe import Recipe
 
 _CAPACITY = 4096
-_TENSOR_SIZE = ctypes.sizeof(_abi.pdlq_tensor)
+# Without argument types, whose conversions take a microsecond: each argument is already of its C type.
+_quantize = lib["pdlq_quantize_group"]
+_ONE, _TENSOR_SIZE, _OPTIONS_SIZE = map(c_size_t, (1, sizeof(_abi.pdlq_tensor), OPTIONS_SIZE))
 _FIELDS = {
     **{name: name for name in ("offsets", "counts", "weight", "residual", "residual_out")},
     "scale": "given_scale",
@@ -51,7 +54,7 @@ def identify(x: Array, recipe: Recipe, keywords: Mapping[str, Any]) -> tuple[Has
                 if value.transposed is not None:
                     key += _add_out(tensors, "transposed_", value.transposed)
             else:
-                key += name, value
+                key += name, value, value.__class__  # 1.0 equals 1, but may be refused
         for field, tensor in tensors.items():
             if (sign := signer(tensor.__class__)) is None:
                 return None, tensors
@@ -68,6 +71,18 @@ def _add_out(tensors: Tensors, prefix: str, out: Quantized) -> tuple[Any, ...]:
     return out.recipe, padded is not None and padded.data_ptr() == out.scales.data_ptr()
 
 
+def _makers(tensors: Tensors, forms: Forms) -> list[Callable[[], Array]]:
+    """For the commonest result, which is new codes and new scales and no more, what allocates each."""
+    from ._arrays.tensor import maker
+
+    form = forms.plain
+    if not form or form.scales.hides_padding or forms.transposed or forms.global_scale:
+        return []
+    if tensors.keys() & {"codes", "offsets", "counts"}:
+        return []
+    return [maker(tensors["input"], buffer) for buffer in (form.codes, form.scales)]
+
+
 class Shortcut:
     """What an accepted call leaves behind. It holds no tensor."""
 
@@ -81,6 +96,7 @@ class Shortcut:
         self.written = [
             field for field in self.fields if any(v.owner is tensors[field] for v in call.written)
         ]
+        self.makers = _makers(tensors, call.forms)
 
     def run(self, tensors: Tensors, keywords: Mapping[str, Any]) -> Quantized:
         """Makes the same call on other tensors."""
@@ -90,12 +106,17 @@ class Shortcut:
         for field in self.fields:
             setattr(tensor, field, tensors[field].data_ptr())
         out: Quantized | None = keywords.get("out")
-        result = out or create_result(place, place.empty, tensor, self.recipe, self.forms, keywords)
+        if self.makers:
+            codes, scales = self.makers[0](), self.makers[1]()
+            tensor.codes, tensor.scales = codes.data_ptr(), scales.data_ptr()
+            result = Quantized(codes, scales, self.recipe, None, self.forms.shape)
+        else:
+            result = out or create_result(place, place.empty, tensor, self.recipe, self.forms, keywords)
         workspace = None
         if self.workspace:
             workspace, options.workspace = place.empty(self.workspace)
         options.stream = place.stream()
-        check(lib.pdlq_quantize_group(self.context, tensor, 1, _TENSOR_SIZE, options, OPTIONS_SIZE))
+        check(_quantize(self.context, byref(tensor), _ONE, _TENSOR_SIZE, byref(options), _OPTIONS_SIZE))
         del workspace  # only now: the CPU's allocator follows no stream
         if self.written:
             place.mark_written([tensors[field] for field in self.written])

@@ -90,6 +90,14 @@ def _view(tensor: torch.Tensor) -> View:
     return View(tensor, place, address, name, tuple(tensor.shape), strides, obstacle)
 
 
+def maker(like: torch.Tensor, buffer: Buffer) -> Callable[[], torch.Tensor]:
+    """Allocates such buffers on the device of `like`, with the arguments worked out once."""
+    dtype = DTYPES[buffer.dtype]
+    return functools.partial(
+        torch.empty_strided, buffer.shape, buffer.strides, dtype=dtype, device=like.device
+    )
+
+
 def signature(tensor: torch.Tensor) -> Hashable:
     """All that a view and the right to write depend on, with only the alignment of the address."""
     layout = tensor.shape, tensor.stride(), tensor.data_ptr() % 4
