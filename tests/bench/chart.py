@@ -1,4 +1,4 @@
-"""Turns the JSON of one or more benchmark runs into the chart and the table of docs/performance.md.
+"""Turns the JSON of one or more benchmark runs into the chart and the tables of docs/performance.md.
 
 python tests/bench/chart.py docs/figures/speed.svg run1.json run2.json run3.json
 """
@@ -40,6 +40,15 @@ def table(rows: list[Row]) -> str:
     return "\n".join(lines)
 
 
+def chain_table(rows: list[Row]) -> str:
+    lines = ["| Id | Chain | Limit | Target |", "|---|--:|--:|--:|"]
+    for row in rows:
+        if row["chain_target_us"]:
+            times = [cell(row[key]) for key in ("chain_us", "chain_limit_us", "chain_target_us")]
+            lines.append(f"| {' | '.join([row['id'], *times])} |")
+    return "\n".join(lines)
+
+
 def draw(gpu: str, rows: list[Row], path: str) -> None:
     rows = [row for row in rows if row["target_us"] and row["serial_us"]]
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "pdlquant", "font.size": 9})
@@ -66,4 +75,4 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     gpu_name, workloads = median_rows(sys.argv[2:])
     draw(gpu_name, workloads, sys.argv[1])
-    print(table(workloads))
+    print(table(workloads), chain_table(workloads), sep="\n\n")

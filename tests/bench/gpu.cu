@@ -53,12 +53,23 @@ __device__ uint32_t widen_pair(uint32_t codes) {
   return __float_as_uint(wide.x) >> 16 | __float_as_uint(wide.y);
 }
 
-__global__ void to_fp8_kernel(const uint4* from, uint4* to, int64_t count) {
+__device__ void to_fp8(const uint4* from, uint4* to, int64_t count) {
   const int64_t index = thread_number();
   if (index >= count) return;
   const uint4 a = from[2 * index];
   const uint4 b = from[2 * index + 1];
   to[index] = {narrow_four(a.x, a.y), narrow_four(a.z, a.w), narrow_four(b.x, b.y), narrow_four(b.z, b.w)};
+}
+
+__global__ void to_fp8_kernel(const uint4* from, uint4* to, int64_t count) { to_fp8(from, to, count); }
+
+__global__ void chained_kernel(const uint4* from, uint4* to, int64_t count, [[maybe_unused]] bool first,
+                               [[maybe_unused]] bool last) {
+#if __CUDA_ARCH__ >= 900
+  if (first) cudaGridDependencySynchronize();
+  if (!last) cudaTriggerProgrammaticLaunchCompletion();
+#endif
+  to_fp8(from, to, count);
 }
 
 // Two runs a thread, to have as many bytes in flight as the other direction.
@@ -122,12 +133,20 @@ void fill_random(void* to, int32_t type, int64_t bytes) {
 
 double graph_us(int calls, const std::function<void(int)>& call) {
   constexpr size_t kReplays = 7;
+  constexpr double kWarmUpMicroseconds = 40e3;
   check(cudaStreamBeginCapture(the_stream(), cudaStreamCaptureModeGlobal));
   for (int index = 0; index < calls; ++index) call(index);
   cudaGraph_t graph = nullptr;
   check(cudaStreamEndCapture(the_stream(), &graph));
   cudaGraphExec_t replay = nullptr;
   check(cudaGraphInstantiate(&replay, graph));
+  // For some milliseconds after another workload, a replay can take a tenth longer.
+  for (double warmed = 0; warmed < kWarmUpMicroseconds;) {
+    warmed += wall_us([&] {
+      check(cudaGraphLaunch(replay, the_stream()));
+      synchronize();
+    });
+  }
   cudaEvent_t start = nullptr;
   cudaEvent_t stop = nullptr;
   check(cudaEventCreate(&start));
@@ -148,9 +167,9 @@ double graph_us(int calls, const std::function<void(int)>& call) {
   return microseconds;
 }
 
-void bare_cast(void* bf16, void* fp8, int64_t values, bool to_fp8) {
+void bare_cast(void* bf16, void* fp8, int64_t values, bool narrows) {
   const int64_t threads = values / 512 * 32;
-  if (to_fp8) {
+  if (narrows) {
     to_fp8_kernel<<<blocks_for(threads), kThreads, 0, the_stream()>>>(static_cast<uint4*>(bf16),
                                                                       static_cast<uint4*>(fp8), threads);
   } else {
@@ -158,6 +177,19 @@ void bare_cast(void* bf16, void* fp8, int64_t values, bool to_fp8) {
                                                                         static_cast<uint4*>(bf16), threads);
   }
   check(cudaGetLastError());
+}
+
+void chained_cast(void* bf16, void* fp8, int64_t values, int64_t launches) {
+  const int64_t threads = values / launches / 512 * 32;
+  cudaLaunchAttribute attribute{};
+  attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attribute.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config = {blocks_for(threads), kThreads, 0, the_stream(), &attribute, 1};
+  for (int64_t part = 0; part < launches; ++part) {
+    check(cudaLaunchKernelEx(&config, chained_kernel, static_cast<uint4*>(bf16) + 2 * part * threads,
+                             static_cast<uint4*>(fp8) + part * threads, threads, part == 0,
+                             part + 1 == launches));
+  }
 }
 
 }  // namespace pdlq::bench

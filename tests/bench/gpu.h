@@ -26,6 +26,10 @@ void fill_random(void* to, int32_t type, int64_t bytes);
 double graph_us(int calls, const std::function<void(int)>& call);
 
 // The limit: a cast between bf16 and FP8 with no scale, in one ordinary launch.
-void bare_cast(void* bf16, void* fp8, int64_t values, bool to_fp8);
+void bare_cast(void* bf16, void* fp8, int64_t values, bool narrows);
+
+// The limit of a chain: that cast to FP8 in `launches` parts, of which the first syncs and all but the last
+// trigger.
+void chained_cast(void* bf16, void* fp8, int64_t values, int64_t launches);
 
 }  // namespace pdlq::bench

@@ -65,13 +65,17 @@ class Report {
                  fmt::format("{:.2f}", speed), cell(result.limit_us),
                  fmt::format("{:.3f}", automatic / result.limit_us), cell(workload.target_us),
                  cell(result.host_us));
+      if (workload.chain_target_us != 0) {
+        fmt::print("      chained, the limit is {} and the target {}\n", cell(result.chain_limit_us),
+                   cell(workload.chain_target_us));
+      }
       if (workload.layers != 0)
         fmt::print("      the plan takes {} bytes of device memory\n", result.plan_bytes);
       json += fmt::format(
           R"("serial_us": {:.3f}, "chain_us": {:.3f}, "fused_us": {:.3f}, "limit_us": {:.3f}, "ratio": {:.3f}, )"
-          R"("target_us": {}, "chain_target_us": {}, "host_us": {:.2f}, "plan_bytes": {}}})",
+          R"("target_us": {}, "chain_limit_us": {:.3f}, "chain_target_us": {}, "host_us": {:.2f}, "plan_bytes": {}}})",
           serial, chain, fused, result.limit_us, automatic / result.limit_us, workload.target_us,
-          workload.chain_target_us, result.host_us, result.plan_bytes);
+          result.chain_limit_us, workload.chain_target_us, result.host_us, result.plan_bytes);
     } else {
       const double share = speed / speeds_.at(workload.base);
       fmt::print("{:<24}{:>8} us {:.2f} TB/s {:4.0f}% of its base{}\n", workload.id, cell(automatic), speed,

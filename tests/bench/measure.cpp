@@ -87,7 +87,8 @@ class Rig {
     }
     if (!workload_.base.empty()) return result;
     result.host_us = host_us(plan_ == nullptr ? calls(1) : 4, [&] { call(0, PDLQ_SCHEDULE_AUTO); });
-    result.limit_us = limit_us() * static_cast<double>(layers_);
+    result.limit_us = limit_us(1) * static_cast<double>(layers_);
+    if (workload_.chain_target_us != 0) result.chain_limit_us = limit_us(std::ssize(workload_.shapes));
     return result;
   }
 
@@ -157,15 +158,18 @@ class Rig {
     return free_before - free_gpu_bytes();
   }
 
-  [[nodiscard]] double limit_us() const {
+  [[nodiscard]] double limit_us(int64_t launches) const {
     const int64_t count = arrangement_.moved_bytes / 3 / 512 * 512;
     const Memory wide = gpu_memory(2 * count * sets_);
     const Memory narrow = gpu_memory(count * sets_);
     fill_random(wide.get(), PDLQ_TYPE_BF16, 2 * count * sets_);
     bare_cast(wide.get(), narrow.get(), count * sets_, true);
-    return graph_us(std::max(calls(1), 2), [&](int index) {
-      bare_cast(wide.get() + 2 * count * (index % sets_), narrow.get() + count * (index % sets_), count,
-                !workload_.dequantizes);
+    chained_cast(wide.get(), narrow.get(), count, 1);
+    return graph_us(std::max(calls(launches), 2), [&](int index) {
+      uint8_t* bf16 = wide.get() + 2 * count * (index % sets_);
+      uint8_t* fp8 = narrow.get() + count * (index % sets_);
+      if (launches > 1) return chained_cast(bf16, fp8, count, launches);
+      bare_cast(bf16, fp8, count, !workload_.dequantizes);
     });
   }
 

@@ -10,6 +10,7 @@ namespace pdlq::bench {
 struct Measurement {
   std::array<double, 4> us{};  // by PDLQ_SCHEDULE_*; 0: not run
   double limit_us = 0;
+  double chain_limit_us = 0;  // for workloads with a target under CHAIN
   double host_us = 0;
   int64_t moved_bytes = 0;
   int64_t plan_bytes = 0;  // of device memory

@@ -30,6 +30,7 @@ from pdlquant import Quantized, Recipe
 
 ROTATION_BYTES = 256 << 20  # five times an H100's L2
 LEAST_CALLS, REPLAYS = 8, 11
+WARM_UP_SECONDS = 0.04  # just after another workload, a replay can take a tenth longer
 LARGEST = 448.0
 PREFILL = (8192, 7168)
 EXPERT_LAYER = [(768, 2048)] * 256 + [(2048, 768)] * 128
@@ -139,8 +140,12 @@ def check_peer(name: str, got: tuple[Tensor, Tensor], want: Sequence[Quantized])
 
 def device_time(work: Callable[[], object], calls: int) -> float:
     """The median microseconds a call, where `work` puts `calls` of them on the stream."""
+    warm = time.perf_counter() + WARM_UP_SECONDS
+    while time.perf_counter() < warm:
+        work()
+        torch.cuda.synchronize()
     marks = [torch.cuda.Event(enable_timing=True) for _ in range(REPLAYS + 1)]  # type: ignore[no-untyped-call]
-    for mark in marks:  # the first round warms up, and keeps the GPU busy while the next is queued
+    for mark in marks:  # the first round keeps the GPU busy while the next is queued
         work()
         mark.record()
     torch.cuda.synchronize()

@@ -22,7 +22,7 @@ struct Variation {
 // Keeps each tensor's size.
 void set_width(Workload& workload, int64_t cols) {
   if (workload.recipe.prologue == PDLQ_PROLOGUE_SWIGLU) cols *= 2;
-  for (Shape& shape : workload.shapes) shape = {shape.rows * shape.cols / cols / 16 * 16, cols};
+  for (Shape& shape : workload.shapes) shape = {shape.rows * shape.cols / cols / 32 * 32, cols};
 }
 
 bool is_valid(const pdlq_recipe_options& options) {
@@ -161,7 +161,7 @@ std::vector<Workload> variations() {
     workload.target_us = workload.chain_target_us = 0;
     if (is_valid(workload.recipe)) varied.push_back(workload);
   };
-  for (const char* id : {"5", "7", "8", "9", "10b", "11", "12a", "12b", "13"}) {
+  for (const char* id : {"2", "5", "7", "8", "9", "10b", "11", "12a", "12b", "13", "14a", "norm"}) {
     for (const Variation& change : changes) vary(id, change);
   }
   vary("5", {"int8", kNoCliff, [](Workload& w) { w.recipe.format = PDLQ_FORMAT_INT8; }});
