@@ -25,10 +25,21 @@ class Contents:
 
     weight_map: dict[str, str] = field(default_factory=dict)
     total_size: int = 0
-    quantized: int = 0
+    quantized: list[str] = field(default_factory=list)  # modules
     ragged: list[str] = field(default_factory=list)
     # A tied head has no tensor of its own, yet loaders must be told to leave it alone.
     skipped: set[str] = field(default_factory=lambda: {"lm_head"})
+
+    def modules_to_not_convert(self) -> list[str]:
+        """transformers drops the scales of any module that lies in one of these, or ends with its name."""
+        names = []
+        for name in sorted(self.skipped - {""}):
+            if any(module.startswith(f"{name}.") for module in self.quantized):
+                continue  # it has a matrix of its own beside Linear layers, and is not one itself
+            if clash := next((m for m in self.quantized if m.endswith(name)), None):
+                raise ValueError(f"{clash} would load without its scales, as {name} is kept; --skip it too")
+            names.append(name)
+        return names
 
 
 def write_shard(source: Path, target: Path, device: str, skip: str | None, contents: Contents) -> None:
@@ -36,7 +47,7 @@ def write_shard(source: Path, target: Path, device: str, skip: str | None, conte
     weights = hub_model.linear_weights(tensors, skip)
     contents.skipped |= {n.rpartition(".")[0] for n, t in tensors.items() if t.ndim > 1 and n not in weights}
     contents.ragged += [name for name, w in weights.items() if any(size % BLOCK for size in w.shape)]
-    contents.quantized += len(weights)
+    contents.quantized += [name.removesuffix(".weight") for name in weights]
 
     recipe = pdlquant.Recipe("fp8", block=f"{BLOCK}x{BLOCK}")
     results = pdlquant.quantize_group([w.to(device) for w in weights.values()], recipe)
@@ -78,7 +89,7 @@ def write(source: Path, output: Path, device: str, skip: str | None) -> None:
             "fmt": "e4m3",
             "activation_scheme": "dynamic",
             "weight_block_size": [BLOCK, BLOCK],
-            "modules_to_not_convert": sorted(contents.skipped - {""}),
+            "modules_to_not_convert": contents.modules_to_not_convert(),
         }
         index = {"metadata": {"total_size": contents.total_size}, "weight_map": contents.weight_map}
         (staged / "config.json").write_text(json.dumps(config, indent=2) + "\n")
@@ -87,7 +98,8 @@ def write(source: Path, output: Path, device: str, skip: str | None) -> None:
             shutil.copymode(staged / "config.json", shard)
         staged.rename(output)
 
-    print(f"wrote {output}: {contents.quantized} weights in FP8, {contents.total_size / 1e6:.1f} MB in all")
+    count, megabytes = len(contents.quantized), contents.total_size / 1e6
+    print(f"wrote {output}: {count} weights in FP8, {megabytes:.1f} MB in all")
     if contents.ragged:
         print(
             f"warning: {len(contents.ragged)} weights, such as {contents.ragged[0]}, have a side that is no "

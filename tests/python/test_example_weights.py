@@ -1,5 +1,6 @@
 """examples/quantize_weights.py: its report, and the checkpoint as transformers' own loader sees it."""
 
+import functools
 import json
 import re
 
@@ -120,6 +121,10 @@ def spoil_a_weight(model):
     safetensors.save_file({DOWN: torch.full((4, 4), torch.inf)}, model / "model-1.safetensors")
 
 
+def shadow_a_weight(model):
+    safetensors.save_file({"proj.table": torch.ones(4, 4)}, model / "model-1.safetensors")
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -132,8 +137,9 @@ def spoil_a_weight(model):
             "already quantized",
         ),
         (lambda model: (model / "config.json").write_text('{"model_type": "gpt2"}'), "Conv1D"),
+        (shadow_a_weight, "layers.0.mlp.up_proj would load without its scales, as proj is kept"),
     ],
-    ids=["nonfinite", "corrupt shard", "no shards", "no config", "quantized", "conv1d"],
+    ids=["nonfinite", "corrupt shard", "no shards", "no config", "quantized", "conv1d", "shadowed"],
 )
 def test_a_bad_model_is_named_and_leaves_no_output(model, tmp_path, spoil, message):
     spoil(model)
@@ -177,7 +183,7 @@ def save_llama(transformers, folder, width):
     return model.state_dict()
 
 
-def load_llama(transformers, folder, device):
+def load_model(transformers, folder, device):
     model, found = transformers.AutoModelForCausalLM.from_pretrained(
         folder, device_map=device, output_loading_info=True
     )
@@ -192,7 +198,7 @@ def test_transformers_dequantizes_the_checkpoint_to_the_reference_weights(
     run(tmp_path / "model", "--device", "cpu", "--skip", r"layers\.1\.mlp", "--output", tmp_path / "fp8")
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # where the loader dequantizes
-    loaded = load_llama(transformers, tmp_path / "fp8", "cpu")
+    loaded = load_model(transformers, tmp_path / "fp8", "cpu")
 
     assert len(list((tmp_path / "fp8").glob("*.safetensors"))) > 1
     assert loaded.keys() == source.keys()
@@ -201,8 +207,21 @@ def test_transformers_dequantizes_the_checkpoint_to_the_reference_weights(
         assert torch.equal(loaded[name], dequantized(weight).bfloat16() if is_quantized else weight), name
 
 
-def test_transformers_keeps_a_ragged_checkpoint_in_fp8(device, transformers, tmp_path, monkeypatch):
-    source = save_llama(transformers, tmp_path / "model", width=576)
+def save_jamba(transformers, folder):
+    """Its mixer has a matrix of its own, `A_log`, beside its Linear layers."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 1, "vocab_size": 64}
+    config = transformers.JambaConfig(num_experts=1, num_experts_per_tok=1, **sizes)
+    model = transformers.JambaForCausalLM(config).bfloat16()
+    model.save_pretrained(folder)
+    return model.state_dict()
+
+
+@pytest.mark.parametrize(
+    "save", [functools.partial(save_llama, width=576), save_jamba], ids=["llama", "jamba"]
+)
+def test_transformers_keeps_a_ragged_checkpoint_in_fp8(device, transformers, tmp_path, monkeypatch, save):
+    source = save(transformers, tmp_path / "model")
     run(tmp_path / "model", "--device", device, "--output", tmp_path / "fp8")
 
     if device == "cpu":  # takes the path that the loader keeps for GPUs with FP8
@@ -212,10 +231,10 @@ def test_transformers_keeps_a_ragged_checkpoint_in_fp8(device, transformers, tmp
         )
     elif torch.cuda.get_device_capability() < (8, 9):
         pytest.skip("needs a GPU with FP8")
-    loaded = load_llama(transformers, tmp_path / "fp8", device)
+    loaded = load_model(transformers, tmp_path / "fp8", device)
 
     for name, weight in source.items():
-        if "_proj" in name:
+        if name.endswith("_proj.weight"):
             assert_holds_quantized(loaded, name, weight)
         else:
             assert torch.equal(loaded[name].cpu(), weight), name
