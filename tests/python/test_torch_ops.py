@@ -139,6 +139,35 @@ def test_a_parameter_is_quantized_without_a_gradient():
     assert not result.scales.requires_grad
 
 
+@pytest.mark.parametrize("compiles", [False, True])
+def test_autograd_follows_the_sum_in_the_residual(compiles):
+    def layer_of(x, other):
+        residual = 3 * other
+        return ops.quantize(2 * x, NORM, residual=residual).codes, residual
+
+    x, other = (torch.tensor(values(4, 128, seed=seed)).bfloat16().requires_grad_() for seed in (0, 1))
+    with torch.no_grad():
+        want = layer_of(x, other)
+    run = torch.compile(layer_of, fullgraph=True, backend="aot_eager") if compiles else layer_of
+    codes, residual = run(x, other)
+    residual.sum().backward()
+    assert_equal(codes, want[0])
+    assert torch.equal(residual, want[1])
+    assert (x.grad.unique().tolist(), other.grad.unique().tolist()) == ([2], [3])
+
+
+def test_what_is_no_tensor_or_no_recipe_is_refused_by_name():
+    x = torch.ones(4, 128)
+    for message, call in {
+        "scale is a float": lambda: ops.quantize(x, TENSOR, scale=2.0),
+        "amax is a float": lambda: ops.quantize_group([x], TENSOR, amax=[2.0]),
+        "input is a ndarray": lambda: ops.amax(x.numpy()),
+        "recipe is 'fp8'": lambda: ops.quantize(x, "fp8"),
+    }.items():
+        with pytest.raises(pdlquant.ArgumentError, match=message):
+            call()
+
+
 def every_recipe():
     choices = pdlquant._recipe._CHOICES
     for options in itertools.product(choices["format"], choices["block"], choices["layout"], (False, True)):

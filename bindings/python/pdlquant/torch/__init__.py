@@ -1,7 +1,7 @@
 """pdlquant for torch.compile: the same functions, as custom ops that trace without a graph break.
 
 Make recipes outside the compiled function. In eager code, the functions of `pdlquant` take less host time.
-Quantizing has no gradient, so inputs are detached.
+Quantizing has no gradient, so inputs are detached. Only the sum in a residual that requires grad has one.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .._arrays.tensor import DTYPES
 from .._dequantize import expect_decodable
+from .._errors import ArgumentError
 from .._forms import value_shapes
 from .._quantized import Quantized, decoded_shape
 from .._recipe import Recipe, codes_dtype, scales_dtype
@@ -23,8 +24,14 @@ __all__ = ["amax", "dequantize", "quantize", "quantize_group"]
 _PerTensor = Sequence[Tensor | None] | None
 
 
-def _detached(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor.detach()
+def _detached(name: str, tensor: Tensor) -> Tensor:
+    if not isinstance(tensor, Tensor):
+        raise ArgumentError(f"{name} is a {type(tensor).__name__}; an op takes only a torch tensor")
+    return tensor.detach()
+
+
+def _optional(name: str, tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else _detached(name, tensor)
 
 
 def _assemble(
@@ -60,18 +67,22 @@ def quantize(
     epsilon: float | None = None,
 ) -> Quantized:
     """`pdlquant.quantize`, through `torch.ops.pdlquant.quantize`."""
-    given = _detached(scale), _detached(amax)
+    # Autograd cannot follow the op's write, so the op gets a copy, and torch makes the same sum.
+    followed = isinstance(residual, Tensor) and residual.requires_grad and torch.is_grad_enabled()
     outputs = _ops.quantize(
-        x.detach(),
+        _detached("input", x),
         _ops.spell(recipe),
         offsets,
         counts,
-        *given,
+        _optional("scale", scale),
+        _optional("amax", amax),
         amax_out,
-        _detached(weight),
-        residual,
+        _optional("weight", weight),
+        residual.detach().clone() if residual is not None and followed else residual,
         epsilon,
     )
+    if residual is not None and followed:
+        residual.add_(x)
     return _assemble(iter(outputs), x, recipe, offsets, counts)
 
 
@@ -91,16 +102,15 @@ def quantize_group(
         return []
     recipes = [recipe] * len(tensors) if isinstance(recipe, Recipe) else recipe
 
-    def entries(given: _PerTensor) -> list[Tensor | None]:
-        return [None] * len(tensors) if given is None else [_detached(entry) for entry in given]
+    def entries(name: str, given: _PerTensor) -> list[Tensor | None]:
+        return [None] * len(tensors) if given is None else [_optional(name, entry) for entry in given]
 
-    segments = entries(offsets), entries(counts)
+    segments = entries("offsets", offsets), entries("counts", counts)
+    whole = entries("scale", scale), entries("amax", amax)
     ids = [0] * len(tensors) if share is None else [entry or 0 for entry in share]
     spelled = ";".join([_ops.spell(each) for each in recipes])
-    inputs = [x.detach() for x in tensors]
-    outputs = iter(
-        _ops.quantize_group(inputs, spelled, *segments, entries(scale), entries(amax), ids, schedule)
-    )
+    inputs = [_detached("input", x) for x in tensors]
+    outputs = iter(_ops.quantize_group(inputs, spelled, *segments, *whole, ids, schedule))
     return [_assemble(outputs, *member) for member in zip(tensors, recipes, *segments, strict=True)]
 
 
@@ -108,7 +118,7 @@ def dequantize(quantized: Quantized, dtype: torch.dtype = torch.float32) -> Tens
     """`pdlquant.dequantize`, through `torch.ops.pdlquant.dequantize`."""
     q = expect_decodable(quantized)
     cols = decoded_shape(q, tuple(q.codes.shape))[-1]
-    stored = _ops.as_bytes(q.codes), _ops.as_bytes(q.scales), _detached(q.global_scale)
+    stored = _ops.as_bytes(q.codes), _ops.as_bytes(q.scales), _optional("global_scale", q.global_scale)
     values: Tensor = _ops.dequantize(*stored, _ops.spell(q.recipe), cols, q.offsets, q.counts, dtype)
     return values
 
@@ -117,5 +127,6 @@ def amax(
     x: Tensor, recipe: Recipe | None = None, *, offsets: Tensor | None = None, counts: Tensor | None = None
 ) -> Tensor:
     """`pdlquant.amax`, through `torch.ops.pdlquant.amax`."""
-    largest: Tensor = _ops.amax(x.detach(), "" if recipe is None else _ops.spell(recipe), offsets, counts)
+    spelled = "" if recipe is None else _ops.spell(recipe)
+    largest: Tensor = _ops.amax(_detached("input", x), spelled, offsets, counts)
     return largest

@@ -18,7 +18,7 @@ from .._arrays.base import NARROW_FLOATS
 from .._arrays.tensor import DTYPES
 from .._forms import Segments, per_segment
 from .._quantized import Quantized
-from .._recipe import Recipe
+from .._recipe import Recipe, expect_recipe
 from ._symbolic import symbolic_forms
 
 # torch.compile follows a mutating op only if it returns a fixed number of tensors, so empty ones fill up.
@@ -28,6 +28,7 @@ _LITERALS = {"None": None, "False": False, "True": True}
 
 def spell(recipe: Recipe) -> str:
     """The recipe as an op takes it."""
+    expect_recipe(recipe)
     return (
         f"format={recipe.format} block={recipe.block} numerics={recipe.numerics} "
         f"scale_rounding={recipe.scale_rounding} layout={recipe.layout} transposed={recipe.transposed} "
