@@ -110,6 +110,16 @@ def test_stored_views_are_read_as_their_values(library):
     assert_equal(pdlquant.dequantize(Quantized(codes, scales, FP8)), pdlquant.dequantize(want))
 
 
+@pytest.mark.parametrize("layout", ["col_major_4", "packed_ue8m0"])
+@pytest.mark.parametrize("counts", [None, ints(3, 3)], ids=["whole", "slabs"])
+def test_column_major_scales_that_were_saved_contiguous_are_read_as_their_values(library, layout, counts):
+    recipe = Recipe(layout=layout, scale_rounding="up")
+    want = pdlquant.quantize(values(2, 3, 640), recipe, counts=counts)
+    codes, scales = library.put(want.codes), library.put(np.ascontiguousarray(want.scales))
+    stored = Quantized(codes, scales, recipe, counts=None if counts is None else library.put(counts))
+    assert_equal(pdlquant.dequantize(stored), pdlquant.dequantize(want))
+
+
 def test_a_tensor_that_requires_grad_is_read_but_written_only_without_grad(torch):
     x, residual = (torch.tensor(values(4, 128, seed=i), requires_grad=True) for i in range(2))
     recipe = Recipe(prologue="rmsnorm")

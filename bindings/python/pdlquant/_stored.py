@@ -16,18 +16,25 @@ def _owns_padding(stored: Quantized, view: View) -> bool:
     return flat is not None and view_of(flat).address == view.address
 
 
-def _column_major_stride(name: str, view: View, form: Form, may_pad: bool) -> int:
-    """The stride between columns, or 0 for the layout's own, under which the library writes the padding."""
+def _column_major(
+    call: Call, name: str, view: View, form: Form, *, write: bool, may_pad: bool
+) -> tuple[int, int]:
+    """The address, and the stride between columns or 0 for the layout's own, under which C writes padding."""
     if 0 in view.shape:
-        return 0
+        return view.address, 0
     wanted, strides = form.scales.strides, view.strides or dense_strides(view.shape)
     differs = [extent > 1 and a != b for extent, a, b in zip(view.shape, strides, wanted, strict=True)]
     if view.obstacle is None:
         if not any(differs) and (may_pad or not form.scales.hides_padding):
-            return 0
+            return view.address, 0
         stride = strides[-1] if differs[-1] else wanted[-1]
         if form.single_matrix and not differs[0] and stride > 0:
-            return stride
+            return view.address, stride
+        if not write and view.place.has_strides:
+            flat, address = call.allocate(view.place, form.flat_scales)
+            view.place.as_strided(flat, form.scales)[...] = view.owner
+            call.temporaries.append(flat)
+            return address, 0
     if view.obstacle or any(differs):
         fault = view.obstacle or f"has strides {strides}; its column-major layout needs {wanted}"
     else:
@@ -58,6 +65,6 @@ def bind_stored(
             if write:
                 call.will_write(scales_name, scales)
             may_pad = not write or _owns_padding(stored, scales)
-            address, stride = scales.address, _column_major_stride(scales_name, scales, form, may_pad)
+            address, stride = _column_major(call, scales_name, scales, form, write=write, may_pad=may_pad)
     setattr(descriptor, f"{form.prefix}scales", address)
     setattr(descriptor, f"{form.prefix}scales_stride", stride)
