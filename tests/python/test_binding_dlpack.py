@@ -1,6 +1,7 @@
 """Arrays that arrive through DLPack: JAX's, and those of a producer that offers nothing else."""
 
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -139,6 +140,22 @@ def test_a_plan_follows_a_writable_export_on_the_cpu():
 def test_an_export_that_cannot_be_written_is_refused(producer, message):
     with pytest.raises(pdlquant.ArgumentError, match=f"residual {message}"):
         pdlquant.quantize(X.copy(), NORM, residual=producer)
+
+
+@needs_dlpack_1
+def test_no_result_is_made_in_a_library_that_exports_copies():
+    class Copying(Producer):
+        def __init__(self, array):
+            super().__init__(array, lambda managed: setattr(managed, "flags", 2))
+
+        def __array_namespace__(self):
+            return namespace
+
+    namespace = types.ModuleType("copying")
+    namespace.uint8, namespace.float32 = np.uint8, np.float32
+    namespace.empty = lambda shape, dtype, device: Copying(np.empty(shape, dtype))
+    with pytest.raises(pdlquant.ArgumentError, match="a new array of copying is exported as a copy"):
+        pdlquant.quantize(Copying(X), FP8)
 
 
 def test_a_view_that_cannot_be_copied_and_an_unknown_device_are_refused():

@@ -135,6 +135,12 @@ def test_a_refused_group_writes_nothing(second):
     assert out.shape is None
 
 
+@pytest.mark.parametrize("function", [quantize, pdlquant.amax])
+def test_a_view_past_the_limits_is_refused_before_it_is_copied(function):
+    with pytest.raises(pdlquant.ArgumentError, match="rows"):
+        function(np.broadcast_to(np.float32(1), (1 << 25, 1 << 25)), FP8)
+
+
 def test_an_error_keeps_its_status_across_processes():
     with pytest.raises(pdlquant.Error) as caught:
         Recipe("int8", numerics="deepgemm")

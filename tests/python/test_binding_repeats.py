@@ -94,6 +94,24 @@ def test_a_repeat_refuses_what_a_first_call_refuses(torch):
         pdlquant.quantize(x, NORM, residual=residual)
 
 
+def test_a_tensor_whose_storage_is_freed_is_refused_and_spoils_no_repeat(torch):
+    x, freed = torch.ones(5, 128), torch.ones(5, 128)
+    freed.untyped_storage().resize_(0)
+    for _ in range(2):
+        with pytest.raises(pdlquant.ArgumentError, match="residual has no memory"):
+            pdlquant.quantize(x, NORM, residual=freed)
+        residual = x.clone()
+        pdlquant.quantize(x, NORM, residual=residual)
+        assert_equal(residual, 2 * x)
+
+
+def test_a_repeat_does_not_mark_a_residual_that_it_only_reads(torch):
+    x, both, read, written = (torch.ones(7, 128) for _ in range(4))
+    pdlquant.quantize(x, NORM, residual=both, residual_out=both)
+    pdlquant.quantize(x, NORM, residual=read, residual_out=written)
+    assert (read._version, written._version) == (0, 1)
+
+
 def test_a_repeat_writes_padding_only_where_the_result_owns_it(torch):
     x = torch.tensor(values(3, 256))
     own = pdlquant.quantize(x, COLUMNS)

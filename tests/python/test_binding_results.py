@@ -273,6 +273,16 @@ def test_a_plan_keeps_the_storage_that_a_parameter_lets_go(torch):
     assert storage.expired()
 
 
+@pytest.mark.parametrize("moved", ["input", "a result"])
+def test_a_checked_run_refuses_storage_that_torch_has_moved(torch, moved):
+    x = torch.tensor(values(4, 128))
+    plan = pdlquant.Plan([x], FP8)
+    (result,) = plan.run(check=True)
+    (x if moved == "input" else result.scales).share_memory_()
+    with pytest.raises(pdlquant.ArgumentError, match=f"{moved} has moved"):
+        plan.run(check=True)
+
+
 def test_numpy_is_the_only_package_imported():
     program = (
         "import sys, numpy, pdlquant; pdlquant.quantize(numpy.ones(4, 'f'), pdlquant.Recipe());"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ._arrays import Array
+from ._arrays import Array, row_stride
 from ._call import Call
-from ._forms import per_segment
+from ._forms import forms_of, per_segment
 from ._keywords import PerTensor, for_each, split
 from ._library import lib
 from ._recipe import Recipe, expect_recipe, handle_of
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 def _add(call: Call, x: Array, keywords: Mapping[str, Any]) -> Array:
     tensor, view = call.input(x)
+    if row_stride(view) is None:
+        forms_of(Recipe(), view.shape, None)  # refuses a vast view before it is copied
     tensor.input, tensor.input_stride = call.source("input", view)
     if (recipe := keywords.get("recipe")) is not None:
         tensor.recipe = handle_of(expect_recipe(recipe))

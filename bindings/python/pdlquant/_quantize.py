@@ -30,7 +30,7 @@ def quantize(x: Array, recipe: Recipe, **keywords: Unpack[TensorKeywords]) -> Qu
         counts: int32 [E]: the live rows of each slab of an [E, T, K] input.
         scale: The whole-tensor scale to use: float32, one value or one a segment, or a number.
         amax: The amax to derive that scale from, likewise.
-        amax_out: float32 that receives the tensor's own amax.
+        amax_out: float32 that receives the tensor's own amax. These three need a whole-tensor scale.
         share: A non-zero id. Tensors of a group with the same id use their joint amax.
         weight: RMSNorm's [K] weights.
         residual: Added before RMSNorm, and updated in place with the sum.

@@ -34,6 +34,7 @@ _FIELDS = {
     "amax": "given_amax",
     "amax_out": "amax",
 }
+_ONLY_READ = {"input", "offsets", "counts", "weight", "given_scale", "given_amax"}
 
 # The call's tensors, by the descriptor's field for each.
 Tensors = dict[str, Array]
@@ -93,9 +94,8 @@ class Shortcut:
         self.workspace: Buffer | None = call.workspace
         # An `out` may carry tensors that the recipe does not write.
         self.fields = [field for field in tensors if getattr(call.descriptors[0], field)]
-        self.written = [
-            field for field in self.fields if any(v.owner is tensors[field] for v in call.written)
-        ]
+        read = _ONLY_READ | {"residual"} if "residual_out" in tensors else _ONLY_READ
+        self.written = [field for field in self.fields if field not in read]
         self.makers = _makers(tensors, call.forms)
 
     def run(self, tensors: Tensors, keywords: Mapping[str, Any]) -> Quantized:

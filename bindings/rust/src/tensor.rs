@@ -143,7 +143,7 @@ impl<'a> Tensor<'a> {
         Self { share_id, ..self }
     }
 
-    /// Asks for [`crate::Quantized::amax`].
+    /// Asks for [`crate::Quantized::amax`]. The recipe must have a whole-tensor scale.
     pub fn with_amax(self) -> Self {
         Self { wants_amax: true, ..self }
     }
@@ -158,7 +158,7 @@ impl<'a> Tensor<'a> {
         Self { weight: Some(weight.into()), ..self }
     }
 
-    /// RMSNorm: 1e-6 unless set.
+    /// RMSNorm: zero stands for the default, 1e-6.
     pub fn epsilon(self, epsilon: f32) -> Self {
         Self { epsilon, ..self }
     }

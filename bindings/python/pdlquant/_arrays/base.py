@@ -110,6 +110,10 @@ class Place(ABC):
         """What keeps the memory at the view's address for a plan, if the array can be followed over time."""
         return view.owner
 
+    def has_moved(self, pin: Any, address: int) -> bool:
+        """Whether the library has given the pinned array other memory."""
+        return False
+
     def mark_written(self, arrays: Sequence[Array]) -> None:  # noqa: B027
         """Tells the library that the arrays have changed."""
 

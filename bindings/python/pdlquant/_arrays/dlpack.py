@@ -30,6 +30,7 @@ from .ndarray import NUMPY
 _VERSION = (1, 1)
 _CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _IS_COPIED = 1, 2
+_COPIED = "is exported as a copy, so writes would be lost"
 _LEGACY_DEFAULT_STREAM = 1  # in DLPack and in CUDA
 _SIZED_TYPES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _NARROW_TYPES = {  # by code, bits and lanes
@@ -126,7 +127,10 @@ class _Producer(Place):
         array = self.namespace.empty(buffer.shape or (1,), dtype=dtype, device=self.device)
         if not buffer.shape:
             array = self.namespace.reshape(array, ())
-        return array, view(array).address
+        exported = view(array)
+        if exported.owner.write_obstacle == _COPIED:
+            raise ArgumentError(f"a new array of {self.library} {_COPIED}")
+        return array, exported.address
 
     def full(self, count: int, value: float) -> Array:
         if self.gpu is None:
@@ -178,7 +182,7 @@ def _open(capsule: Any) -> tuple[DLTensor, str | None]:
     if managed.major != _VERSION[0]:
         raise ArgumentError(f"exports DLPack version {managed.major}; only version {_VERSION[0]} is known")
     if managed.flags & _IS_COPIED:
-        return managed.dl_tensor, "is exported as a copy, so writes would be lost"
+        return managed.dl_tensor, _COPIED
     return managed.dl_tensor, "is read-only" if managed.flags & _READ_ONLY else None
 
 

@@ -52,6 +52,9 @@ class _Torch(Place):
     def pin(self, view: View) -> Any | None:
         return view.owner.detach()  # assigning to a parameter's .data would free the storage
 
+    def has_moved(self, pin: Any, address: int) -> bool:
+        return bool(pin.data_ptr() != address)
+
     def write_obstacle(self, view: View) -> str | None:
         if view.owner.requires_grad and torch.is_grad_enabled():
             return "requires grad, and autograd cannot follow the write; detach it, or use torch.no_grad()"
@@ -80,6 +83,8 @@ def _view(tensor: torch.Tensor) -> View:
         address = tensor.data_ptr()
     except RuntimeError as error:
         raise ArgumentError(f"has no memory of its own: {error}") from None
+    if not address and tensor.numel():  # which C would read as an argument that is not given
+        raise ArgumentError("has no memory of its own: its storage has been freed")
     dtype, obstacle = tensor.dtype, None
     if tensor.is_neg():
         obstacle = "has its negative bit set"
@@ -99,8 +104,9 @@ def maker(like: torch.Tensor, buffer: Buffer) -> Callable[[], torch.Tensor]:
 
 
 def signature(tensor: torch.Tensor) -> Hashable:
-    """All that a view and the right to write depend on, with only the alignment of the address."""
-    layout = tensor.shape, tensor.stride(), tensor.data_ptr() % 4
+    """All that a view and the right to write depend on: of the address, its alignment or that it is null."""
+    address = tensor.data_ptr()
+    layout = tensor.shape, tensor.stride(), address % 4 if address else None
     return layout, tensor.dtype, tensor.device, tensor.is_neg(), tensor.requires_grad
 
 
