@@ -3,8 +3,9 @@
     python tests/sass/check_sass.py build/default/src/libpdlquant.so
 
 Roles are run-time flags, so each kernel holds a sync, a fence, a trigger and a join, each behind a branch.
-The checks are about their order on every path. Which flag guards which is left to the tests on a GPU,
-except for the one trigger that may come early: that of a launch without a sync.
+The checks are about their order: what can come before the sync, and that a join can follow each access. Which
+flag guards which is left to the tests on a GPU, except for the one trigger that may come early: that of a
+launch without a sync.
 """
 
 import re
@@ -16,6 +17,7 @@ from disassembly import Instruction, Kernel, disassemble
 
 SYNC, TRIGGER = "ACQBULK", "PREEXIT"
 SYNC_ROLE, TRIGGER_ROLE = 2, 4
+AND = "0xc0"  # LOP3's truth table for its first two operands
 FIRST_WITH_PDL = 90
 
 # Loads, stores, atomics, and asynchronous, bulk and texture copies. LD, ST and ATOM take a generic address.
@@ -81,19 +83,27 @@ def uneven_skips(kernel: Kernel, entry: set[int]) -> Iterator[int]:
             yield index
 
 
+def last_writer(kernel: Kernel, register: str, before: int) -> int:
+    """Its index, or 0, where no kernel compares or masks anything."""
+    return max((at for at in range(before) if kernel.code[at].operands[:1] == (register,)), default=0)
+
+
 def triggers_only_without_a_sync(kernel: Kernel, index: int) -> bool:
-    """Whether the trigger's guard is `(roles & (SYNC | TRIGGER)) == TRIGGER`, as its two constants show."""
-    wanted = kernel.code[index].guard
-    for opcode, constant in (("ISETP", TRIGGER_ROLE), ("LOP3", SYNC_ROLE | TRIGGER_ROLE)):
-        writers = [at for at in range(index) if kernel.code[at].operands[:1] == (wanted,)]
-        if not writers:
-            return False
-        index = writers[-1]
-        writer = kernel.code[index]
-        if writer.opcode != opcode or hex(constant) not in writer.operands:
-            return False
-        wanted = writer.operands[writer.operands.index(hex(constant)) - 1].removesuffix(".reuse")
-    return True
+    """Whether the trigger's guard is `(roles & (SYNC | TRIGGER)) == TRIGGER`."""
+    guard = kernel.code[index].guard or ""
+    compared = last_writer(kernel, guard.removeprefix("!"), index)
+    comparison = kernel.code[compared]
+    relation = "NE" if guard.startswith("!") else "EQ"
+    if comparison.opcode != "ISETP" or not {relation, "AND"} <= set(comparison.modifiers):
+        return False
+    _, _, masked, *rest = comparison.operands
+    masking = kernel.code[last_writer(kernel, masked.removesuffix(".reuse"), compared)]
+    is_masked = masking.opcode == "LOP3" and masking.operands[2:5] == (
+        hex(SYNC_ROLE | TRIGGER_ROLE),
+        "RZ",
+        AND,
+    )
+    return is_masked and rest == [hex(TRIGGER_ROLE), "PT"]
 
 
 def ordering_faults(kernel: Kernel) -> Iterator[Fault]:

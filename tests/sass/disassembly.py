@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-INSTRUCTION = re.compile(r"\s+/\*([0-9a-f]{4,})\*/\s+(?:@!?(\w+)\s+)?([\w.]+)\s*(.*?)\s*;")
+INSTRUCTION = re.compile(r"\s+/\*([0-9a-f]{4,})\*/\s+(?:@(!?\w+)\s+)?([\w.]+)\s*(.*?)\s*;")
 HEADING = re.compile(r"\s+(?:code for sm_(\d+)|Function : (\S+))")
 
 
 @dataclass(frozen=True)
 class Instruction:
     address: int
-    guard: str | None  # the predicate that it runs under, if any
+    guard: str | None  # the predicate that it runs under, if any, such as "P0" or "!P0"
     opcode: str
     modifiers: tuple[str, ...]
     operands: tuple[str, ...]

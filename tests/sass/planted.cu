@@ -14,6 +14,8 @@ enum class Fault {
   load_on_syncing_path_only,
   return_before_sync,
   trigger_before_sync,
+  early_trigger_inverted,
+  early_trigger_ignores_sync,
   no_fence,
   block_fence,
   fence_after_trigger,
@@ -28,8 +30,19 @@ struct Parameters {
   const float* input;
   float* output;
   unsigned count;
+  unsigned roles;
   bool sync, fence, trigger, join;
 };
+
+// The one trigger that may come first is that of a launch without a sync.
+template <Fault fault>
+__device__ void trigger_early(unsigned roles) {
+  constexpr unsigned kSync = 2;
+  constexpr unsigned kTrigger = 4;
+  const unsigned mask = fault == Fault::early_trigger_ignores_sync ? kTrigger : kSync | kTrigger;
+  if (((roles & mask) == kTrigger) != (fault == Fault::early_trigger_inverted))
+    cudaTriggerProgrammaticLaunchCompletion();
+}
 
 template <Fault fault>
 __device__ float before_sync(const Parameters& p, unsigned i, float* staged) {
@@ -69,6 +82,7 @@ __device__ void body(const Parameters& p, unsigned i, float divisor) {
 template <Fault fault>
 __global__ void __launch_bounds__(1024) kernel(const __grid_constant__ Parameters p) {
   __shared__ float staged;
+  trigger_early<fault>(p.roles);
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
   if (fault == Fault::return_before_sync && i >= p.count) return;
   const float early = before_sync<fault>(p, i, &staged);

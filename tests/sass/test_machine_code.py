@@ -32,6 +32,8 @@ EXPECTED = {
     "load_on_syncing_path_only": EARLY_ACCESS,
     "return_before_sync": "some threads skip the sync",
     "trigger_before_sync": "trigger before the sync",
+    "early_trigger_inverted": "trigger before the sync",
+    "early_trigger_ignores_sync": "trigger before the sync",
     "no_fence": NO_FENCE,
     "block_fence": NO_FENCE,
     "fence_after_trigger": NO_FENCE,
