@@ -20,14 +20,6 @@ Case row_of(const Recipe& recipe, const std::vector<float>& values, std::int32_t
   return {.recipe = recipe, .cols = std::ssize(values), .type = type, .values = values};
 }
 
-// Those whose outputs Result can decode.
-std::vector<Recipe> readable_recipes() {
-  return recipes_where([](const Recipe& r) {
-    return r.layout == PDLQ_LAYOUT_ROW_MAJOR && r.transposed == PDLQ_TRANSPOSED_NO &&
-           r.prologue == PDLQ_PROLOGUE_NONE;
-  });
-}
-
 std::vector<Recipe> blocks_of(std::int32_t format) {
   std::vector<Recipe> recipes = basic_recipes();
   std::erase_if(recipes, [format](const Recipe& r) { return r.format != format; });

@@ -161,10 +161,7 @@ TEST_P(Amax, IsTheLargestMagnitudeAndNothingElseIsWritten) {
       recipes_where([](const Recipe& r) { return r.prologue == PDLQ_PROLOGUE_NONE; });
   std::vector<Case> cases;
   for (int i = 0; i < 100; ++i) {
-    Case c = random_case(random, random.pick(recipes));
-    c.given_scale = c.given_amax = {};
-    c.decoded_type = 0;
-    c.amax = true;
+    Case c = for_amax(random_case(random, random.pick(recipes)));
     if (c.recipe.nonfinite == PDLQ_NONFINITE_PROPAGATE && c.fill == Fill::kNonfinite) c.fill = Fill::kExtreme;
     if (i % 20 == 0) c.rows = 0;
     cases.push_back(c);

@@ -190,10 +190,7 @@ TEST_F(Parity, ADynamicScaleOfATensorLargerThanL2) {
 
 // Every 16-bit value, once among its neighbours and once as the amax of a block of its own.
 TEST_F(Parity, EveryBf16AndFp16Value) {
-  const std::vector<Recipe> recipes = recipes_where([](const Recipe& r) {
-    return r.layout == PDLQ_LAYOUT_ROW_MAJOR && r.transposed == PDLQ_TRANSPOSED_NO &&
-           r.prologue == PDLQ_PROLOGUE_NONE;
-  });
+  const std::vector<Recipe> recipes = readable_recipes();
   for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP16}) {
     std::vector<float> in_order;
     std::vector<float> as_amax;

@@ -10,13 +10,6 @@ inline Case with_type(Case c, std::int32_t type) {
   return c;
 }
 
-inline Case for_amax(Case c) {
-  c.given_scale = c.given_amax = {};
-  c.decoded_type = 0;
-  c.amax = true;
-  return c;
-}
-
 // The layout that GEMMs read the recipe's scales in.
 inline Recipe for_gemm(Recipe recipe) {
   if (recipe.block == PDLQ_BLOCK_1X128) recipe.layout = PDLQ_LAYOUT_COL_MAJOR_4;
@@ -38,7 +31,6 @@ inline std::vector<Recipe> e4m3_and_e2m1_recipes() {
 inline std::vector<Case> aligned_cases(Random& random) {
   std::vector<Case> cases;
   for (Recipe recipe : e4m3_and_e2m1_recipes()) {
-    if (recipe.nonfinite == PDLQ_NONFINITE_SATURATE) continue;
     if (random.one_in(2)) recipe = for_gemm(recipe);
     for (const std::int32_t type : kTypes) {
       Case c = with_type(

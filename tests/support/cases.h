@@ -103,6 +103,14 @@ class Random {
 // The simplest valid case that quantizes `rows` x `cols` values, whatever the prologue.
 Case simple_case(const Recipe& recipe, std::int64_t rows, std::int64_t cols, std::uint64_t seed = 0);
 
+// The case as pdlq_amax_group takes it.
+inline Case for_amax(Case c) {
+  c.given_scale = c.given_amax = {};
+  c.decoded_type = 0;
+  c.amax = true;
+  return c;
+}
+
 // A simple case of 512 columns for each number of rows.
 std::vector<Case> with_rows(const std::vector<std::int64_t>& rows, const Recipe& recipe = {});
 
@@ -118,7 +126,7 @@ void split_randomly(Random& random, Case& c, Split split, std::int64_t count);
 // Mixed recipes, with runs of one recipe, empty tensors and shared amaxes.
 std::vector<Case> random_group(Random& random, std::size_t count, std::int64_t max_rows = 300);
 
-// Tensors with dynamic whole-tensor scales, over 32 MB in all, which a GPU casts behind their own amax.
+// Tensors with dynamic whole-tensor scales, so many that a GPU's blocks both measure and cast.
 std::vector<Case> ticketed_group(const Recipe& recipe, std::int32_t type = PDLQ_TYPE_BF16);
 
 }  // namespace pdlq::test

@@ -92,6 +92,13 @@ const std::vector<Recipe>& kernel_recipes() {
   return recipes;
 }
 
+std::vector<Recipe> readable_recipes() {
+  return recipes_where([](const Recipe& r) {
+    return r.layout == PDLQ_LAYOUT_ROW_MAJOR && r.transposed == PDLQ_TRANSPOSED_NO &&
+           r.prologue == PDLQ_PROLOGUE_NONE;
+  });
+}
+
 const pdlq_recipe* handle_of(const Recipe& recipe) {
   static std::mutex mutex;
   static std::map<Fields, std::shared_ptr<pdlq_recipe>> handles;

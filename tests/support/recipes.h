@@ -21,8 +21,11 @@ std::vector<Recipe> recipes_where(const std::function<bool(const Recipe&)>& want
 // One recipe for each format and block, with every other option at its default.
 const std::vector<Recipe>& basic_recipes();
 
-// Those, also with the transpose and with each prologue: the options that choose a kernel.
+// Those, also with the transpose and with each prologue: the options that choose a kernel's body.
 const std::vector<Recipe>& kernel_recipes();
+
+// Row-major, with no transpose and no prologue, so that Result can decode their outputs.
+std::vector<Recipe> readable_recipes();
 
 // Lives as long as the process.
 const pdlq_recipe* handle_of(const Recipe& recipe);
