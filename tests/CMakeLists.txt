@@ -1,6 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/src/cmake/googletest.cmake)
 
-foreach(folder support unit api abi cpp gpu bench fuzz)
+foreach(folder support unit api abi cpp runtime gpu bench fuzz)
   add_subdirectory(${folder})
 endforeach()
 

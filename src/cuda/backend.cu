@@ -13,10 +13,6 @@
 namespace pdlq::cuda {
 namespace {
 
-constexpr std::array kVariantLists = {default_variants, strips_variants, swiglu_variants, segments_variants,
-                                      tickets_variants, tiles_variants,  rows_variants,   norms_variants,
-                                      amax_variants,    decode_variants};
-
 const Variant& variant_for(const Kernel& kernel) {
   const Tiling tiling = tiling_of(kernel.pass, kernel.scheme);
   for (const auto list : kVariantLists) {

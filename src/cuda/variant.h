@@ -44,4 +44,8 @@ Variants norms_variants();
 Variants amax_variants();
 Variants decode_variants();
 
+inline constexpr std::array kVariantLists = {
+    default_variants, strips_variants, swiglu_variants, segments_variants, tickets_variants,
+    tiles_variants,   rows_variants,   norms_variants,  amax_variants,     decode_variants};
+
 }  // namespace pdlq::cuda
