@@ -119,20 +119,30 @@ class FreshCopy : public testing::Test {
   std::string path = testing::TempDir() + "libpdlquant_copy_" + std::to_string(getpid()) + ".so";
 };
 
-TEST_F(FreshCopy, UnloadsAndLoadsAgain) {
+void expect_unloads(const std::string& path, Backend backend) {
   const Group group = large_group();
   const Bytes expected = run_on_cpu(group);
   for (int round = 0; round < 3; ++round) {
-    Job job(group, Backend::kCpu);
+    Job job(group, backend);
+    const Stream stream(backend);
+    job.options.stream = stream.get();
     {
-      const Library library(path, Backend::kCpu);
+      const Library library(path, backend);
       library.quantize(job);
+      stream.wait();
       job.tensors[0].rows = -1;
       EXPECT_THROW(library.quantize(job), std::runtime_error);  // The thread's last error must not pin it.
     }
     EXPECT_EQ(dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD), nullptr) << "still loaded in round " << round;
     EXPECT_TRUE(same(group, job.read(), expected));
   }
+}
+
+TEST_F(FreshCopy, UnloadsAndLoadsAgain) { expect_unloads(path, Backend::kCpu); }
+
+TEST_F(FreshCopy, UnloadsAndLoadsAgainAfterALaunch) {
+  PDLQ_SKIP_WITHOUT_GPU();
+  expect_unloads(path, Backend::kCuda);
 }
 
 std::string printed_by_a_failure(const std::string& path) {

@@ -144,19 +144,20 @@ Memory try_allocate(Backend backend, std::int64_t bytes) {
   }
 }
 
-// Runs a three-row group with its rows `stride` elements apart in `far`, and gathers them back.
+// Runs a three-row group with its rows `stride` elements apart in `far`, and gathers them back. The rows of
+// its transpose, which are more, span as much.
 const Bytes& run_far_apart(const Group& group, Job& job, Target target, std::uint8_t* far,
                            std::int64_t stride) {
-  struct Moved {
-    Slot slot;
-    std::int64_t start;
-  };
+  const std::int64_t cols = output_cols(group.members()[0].spec);
+  const std::int64_t transposed_stride = 4 * stride / cols;
+  const auto place_of = [far](Slot slot) { return far + (std::int64_t{slot} * 1024); };
   const auto move_rows = [&](bool out) {
-    for (const auto [slot, start] : {Moved{kInput, 0}, Moved{kCodes, 1024}, Moved{kDecoded, 2048}}) {
+    for (const Slot slot : {kInput, kCodes, kTransposedCodes, kResidual, kResidualOut, kDecoded}) {
       const Region& region = group.region(0, slot);
-      for (std::int64_t row = 0; row < 3; ++row) {
+      const bool turned = slot == kTransposedCodes;
+      for (std::int64_t row = 0; region.bytes > 0 && row < (turned ? cols : 3); ++row) {
         std::uint8_t* near = job.base() + region.offset + (row * region.pitch);
-        std::uint8_t* apart = far + start + (row * stride * region.element);
+        std::uint8_t* apart = place_of(slot) + (row * (turned ? transposed_stride : stride) * region.element);
         copy(target.backend, out ? apart : near, out ? near : apart, static_cast<std::size_t>(region.pitch));
       }
     }
@@ -164,22 +165,32 @@ const Bytes& run_far_apart(const Group& group, Job& job, Target target, std::uin
   move_rows(true);
   pdlq_tensor& t = job.tensors[0];
   pdlq_quantized& q = job.quantized[0];
-  t.input = far;
-  q.codes = t.codes = far + 1024;
-  q.output = far + 2048;
+  t.input = place_of(kInput);
+  q.codes = t.codes = place_of(kCodes);
+  q.output = place_of(kDecoded);
   t.input_stride = t.codes_stride = q.codes_stride = q.output_stride = stride;
+  if (t.transposed_codes != nullptr) {
+    t.transposed_codes = place_of(kTransposedCodes);
+    t.transposed_codes_stride = transposed_stride;
+  }
+  if (t.residual != nullptr) {
+    t.residual = place_of(kResidual);
+    t.residual_out = place_of(kResidualOut);
+    t.residual_stride = t.residual_out_stride = stride;
+  }
   job.run({.schedule = target.schedule});
   move_rows(false);
   return job.read();
 }
 
 TEST_P(Shapes, RowsBillionsOfElementsApartAreEachAsIfAlone) {
-  const Memory far = try_allocate(backend(), (std::int64_t{1} << 33) + 4096);
+  const Memory far = try_allocate(backend(), (std::int64_t{1} << 33) + (std::int64_t{kSlotCount} * 1024));
   if (!far) GTEST_SKIP() << "needs 8 GiB of address space";
   for (const std::int64_t stride : {std::int64_t{1} << 30, std::int64_t{1} << 31}) {
     for (const Recipe& recipe : kernel_recipes()) {
       Case c = simple_case(recipe, 3, stride == 1 << 30 ? 128 : 32);
       c.decoded_type = PDLQ_TYPE_BF16;
+      if (recipe.prologue == PDLQ_PROLOGUE_RMSNORM) c.residual = Residual::kSeparate;
       const Group group({c});
       Job job(group, backend());
       ASSERT_TRUE(same(group, run_far_apart(group, job, GetParam(), far.get(), stride), run_on_cpu(group)))
@@ -189,19 +200,17 @@ TEST_P(Shapes, RowsBillionsOfElementsApartAreEachAsIfAlone) {
 }
 
 // Only a few rows hold values: those on either side of 2^31 and 2^32 elements, and the two ends.
-TEST_P(HugeShapes, MoreThanFourBillionElementsAreIndexedExactly) {
-  if (kSanitized) GTEST_SKIP() << "too slow under a sanitizer";
+void expect_exact_past_four_billion(Backend backend, const Recipe& recipe) {
   constexpr std::int64_t kCols = 4096;
   constexpr std::int64_t kRows = (1 << 20) + 4;
   const std::array<std::int64_t, 6> probes = {0, (1 << 19) - 1, 1 << 19, (1 << 20) - 1, 1 << 20, kRows - 1};
-  const Recipe recipe = {.format = PDLQ_FORMAT_MXFP4};
   const Group rows({simple_case(recipe, std::ssize(probes), kCols)});
   const Bytes expected = run_on_cpu(rows);
 
   std::array<Memory, 3> huge;
   for (const Slot slot : {kInput, kCodes, kScales}) {
-    huge[slot] = try_allocate(backend(), std::max<std::int64_t>(kRows * rows.region(0, slot).pitch, 1 << 30));
-    if (!huge[slot]) GTEST_SKIP() << "needs 11 GiB of address space";
+    huge[slot] = try_allocate(backend, std::max<std::int64_t>(kRows * rows.region(0, slot).pitch, 1 << 30));
+    if (!huge[slot]) GTEST_SKIP() << "needs 13 GiB of address space";
   }
   const auto at = [&](Slot slot, std::int64_t row) {
     return huge[slot].get() + (row * rows.region(0, slot).pitch);
@@ -211,7 +220,7 @@ TEST_P(HugeShapes, MoreThanFourBillionElementsAreIndexedExactly) {
       const Region& region = rows.region(0, slot);
       std::uint8_t* near = image.data() + region.offset;
       for (const std::int64_t row : probes) {
-        copy(backend(), out ? at(slot, row) : near, out ? near : at(slot, row),
+        copy(backend, out ? at(slot, row) : near, out ? near : at(slot, row),
              static_cast<std::size_t>(region.pitch));
         near += region.pitch;
       }
@@ -228,13 +237,23 @@ TEST_P(HugeShapes, MoreThanFourBillionElementsAreIndexedExactly) {
                        .codes = at(kCodes, first),
                        .scales = at(kScales, first)};
   };
-  Job job(rows, backend());
+  Job job(rows, backend);
   job.tensors = {slice(0, kRows - 2), slice(kRows - 2, 2)};
-  Bytes image = rows.image();
-  exchange(image, true);
-  job.run();
-  exchange(image, false);
-  EXPECT_TRUE(same(rows, image, expected));
+  // The CPU has one way to run, whatever the schedule.
+  for (const std::int32_t schedule :
+       std::span(kSchedules).first(backend == Backend::kCpu ? 1 : kSchedules.size())) {
+    Bytes image = rows.image();
+    exchange(image, true);
+    job.run({.schedule = schedule});
+    exchange(image, false);
+    EXPECT_TRUE(same(rows, image, expected)) << "schedule " << schedule;
+  }
+}
+
+TEST_P(HugeShapes, MoreThanFourBillionElementsAreIndexedExactly) {
+  if (kSanitized) GTEST_SKIP() << "too slow under a sanitizer";
+  expect_exact_past_four_billion(backend(), {.format = PDLQ_FORMAT_MXFP4});
+  expect_exact_past_four_billion(backend(), {.block = PDLQ_BLOCK_ROW});
 }
 
 }  // namespace

@@ -12,5 +12,8 @@ target_link_libraries(pdlq_gpu_tests PRIVATE pdlq_test_support)
 add_subdirectory(variants)
 add_dependencies(pdlq_gpu_tests pdlquant_no_sync pdlquant_late_sync pdlquant_ptx80)
 
-gtest_discover_tests(pdlq_gpu_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+# One test takes all of the device's memory, so nothing may run beside it.
+gtest_discover_tests(pdlq_gpu_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-*OnAFullDevice*"
                      PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300)
+gtest_discover_tests(pdlq_gpu_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "*OnAFullDevice*"
+                     PROPERTIES LABELS gpu RUN_SERIAL ON TIMEOUT 300)

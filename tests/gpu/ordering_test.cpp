@@ -110,6 +110,23 @@ TEST_P(Ordering, EveryKernelWaitsWhenItIsFirst) {
   }
 }
 
+TEST_P(Ordering, DequantizingWaitsForLateCodesAndScales) {
+  Case c = simple_case({}, 16, 512);
+  c.decoded_type = PDLQ_TYPE_BF16;
+  Stage stage({c, c});
+  Bytes stored = run_on_cpu(stage.group);
+  for (const std::size_t tensor : {0U, 1U}) {
+    const Region& decoded = stage.group.region(tensor, kDecoded);
+    std::fill_n(stored.begin() + decoded.offset, decoded.bytes, kPrefill);
+  }
+  stage.first_image = upload(Backend::kCuda, stored);
+  stage.job.options.stream = stage.stream.get();
+  stage.job.options.schedule = GetParam().schedule;
+  EXPECT_EQ(
+      stage.fault_after_late(stage.everything(), GetParam().graph, [&] { require(stage.job.dequantize()); }),
+      "");
+}
+
 TEST_P(Ordering, ALateGivenScaleOrSegmentSizeIsUsed) {
   const std::vector<std::pair<Case, Slot>> cases = {
       {{.recipe = kPerTensor, .rows = 8, .cols = 256, .given_scale = {0.5}}, kGivenScale},

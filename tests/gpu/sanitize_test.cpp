@@ -65,6 +65,25 @@ TEST_F(Sanitize, LongRowsInExactBuffers) {
   EXPECT_TRUE(gpu_equals_cpu(Group(long_rows({60001})), {{}}, Placement::kExact));
 }
 
+// Only in large launches does a block use its shared memory for a second tile.
+TEST_F(Sanitize, BlocksThatMeasureAndThenCast) {
+  for (const std::int32_t transposed : {PDLQ_TRANSPOSED_NO, PDLQ_TRANSPOSED_ALSO}) {
+    std::vector<Case> cases = ticketed_group({.block = PDLQ_BLOCK_TENSOR, .transposed = transposed});
+    cases.resize(5);  // 15 MiB, just past the lag
+    EXPECT_TRUE(gpu_equals_cpu(Group(cases), {{}}, Placement::kExact));
+  }
+}
+
+TEST_F(Sanitize, BlocksThatTakeSeveralSegments) {
+  for (const Recipe& recipe :
+       {kPerTensor, Recipe{.block = PDLQ_BLOCK_ROW}, Recipe{.block = PDLQ_BLOCK_128X128}}) {
+    Case c = simple_case(recipe, 6000, 128);
+    c.split = Split::kOffsets;
+    for (std::int32_t end = 2; end <= c.rows; end += 2) c.sizes.push_back(end);
+    EXPECT_TRUE(gpu_equals_cpu(Group({c}), {{}}, Placement::kExact));
+  }
+}
+
 TEST_F(Sanitize, EverySizeOfTable) {
   Random random(26);
   for (const std::size_t count : {12U, 100U, 300U}) {

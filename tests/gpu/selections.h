@@ -30,7 +30,9 @@ inline std::vector<Recipe> e4m3_and_e2m1_recipes() {
 // Tensors for the kernels that need alignment: each type, whole and split, with a residual and without.
 inline std::vector<Case> aligned_cases(Random& random) {
   std::vector<Case> cases;
-  for (Recipe recipe : e4m3_and_e2m1_recipes()) {
+  std::vector<Recipe> recipes = e4m3_and_e2m1_recipes();
+  recipes.push_back({.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_1X128});
+  for (Recipe recipe : recipes) {
     if (random.one_in(2)) recipe = for_gemm(recipe);
     for (const std::int32_t type : kTypes) {
       Case c = with_type(

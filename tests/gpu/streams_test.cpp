@@ -244,6 +244,16 @@ TEST_F(Runtime, CheckRefusesAPointerToHostMemory) {
   EXPECT_TRUE(same(group, job.read(), group.image()));
 }
 
+TEST_F(Runtime, CheckRefusesDeviceMemoryOnACpuContext) {
+  const Group group({simple_case({}, 4, 128), simple_case({}, 4, 128)});
+  Job job(group, Backend::kCpu);
+  const Job on_device(group, Backend::kCuda);
+  job.tensors[1].scales = on_device.tensors[1].scales;
+  job.options.flags = PDLQ_FLAG_CHECK;
+  EXPECT_TRUE(refused(job.quantize(), {"tensors[1]", "scales", "host memory"}));
+  EXPECT_TRUE(same(group, job.read(), group.image()));
+}
+
 TEST_F(Runtime, TheCurrentDeviceIsLeftAsItWas) {
   int devices = 0;
   require_cuda(cudaGetDeviceCount(&devices));

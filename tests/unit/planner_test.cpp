@@ -241,17 +241,23 @@ TEST(Ordering, EveryLaunchLiesBetweenTheCallersKernels) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const Group group = random_group(random);
-    const Schedule schedule = make_schedule(group, {.fuses = group.items.size() > 100 || random() % 2 == 0});
-    const uint32_t flags = random() % 4 == 0 ? PDLQ_FLAG_NO_PDL : 0;
+    const Policy policy = {.fuses = group.items.size() > 100 || random() % 2 == 0,
+                           .tables_in_memory = seed % 5 == 0};
+    const Schedule schedule = make_schedule(group, policy);
+    const uint32_t flags = (random() % 4 == 0 ? PDLQ_FLAG_NO_PDL : 0) |
+                           (random() % 4 == 0 ? PDLQ_FLAG_TRIGGER_LAST : 0) |
+                           (random() % 4 == 0 ? PDLQ_FLAG_SKIP_SYNC : 0);
     const std::vector<uint32_t> roles = all_roles(schedule, flags);
     const Ordering ordering(roles);
     EXPECT_TRUE(ordering.ends_after_everything());
-    EXPECT_TRUE(roles.empty() || (roles.back() & PDLQ_ROLE_TRIGGER) == 0);
+    EXPECT_TRUE(roles.empty() || (flags & PDLQ_FLAG_TRIGGER_LAST) != 0 ||
+                (roles.back() & PDLQ_ROLE_TRIGGER) == 0);
     for (size_t index = 0; index < roles.size(); ++index) {
       const Launch& launch = schedule.launches[index];
-      EXPECT_TRUE(ordering.works_after(index, Ordering::kCaller));
+      const bool may_skip = (flags & PDLQ_FLAG_SKIP_SYNC) != 0 && group.workspace_bytes == 0;
+      EXPECT_TRUE(may_skip || ordering.works_after(index, Ordering::kCaller));
       EXPECT_GT(launch.blocks, 0U);
-      EXPECT_LE(table_bytes(launch.kernel, launch.tensors), kMostTableBytes);
+      EXPECT_TRUE(policy.tables_in_memory || table_bytes(launch.kernel, launch.tensors) <= kMostTableBytes);
     }
     expect_amaxes_ordered(group, schedule, ordering);
   }
