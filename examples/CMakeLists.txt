@@ -5,7 +5,9 @@ function(pdlq_add_example name source)
 endfunction()
 
 pdlq_add_example(quickstart quickstart.c)
-set_tests_properties(example.quickstart PROPERTIES PASS_REGULAR_EXPRESSION "765 is code 0x7E .* or 765")
+# An expression to pass makes CTest ignore the exit status, and with it a sanitizer's report.
+set_tests_properties(example.quickstart PROPERTIES PASS_REGULAR_EXPRESSION "765 is code 0x7E .* or 765"
+                     FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
 
 pdlq_add_example(demo demo.c m)
 set_tests_properties(example.demo PROPERTIES LABELS no_sanitizer)

@@ -76,13 +76,15 @@ class Rig {
     for (int32_t schedule = 0; schedule <= (every_schedule ? PDLQ_SCHEDULE_FUSED : PDLQ_SCHEDULE_AUTO);
          ++schedule) {
       const bool fuses = schedule == PDLQ_SCHEDULE_AUTO || schedule == PDLQ_SCHEDULE_FUSED;
-      fill(output(), kPrefill, output_bytes());
+      fill(output(0), kPrefill, layers_ * output_bytes());
       result.us[static_cast<size_t>(schedule)] =
           graph_us(calls(fuses ? 1 : std::ssize(groups_[0])), [&](int index) { call(index, schedule); });
-      copy(actual_, output(), output_bytes());
-      if (std::memcmp(actual_, expected_, static_cast<size_t>(output_bytes())) != 0) {
-        throw std::runtime_error("the GPU's bytes differ from the CPU's under schedule " +
-                                 std::to_string(schedule));
+      for (int64_t layer = 0; layer < layers_; ++layer) {
+        copy(actual_, output(layer), output_bytes());
+        if (std::memcmp(actual_, expected_, static_cast<size_t>(output_bytes())) != 0) {
+          throw std::runtime_error("the GPU's bytes differ from the CPU's under schedule " +
+                                   std::to_string(schedule));
+        }
       }
     }
     if (!workload_.base.empty()) return result;
@@ -98,9 +100,9 @@ class Rig {
             codes_.get() + (set * layers_ + layer) * arrangement_.codes_bytes, operands_.get()};
   }
 
-  // The slab that is checked: the first set's, of the last layer.
-  [[nodiscard]] uint8_t* output() const {
-    return workload_.dequantizes ? slabs(0, 0).values : slabs(0, layers_ - 1).codes;
+  // The slabs that are checked: the first set's. Its layers share their input.
+  [[nodiscard]] uint8_t* output(int64_t layer) const {
+    return workload_.dequantizes ? slabs(0, 0).values : slabs(0, layer).codes;
   }
   [[nodiscard]] int64_t output_bytes() const {
     return workload_.dequantizes ? arrangement_.values_bytes : arrangement_.codes_bytes;

@@ -1,4 +1,4 @@
-"""Runs every C, C++, Rust and Python block of the manual against the installed library.
+"""Runs every C, C++, Rust and Python block of the manual; all but Python against the installed library.
 
 A C, C++ or Rust block stands alone, and becomes the body of `main` unless it has one. The Python blocks of a
 page run in order in one namespace. A comment right above a block may give a mode, then lines to put first:
@@ -115,6 +115,8 @@ def test_python_blocks_of_a_page_work(page, tmp_path):
     if absent := re.search(OPTIONAL_MODULES, result.stderr):
         missing(absent[1])
     assert result.returncode == 0, result.stderr
+    if left := [block.name for block in blocks if block.mode == "gpu" and not block.runs]:
+        pytest.skip(f"the other blocks passed, but {', '.join(left)} needs a GPU")
 
 
 def test_readme_shows_c_and_python():

@@ -1,12 +1,21 @@
 """Fixtures for every Python test. A test that needs a GPU is marked `gpu`, and skips where there is none."""
 
 import importlib
+import importlib.util
 import os
 
 import pytest
 
 # JAX would otherwise take three quarters of the card from torch and CuPy.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def pytest_configure():
+    """CI installs these, so there a missing one must fail rather than skip its tests."""
+    if os.environ.get("PDLQ_REQUIRE_TOOLS"):
+        for name in ("accelerate", "ml_dtypes", "safetensors", "torch", "tqdm", "transformers"):
+            if importlib.util.find_spec(name) is None:
+                raise pytest.UsageError(f"PDLQ_REQUIRE_TOOLS is set, but {name} is not installed")
 
 
 def pytest_runtest_setup(item):

@@ -1,6 +1,7 @@
 """pdlquant.torch: opcheck, torch.compile and CUDA graphs."""
 
 import contextlib
+import importlib
 import itertools
 
 import pytest
@@ -11,7 +12,7 @@ from pdlquant import Recipe
 from pdlquant._forms import Segments, forms_of
 
 torch = pytest.importorskip("torch")
-ops = pytest.importorskip("pdlquant.torch")
+ops = importlib.import_module("pdlquant.torch")
 
 COLUMNS, TENSOR = Recipe(layout="col_major_4", transposed=True), Recipe(block="tensor")
 NVFP4, NORM = Recipe("nvfp4", layout="swizzled_128x4"), Recipe("mxfp8", prologue="rmsnorm")
