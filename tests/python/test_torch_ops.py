@@ -140,21 +140,28 @@ def test_a_parameter_is_quantized_without_a_gradient():
     assert not result.scales.requires_grad
 
 
-@pytest.mark.parametrize("compiles", [False, True])
-def test_autograd_follows_the_sum_in_the_residual(compiles):
+@pytest.mark.parametrize("backend", [None, "aot_eager", "inductor"])
+def test_autograd_follows_the_sum_in_the_residual(backend):
     def layer_of(x, other):
         residual = 3 * other
         return ops.quantize(2 * x, NORM, residual=residual).codes, residual
 
-    x, other = (torch.tensor(values(4, 128, seed=seed)).bfloat16().requires_grad_() for seed in (0, 1))
+    x, other = (torch.tensor(values(64, 128, seed=seed)).bfloat16().requires_grad_() for seed in (0, 1))
     with torch.no_grad():
         want = layer_of(x, other)
-    run = torch.compile(layer_of, fullgraph=True, backend="aot_eager") if compiles else layer_of
+    run = torch.compile(layer_of, fullgraph=True, backend=backend) if backend else layer_of
     codes, residual = run(x, other)
     residual.sum().backward()
     assert_equal(codes, want[0])
     assert torch.equal(residual, want[1])
     assert (x.grad.unique().tolist(), other.grad.unique().tolist()) == ([2], [3])
+
+
+def test_a_residual_that_torch_would_not_add_to_is_summed_where_no_gradient_is_lost():
+    x, leaf = torch.ones(4, 128), torch.ones(8, 128, requires_grad=True)
+    for residual in ((leaf * 1).chunk(2)[0], leaf[:4]):
+        ops.quantize(x, NORM, residual=residual)
+        assert_equal(residual, 2 * x)
 
 
 def test_what_is_no_tensor_or_no_recipe_is_refused_by_name():

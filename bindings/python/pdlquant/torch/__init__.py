@@ -1,7 +1,7 @@
 """pdlquant for torch.compile: the same functions, as custom ops that trace without a graph break.
 
 Make recipes outside the compiled function. In eager code, the functions of `pdlquant` take less host time.
-Quantizing has no gradient, so inputs are detached. Only the sum in a residual that requires grad has one.
+Quantizing has no gradient, so inputs are detached. Only the sum in a computed residual has one.
 """
 
 from __future__ import annotations
@@ -67,10 +67,14 @@ def quantize(
     epsilon: float | None = None,
 ) -> Quantized:
     """`pdlquant.quantize`, through `torch.ops.pdlquant.quantize`."""
-    # Autograd cannot follow the op's write, so the op gets a copy, and torch makes the same sum.
-    followed = isinstance(residual, Tensor) and residual.requires_grad and torch.is_grad_enabled()
+    values, summed = _detached("input", x), residual
+    followed = (
+        isinstance(residual, Tensor) and not residual.is_leaf and x.requires_grad and torch.is_grad_enabled()
+    )
+    if residual is not None and followed:
+        summed = residual.detach().clone()
     outputs = _ops.quantize(
-        _detached("input", x),
+        values,
         _ops.spell(recipe),
         offsets,
         counts,
@@ -78,11 +82,12 @@ def quantize(
         _optional("amax", amax),
         amax_out,
         _optional("weight", weight),
-        residual.detach().clone() if residual is not None and followed else residual,
+        summed,
         epsilon,
     )
-    if residual is not None and followed:
-        residual.add_(x)
+    if residual is not None and summed is not None and followed:
+        # Autograd follows only torch's own sum, which Inductor may round otherwise than the op's.
+        residual.add_(x).detach().copy_(summed)
     return _assemble(iter(outputs), x, recipe, offsets, counts)
 
 
