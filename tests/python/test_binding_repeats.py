@@ -94,8 +94,9 @@ def test_a_repeat_refuses_what_a_first_call_refuses(torch):
         pdlquant.quantize(x, NORM, residual=residual)
 
 
-def test_a_tensor_whose_storage_is_freed_is_refused_and_spoils_no_repeat(torch):
-    x, freed = torch.ones(5, 128), torch.ones(5, 128)
+@pytest.mark.parametrize("offset", [0, 4])
+def test_a_tensor_whose_storage_is_freed_is_refused_and_spoils_no_repeat(torch, offset):
+    x, freed = torch.ones(5, 128), torch.ones(offset + 5, 128)[offset:]
     freed.untyped_storage().resize_(0)
     for _ in range(2):
         with pytest.raises(pdlquant.ArgumentError, match="residual has no memory"):

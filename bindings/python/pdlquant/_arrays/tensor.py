@@ -75,6 +75,11 @@ class _Torch(Place):
 _place = functools.cache(_Torch)
 
 
+def _has_storage(tensor: torch.Tensor, address: int) -> bool:
+    """In a storage that has been freed, the address is the offset from null."""
+    return address > tensor.storage_offset() * tensor.element_size()
+
+
 def _view(tensor: torch.Tensor) -> View:
     place = _place(tensor.device)
     if tensor.layout is not torch.strided or tensor.is_nested:
@@ -83,7 +88,7 @@ def _view(tensor: torch.Tensor) -> View:
         address = tensor.data_ptr()
     except RuntimeError as error:
         raise ArgumentError(f"has no memory of its own: {error}") from None
-    if not address and tensor.numel():  # which C would read as an argument that is not given
+    if tensor.numel() and not _has_storage(tensor, address):
         raise ArgumentError("has no memory of its own: its storage has been freed")
     dtype, obstacle = tensor.dtype, None
     if tensor.is_neg():
@@ -104,9 +109,9 @@ def maker(like: torch.Tensor, buffer: Buffer) -> Callable[[], torch.Tensor]:
 
 
 def signature(tensor: torch.Tensor) -> Hashable:
-    """All that a view and the right to write depend on: of the address, its alignment or that it is null."""
+    """All that a view and the right to write depend on, with only the alignment of the address."""
     address = tensor.data_ptr()
-    layout = tensor.shape, tensor.stride(), address % 4 if address else None
+    layout = tensor.shape, tensor.stride(), address % 4, _has_storage(tensor, address)
     return layout, tensor.dtype, tensor.device, tensor.is_neg(), tensor.requires_grad
 
 
