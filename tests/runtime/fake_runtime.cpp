@@ -16,7 +16,9 @@ using pdlq::test::fake_runtime;
 template <class Effect>
 cudaError_t unless_failing(Effect effect) {
   std::int64_t& left = fake_runtime().successes_before_failure;
-  if (left >= 0 && left-- == 0) return cudaErrorUnknown;
+  const bool fails = left == 0;
+  if (left >= 0) --left;
+  if (fails) return cudaErrorUnknown;
   effect();
   return cudaSuccess;
 }
