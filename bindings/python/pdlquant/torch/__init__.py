@@ -67,11 +67,8 @@ def quantize(
     epsilon: float | None = None,
 ) -> Quantized:
     """`pdlquant.quantize`, through `torch.ops.pdlquant.quantize`."""
-    values, summed = _detached("input", x), residual
-    followed = (
-        isinstance(residual, Tensor) and not residual.is_leaf and x.requires_grad and torch.is_grad_enabled()
-    )
-    if residual is not None and followed:
+    values, summed = _detached("input", x), None
+    if isinstance(residual, Tensor) and not residual.is_leaf and x.requires_grad and torch.is_grad_enabled():
         summed = residual.detach().clone()
     outputs = _ops.quantize(
         values,
@@ -82,10 +79,10 @@ def quantize(
         _optional("amax", amax),
         amax_out,
         _optional("weight", weight),
-        summed,
+        residual if summed is None else summed,
         epsilon,
     )
-    if residual is not None and summed is not None and followed:
+    if residual is not None and summed is not None:
         # Autograd follows only torch's own sum, which Inductor may round otherwise than the op's.
         residual.add_(x).detach().copy_(summed)
     return _assemble(iter(outputs), x, recipe, offsets, counts)
