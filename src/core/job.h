@@ -62,6 +62,11 @@ struct Job {
   float epsilon;
 };
 
+// A job has one type of pointer for both directions; a pass writes only through those that were mutable.
+inline uint8_t* job_pointer(const void* pointer) {
+  return static_cast<uint8_t*>(const_cast<void*>(pointer));  // NOLINT(cppcoreguidelines-pro-type-const-cast)
+}
+
 // The words that follow a family's amaxes in the workspace.
 enum Counter : uint8_t { kTilesDone, kTicketsTaken, kFinalAmax, kCounters };
 

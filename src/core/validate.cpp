@@ -14,11 +14,6 @@ namespace {
 
 constexpr float kDefaultEpsilon = 1e-6F;
 
-// A job has one type of pointer for both directions; a pass writes only through those that were mutable.
-uint8_t* bytes(const void* pointer) {
-  return static_cast<uint8_t*>(const_cast<void*>(pointer));  // NOLINT(cppcoreguidelines-pro-type-const-cast)
-}
-
 struct OutputFields {
   const void* codes;
   const void* scales;
@@ -131,7 +126,7 @@ class Checker {
 
   void values(const char* field, const void* data, int64_t stride) {
     pointer(field, data, size_of(item_.scheme.type), true);
-    job_.values = bytes(data);
+    job_.values = job_pointer(data);
     job_.values_stride = stride;
   }
 
@@ -184,7 +179,7 @@ class Checker {
           fields_.stride(names.scales_stride, given.scales_stride, by_cols ? scales.cols : scales.rows, 0));
     }
     const int row_bytes = code_bytes(recipe_.element, extent.cols);
-    return {bytes(given.codes), bytes(given.scales),
+    return {job_pointer(given.codes), job_pointer(given.scales),
             fields_.stride(names.codes_stride, given.codes_stride, extent.rows, row_bytes), stride,
             given.scales_stride == 0 && padded(recipe_.layout, scales) != scales ? 1 : 0};
   }
@@ -236,7 +231,7 @@ class Checker {
     if (!recipe_.has_global_scale())
       return fields_.unused("global_scale", scale, "unless the format is nvfp4");
     pointer("global_scale", scale, sizeof(float), required);
-    job_.global_scale = reinterpret_cast<float*>(bytes(scale));
+    job_.global_scale = reinterpret_cast<float*>(job_pointer(scale));
   }
 
   void rmsnorm(const pdlq_tensor& tensor) {
@@ -254,7 +249,7 @@ class Checker {
         tensor.weight_type == 0 ? item_.scheme.type : type("weight_type", tensor.weight_type);
     pointer("weight", tensor.weight, size_of(weight_type), false);
     item_.scheme.weight_type = tensor.weight != nullptr ? weight_type : Type::kAbsent;
-    job_.weight = bytes(tensor.weight);
+    job_.weight = job_pointer(tensor.weight);
 
     if (tensor.residual == nullptr && needs_data()) no_residual(tensor, "without a residual");
     const bool in_place = tensor.residual_out == nullptr;
@@ -263,8 +258,8 @@ class Checker {
     pointer("residual", tensor.residual, size_of(item_.scheme.type), false);
     pointer("residual_out", tensor.residual_out, size_of(item_.scheme.type), false);
     item_.scheme.adds_residual = tensor.residual != nullptr ? 1 : 0;
-    job_.residual = bytes(tensor.residual);
-    job_.residual_out = bytes(in_place ? tensor.residual : tensor.residual_out);
+    job_.residual = job_pointer(tensor.residual);
+    job_.residual_out = job_pointer(in_place ? tensor.residual : tensor.residual_out);
     job_.residual_stride =
         fields_.stride("residual_stride", tensor.residual_stride, tensor.rows, tensor.cols);
     job_.residual_out_stride = in_place ? job_.residual_stride

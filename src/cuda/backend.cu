@@ -32,6 +32,7 @@ int attribute(cudaDeviceAttr which, int ordinal) {
 }
 
 void load_kernel(const void* function, const Tiling& tiling, Gpu& gpu) {
+  if (function == nullptr) return;
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, function),
         "loading the kernels, which must be built for this GPU (PDLQ_CUDA_ARCHITECTURES)");
@@ -73,9 +74,9 @@ Device open_device(int ordinal) {
   for (const auto list : kVariantLists) {
     for (const Variant& variant : list()) {
       load_kernel(variant.memory_entry, variant.tiling, gpu);
-      for (const Variant::Entry& entry : variant.inline_entries) {
-        if (entry.function != nullptr) load_kernel(entry.function, variant.tiling, gpu);
-      }
+      load_kernel(variant.twin_entry, variant.tiling, gpu);
+      for (const Variant::Entry& entry : variant.inline_entries)
+        load_kernel(entry.function, variant.tiling, gpu);
     }
   }
   return {ordinal, gpu};
@@ -102,6 +103,13 @@ void run(const Device& device, const Group& group, const Schedule& schedule, con
       MemoryTable in_memory = {header, bytes,
                                reinterpret_cast<const Link*>(bytes + tables->links_of_launch[index])};
       start(variant.memory_entry, in_memory.header);
+      continue;
+    }
+    if (variant.twin_entry != nullptr && suits_twins(next)) {
+      TwinTable table;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+      table.header = header;
+      write_twins(group, schedule, next, table.twins);
+      start(variant.twin_entry, table.header);
       continue;
     }
     const size_t size = table_bytes(next.kernel, next.tensors);

@@ -65,6 +65,13 @@ struct SingleTable {
   }
 };
 
+struct TwinTable {
+  static constexpr bool kInMemory = false;
+
+  Header header;
+  Twins twins;
+};
+
 struct MemoryTable {
   static constexpr bool kInMemory = true;
 

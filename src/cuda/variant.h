@@ -22,6 +22,7 @@ struct Variant {
   Scheme (*fix)(Scheme);
   std::array<Entry, 4> inline_entries;  // smallest first, and the unused ones last
   const void* memory_entry;
+  const void* twin_entry = nullptr;
 
   [[nodiscard]] const void* inline_entry(size_t table_bytes) const {
     return std::ranges::find_if(inline_entries,

@@ -19,25 +19,35 @@ using EveryTable = TableList<SingleTable, SmallTable, MediumTable, LargeTable>;
 // A job in memory is read into registers, where a parameter is used in place.
 inline constexpr int kRegistersForJob = 16;
 
+template <template <class, class, class> class Walk, class Body, int kRegisters, class Facts, class Table>
+const void* entry_of() {
+  return reinterpret_cast<const void*>(
+      entry<Table, Walk<Body, Facts, Table>, Body::kTiling.threads, kRegisters>);
+}
+
 template <template <class, class, class> class Walk, Pass kPass, class Body, int kRegisters, class Facts,
           class... Table>
 Variant make_variant(TableList<Table...> /*tables*/) {
-  constexpr int kThreads = Body::kTiling.threads;
   return {kPass,
           Body::kTiling,
           kRegisters,
           with_facts<Facts>,
-          {Variant::Entry{Table::kCapacity,
-                          reinterpret_cast<const void*>(
-                              entry<Table, Walk<Body, Facts, Table>, kThreads, kRegisters>)}...},
-          reinterpret_cast<const void*>(
-              entry<MemoryTable, Walk<Body, Facts, MemoryTable>, kThreads, kRegisters + kRegistersForJob>)};
+          {Variant::Entry{Table::kCapacity, entry_of<Walk, Body, kRegisters, Facts, Table>()}...},
+          entry_of<Walk, Body, kRegisters + kRegistersForJob, Facts, MemoryTable>()};
 }
 
 // kRegisters sets how many blocks fit on a multiprocessor, and so must be enough to avoid a spill.
 template <class Body, int kRegisters, class Facts, Pass kPass = Pass::kCast, class Tables = FewTables>
 Variant each_tile() {
   return make_variant<EachTile, kPass, Body, kRegisters, All<Facts, Unsegmented>>(Tables{});
+}
+
+// For a variant that is called on the experts of a layer.
+template <class Body, int kRegisters, class Facts, class Tables = FewTables>
+Variant each_tile_and_twins() {
+  Variant variant = each_tile<Body, kRegisters, Facts, Pass::kCast, Tables>();
+  variant.twin_entry = entry_of<EachTile, Body, kRegisters, All<Facts, Unsegmented>, TwinTable>();
+  return variant;
 }
 
 template <class Body, int kRegisters, class Facts, Pass kPass = Pass::kCast, class Tables = FewTables>

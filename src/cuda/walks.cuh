@@ -26,6 +26,31 @@ class EachTile {
   Body body_;
 };
 
+// Twins have equal shares of the blocks, and a job that lacks only its buffers.
+template <class Body, class Facts>
+class EachTile<Body, Facts, TwinTable> {
+ public:
+  PDLQ_DEVICE explicit EachTile(const TwinTable& table) : header_(table.header), job_(table.twins.job) {
+    const auto tensor = static_cast<uint32_t>(__umul64hi(2 * blockIdx.x, table.twins.reciprocal));
+    const Twins::Buffers& buffers = table.twins.buffers[tensor];
+    job_.values = buffers.values;
+    job_.plain.codes = buffers.codes;
+    job_.plain.scales = buffers.scales;
+    tile_ = blockIdx.x - tensor * table.twins.blocks;
+  }
+
+  PDLQ_DEVICE void run() const {
+    Body(Place{with_facts<Facts>(header_.scheme), job_, only_segment(job_), tile_, job_.reciprocal,
+               header_.shared_bytes})
+        .run();
+  }
+
+ private:
+  const Header& header_;
+  Job job_;
+  uint32_t tile_;
+};
+
 // A tensor's blocks stride over its live tiles, so time follows the live rows.
 template <class Body, class Facts, class Table>
 class OverSegments {

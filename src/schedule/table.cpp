@@ -15,6 +15,12 @@ uint64_t reciprocal_for(const Kernel& kernel, const Job& job) {
   return reciprocal_of(items_across(tiling_of(kernel.pass, kernel.scheme), kernel.scheme.recipe, job.cols));
 }
 
+Twins::Buffers buffers_of(const Item& item, uint32_t copy) {
+  if (copy == 0) return {item.job.values, item.job.plain.codes, item.job.plain.scales};
+  const pdlq_tensor& twin = item.twins[copy - 1];
+  return {job_pointer(twin.input), job_pointer(twin.codes), job_pointer(twin.scales)};
+}
+
 }  // namespace
 
 Header header_of(const Launch& launch, uint32_t roles) {
@@ -63,6 +69,17 @@ void write_table(const Group& group, const Schedule& schedule, const Launch& lau
     }
   }
   put(first_block, blocks);
+}
+
+void write_twins(const Group& group, const Schedule& schedule, const Launch& launch, Twins& twins) {
+  const Member member = schedule.members_of(launch).front();
+  const Item& item = group.items[member.item];
+  twins.job = item.job;
+  twins.job.reciprocal = reciprocal_for(launch.kernel, item.job);
+  twins.blocks = member.blocks;
+  twins.reciprocal = reciprocal_of(static_cast<int>(member.blocks));
+  for (uint32_t index = 0; index < member.copies; ++index)
+    twins.buffers[index] = buffers_of(item, member.first_copy + index);
 }
 
 PlanTables plan_tables(const Group& group, const Schedule& schedule) {

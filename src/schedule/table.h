@@ -2,6 +2,7 @@
 // blocks and then their jobs.
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 #include "core/group.h"
@@ -45,6 +46,27 @@ Header header_of(const Launch& launch, uint32_t roles);
 
 // Fills table_bytes(...) bytes, aligned as a Job.
 void write_table(const Group& group, const Schedule& schedule, const Launch& launch, std::byte* table);
+
+// The table of a launch that has only twins needs their job just once, which makes it a third of the size.
+struct Twins {
+  struct Buffers {
+    uint8_t* values;
+    uint8_t* codes;
+    uint8_t* scales;
+  };
+
+  Job job;
+  uint32_t blocks;      // of each tensor
+  uint64_t reciprocal;  // of those
+  std::array<Buffers, tuning::kMostTwins> buffers;
+};
+
+constexpr bool suits_twins(const Launch& launch) {
+  return launch.member_count == 1 && launch.tensors <= tuning::kMostTwins &&
+         table_bytes(launch.kernel, launch.tensors) > tuning::kSmallTableBytes;
+}
+
+void write_twins(const Group& group, const Schedule& schedule, const Launch& launch, Twins& twins);
 
 // A plan's table in device memory is a link for each tensor, and one more with the total of blocks. The jobs
 // lie apart, once for all of the plan's launches.

@@ -42,9 +42,12 @@ inline constexpr Tiling kRows = {Body::kRows, 256, 2};
 inline constexpr Tiling kNormRows = {Body::kRows, 256, 1};
 
 // The sizes of table that a kernel's parameter comes in, below the largest: for 32 and 256 plain tensors.
-// A launch with the largest takes three times the host time of one with the smallest.
+// A launch with the largest takes nearly twice the host time of one with the smallest.
 inline constexpr size_t kSmallTableBytes = 2560;
 inline constexpr size_t kMediumTableBytes = 17664;
+
+// Twins that overflow the small table have a table of their own, up to this many. It is as cheap to launch.
+inline constexpr uint32_t kMostTwins = 256;
 
 // One tensor's launch skips the search of its table only up to this many blocks. That kernel needs fewer
 // registers, so more of its blocks run at once, which costs a large tensor 1%.

@@ -114,6 +114,16 @@ TEST_P(GroupSize, EveryKernel) {
   }
 }
 
+// Tensors that differ only in their buffers share a job. Past 477 they take a second launch.
+TEST_F(Parity, Twins) {
+  for (const std::size_t count : {2U, 40U, 256U, 257U, 600U}) {
+    for (const std::int32_t layout : {PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_COL_MAJOR_4}) {
+      EXPECT_TRUE(gpu_equals_cpu(Group(twins({.layout = layout}, count, 3, 48)), fused_ways()));
+      EXPECT_TRUE(gpu_equals_cpu(Group(twins({.layout = layout}, count, 5, 2064)), fused_ways()));
+    }
+  }
+}
+
 TEST_F(Parity, TensorsOfManyTiles) {
   std::vector<Case> cases;
   for (const Recipe& recipe : e4m3_and_e2m1_recipes()) {
@@ -148,6 +158,11 @@ TEST_F(Parity, SegmentsOfManyTiles) {
     cases.push_back(experts);
   }
   expect_equal_in_batches(cases, 4, {{}});
+}
+
+TEST_F(Parity, RowsThatShareABlock) {
+  expect_equal_in_batches(long_rows({128, 144, 256, 272, 1024, 1041, 2048, 2064, 2880, 4095, 4112}), 1000,
+                          {{}});
 }
 
 TEST_F(Parity, RowsTooLongForSharedMemory) {

@@ -62,7 +62,7 @@ TEST_F(Sanitize, TheAmaxAloneInExactBuffers) {
 }
 
 TEST_F(Sanitize, LongRowsInExactBuffers) {
-  EXPECT_TRUE(gpu_equals_cpu(Group(long_rows({60001})), {{}}, Placement::kExact));
+  EXPECT_TRUE(gpu_equals_cpu(Group(long_rows({2880, 2881, 60001})), {{}}, Placement::kExact));
 }
 
 // Only in large launches does a block use its shared memory for a second tile.
@@ -85,6 +85,7 @@ TEST_F(Sanitize, BlocksThatTakeSeveralSegments) {
 }
 
 TEST_F(Sanitize, EverySizeOfTable) {
+  EXPECT_TRUE(gpu_equals_cpu(Group(twins({}, 256, 3, 48)), {{}}, Placement::kExact));
   Random random(26);
   for (const std::size_t count : {12U, 100U, 300U}) {
     for (const Recipe& recipe : {Recipe{.block = PDLQ_BLOCK_1X128}, kPerTensor}) {

@@ -71,6 +71,13 @@ inline std::vector<Case> siblings(Random& random, const Recipe& recipe, std::siz
   return cases;
 }
 
+inline std::vector<Case> twins(const Recipe& recipe, std::size_t count, std::int64_t rows,
+                               std::int64_t cols) {
+  std::vector<Case> cases;
+  while (cases.size() < count) cases.push_back(simple_case(recipe, rows, cols, cases.size()));
+  return cases;
+}
+
 // Around the widths at which a row takes more threads, and then no longer fits in shared memory.
 inline std::vector<Case> long_rows(const std::vector<std::int64_t>& widths) {
   Random random(23);

@@ -1,6 +1,7 @@
 // The host side of the CUDA backend, without a GPU: what it hands to each launch, and what a failure leaves.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -68,11 +69,24 @@ std::size_t capacity_of(const void* kernel) {
   return 0;
 }
 
+bool takes_twins(const void* kernel) {
+  return std::ranges::any_of(cuda::kVariantLists, [=](const auto list) {
+    return std::ranges::count(list(), kernel, &cuda::Variant::twin_entry) != 0;
+  });
+}
+
 // Reads a parameter as its kernel does, and appends each job's input.
 void collect_inputs(const cudaLaunchConfig_t& config, const void* kernel, const void* parameter,
                     std::vector<const void*>& inputs) {
   const Header& header = *static_cast<const Header*>(parameter);
   const auto* first = static_cast<const std::byte*>(parameter) + sizeof header;
+  if (takes_twins(kernel)) {
+    const Twins& twins = *reinterpret_cast<const Twins*>(first);
+    EXPECT_EQ(header.tensors * twins.blocks, config.gridDim.x);
+    for (std::size_t index = 0; index < header.tensors; ++index)
+      inputs.push_back(twins.buffers.at(index).values);
+    return;
+  }
   const std::vector<std::byte> table(first, first + capacity_of(kernel));
   const auto job_at = [&](std::size_t index) { return header.jobs_offset + (index * header.job_bytes); };
   ASSERT_LE(job_at(header.tensors - 1) + sizeof(Job), table.size());
@@ -94,7 +108,7 @@ TEST_F(Calls, EachKernelGetsATableThatFitsItAndHoldsEveryTensorOnce) {
   for (const Recipe& recipe :
        {Recipe{}, Recipe{.block = PDLQ_BLOCK_ROW}, Recipe{.transposed = PDLQ_TRANSPOSED_ALSO},
         Recipe{.prologue = PDLQ_PROLOGUE_RMSNORM}}) {
-    for (const std::int64_t rows : {16, 16384}) {
+    for (const std::int64_t rows : {16, 32, 16384}) {  // with 32 all are twins
       std::vector<pdlq_tensor> tensors;
       std::vector<const void*> given;
       while (tensors.size() < 600) {
