@@ -12,14 +12,23 @@ struct Max {
 
 struct Sum {
   PDLQ_DEVICE float operator()(float a, float b) const { return a + b; }
+  PDLQ_DEVICE float2 operator()(float2 a, float2 b) const { return {a.x + b.x, a.y + b.y}; }
 };
+
+template <class T>
+PDLQ_DEVICE T exchange(T value, int distance) {
+  return __shfl_xor_sync(kAllLanes, value, distance);
+}
+PDLQ_DEVICE float2 exchange(float2 value, int distance) {
+  return {exchange(value.x, distance), exchange(value.y, distance)};
+}
 
 // Over aligned runs of 2^shift lanes, where shift is at most kMostShift.
 template <int kMostShift = kWarpShift, class T, class Operator>
 PDLQ_DEVICE T reduce_lanes(T value, int shift, Operator combine) {
 #pragma unroll
   for (int step = 0; step < kMostShift; ++step) {
-    if (step < shift) value = combine(value, __shfl_xor_sync(kAllLanes, value, 1 << step));
+    if (step < shift) value = combine(value, exchange(value, 1 << step));
   }
   return value;
 }
@@ -28,7 +37,7 @@ PDLQ_DEVICE T reduce_lanes(T value, int shift, Operator combine) {
 PDLQ_DEVICE Magnitude reduce_warp(Magnitude value, int /*shift*/, Max /*combine*/) {
   return __reduce_max_sync(kAllLanes, value);
 }
-PDLQ_DEVICE float reduce_warp(float value, int shift, Sum combine) {
+PDLQ_DEVICE float2 reduce_warp(float2 value, int shift, Sum combine) {
   return reduce_lanes(value, shift, combine);
 }
 

@@ -28,7 +28,7 @@ constexpr Tiling tiling_of(Pass pass, const Scheme& scheme) {
   if (pass == Pass::kDequantize) return tuning::kDecodeStrips;
   if (pass == Pass::kAmax) return tuning::kLongStrips;
   if (recipe.prologue == Prologue::kRmsnorm)
-    return recipe.has_square_blocks() ? tuning::kBands : tuning::kNormRows;
+    return recipe.has_square_blocks() ? tuning::kBands : tuning::kRows;
   if (recipe.per_row()) return tuning::kRows;
   if (recipe.has_square_blocks() || recipe.writes_transposed()) return tuning::kTiles;
   if (pass == Pass::kAmaxThenCast) return tuning::kLongStrips;

@@ -39,7 +39,6 @@ inline constexpr Tiling kTiles = {Body::kTiles, 256, 4};
 inline constexpr Tiling kBands = {Body::kBands, 256, 4};
 // 512 threads with one chunk each are within 2% of this, on short rows and long.
 inline constexpr Tiling kRows = {Body::kRows, 256, 2};
-inline constexpr Tiling kNormRows = {Body::kRows, 256, 1};
 
 // The sizes of table that a kernel's parameter comes in, below the largest: for 32 and 256 plain tensors.
 // A launch with the largest takes nearly twice the host time of one with the smallest.

@@ -57,13 +57,7 @@ class Rows {
   // `sweep` visits this thread's chunks in order.
   template <class Sweep>
   PDLQ_DEVICE void quantize(Sweep sweep) const {
-    float inverse = 1;
-    if (recipe_.prologue == Prologue::kRmsnorm) {
-      float sum = 0;
-      sweep([&](const Spot&, const Chunk& chunk) { sum = add_squares(sum, chunk); });
-      inverse = inverse_rms(reduce_threads(sum, lane_shift_, Sum{}), place_.job.cols, place_.job.epsilon);
-    }
-
+    const float inverse = recipe_.prologue == Prologue::kRmsnorm ? inverse_of_row(sweep) : 1;
     Quantizer quantizer(place_);
     Scale scale{};
     if (recipe_.per_row()) {
@@ -82,6 +76,21 @@ class Rows {
       quantizer.write(view, Target::of(recipe_, view, spot), chunk, scale);
     });
     quantizer.finish<kShape.threads>();
+  }
+
+  // A thread has one of the partial sums. Where a row has fewer threads than there are sums, it has two
+  // chunks at most, which start a sum in either half of the row.
+  template <class Sweep>
+  PDLQ_DEVICE float inverse_of_row(Sweep sweep) const {
+    static_assert(kShape.threads == kPartialSums && kShape.chunks == 2);
+    const bool halved = 1 << lane_shift_ < kPartialSums;
+    float2 halves = {0, 0};
+    sweep([&](const Spot& spot, const Chunk& chunk) {
+      halves.x = add_squares(halves.x, chunk);
+      if (halved && spot.col >> lane_shift_ < kChunk) halves = {0, halves.x};
+    });
+    halves = reduce_threads(halves, lane_shift_, Sum{});
+    return inverse_rms(halves.x + halves.y, place_.job.cols, place_.job.epsilon);
   }
 
   [[nodiscard]] PDLQ_DEVICE Extent extent() const { return {place_.segment.rows, place_.job.cols}; }
@@ -125,8 +134,5 @@ class Rows {
   int steps_;
   bool staged_ = false;
 };
-
-static_assert(tuning::kNormRows.threads == kPartialSums && tuning::kNormRows.chunks == 1,
-              "a thread must hold exactly one of RMSNorm's partial sums");
 
 }  // namespace pdlq::cuda

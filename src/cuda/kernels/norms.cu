@@ -6,17 +6,19 @@
 namespace pdlq::cuda {
 
 Variants norms_variants() {
+  using Bf16Norm = All<Rmsnorm, Bf16, OneOf<&Scheme::weight_type, Type::kBf16>>;
+  using NarrowWeight = OneOf<&Scheme::weight_type, Type::kAbsent, Type::kBf16, Type::kFp16>;
   static const std::array kVariants = {
-      each_tile<Rows<tuning::kNormRows, 2>, 56,
-                All<DefaultFp8, By128, Rmsnorm, OneOf<&Scheme::weight_type, Type::kBf16>, ResidualIs<0>>>(),
-      each_tile<Rows<tuning::kNormRows, 2>, 80,
-                All<DefaultFp8, By128, Rmsnorm, OneOf<&Scheme::weight_type, Type::kBf16>, ResidualIs<1>>>(),
-      each_tile<Rows<tuning::kNormRows, 2>, 56, All<Fp8, Aligned, By128, Rmsnorm, ResidualIs<0>>>(),
-      each_tile<Rows<tuning::kNormRows, 2>, 64, All<Fp8, Aligned, Rmsnorm, ResidualIs<0>>>(),
-      each_tile<Rows<tuning::kNormRows, 2>, 80, All<Fp8, Aligned, Rmsnorm, ResidualIs<1>>>(),
-      each_tile<Rows<tuning::kNormRows, 2>, 80, All<WideFp8, By128, Rmsnorm, ResidualIs<0>>>(),
-      each_tile<Rows<tuning::kNormRows>, 80, All<SixteenBits, Propagates, Rmsnorm, ResidualIs<0>>>(),
-      each_tile<Rows<tuning::kNormRows>, 128, Rmsnorm>(),
+      each_tile<Rows<tuning::kRows, 2>, 48, All<DefaultFp8, By128, Bf16Norm, ResidualIs<0>>>(),
+      each_tile<Rows<tuning::kRows, 2>, 80, All<DefaultFp8, By128, Bf16Norm, ResidualIs<1>>>(),
+      each_tile<Rows<tuning::kRows, 2>, 48, All<Fp8, Aligned, By128, Bf16Norm, ResidualIs<0>>>(),
+      each_tile<Rows<tuning::kRows, 2>, 56, All<Fp8, Aligned, By128, Rmsnorm, ResidualIs<0>>>(),
+      each_tile<Rows<tuning::kRows, 2>, 64, All<Fp8, Aligned, Rmsnorm, NarrowWeight, ResidualIs<0>>>(),
+      each_tile<Rows<tuning::kRows, 2>, 80, All<Fp8, Aligned, Rmsnorm, ResidualIs<1>>>(),
+      each_tile<Rows<tuning::kRows, 2>, 80, All<WideFp8, By128, Rmsnorm, ResidualIs<0>>>(),
+      each_tile<Rows<tuning::kRows, 2>, 64, All<Fp8, By128, Rmsnorm, ResidualIs<0>>>(),
+      each_tile<Rows<tuning::kRows>, 80, All<SixteenBits, Propagates, Rmsnorm, ResidualIs<0>>>(),
+      each_tile<Rows<tuning::kRows>, 128, Rmsnorm>(),
       each_tile<Bands, 128, Rmsnorm>(),
   };
   return kVariants;
