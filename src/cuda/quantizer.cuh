@@ -55,7 +55,7 @@ class Quantizer {
     }
     if (recipe_.rule.divides()) {
 #pragma unroll
-      for (float& value : values) value = divide(value, scale);
+      for (float& value : values) value = divide(value, scale, recipe_.saturates != 0);
     } else {
 #pragma unroll
       for (float& value : values) value *= scale.multiplier;

@@ -108,11 +108,12 @@ PDLQ_SHARED Scale whole_scale(const ScaleRule& rule, float value, bool is_scale)
 }
 
 // value / scale, correctly rounded, from the rounded reciprocal and one exact correction (Markstein). The
-// bound turns the NaN remainder of an infinite value into one that leaves it infinite.
-PDLQ_SHARED float divide(float value, const Scale& scale) {
+// bound turns the NaN remainder of an infinite value into one that leaves it infinite; it is not needed where
+// such a value poisons its block.
+PDLQ_SHARED float divide(float value, const Scale& scale, bool may_be_infinite = true) {
   const float estimate = value * scale.multiplier;
-  const float excess = at_most(fmaf(estimate, from_bits(scale.stored), -value), FLT_MAX);
-  return fmaf(-excess, scale.multiplier, estimate);
+  const float excess = fmaf(estimate, from_bits(scale.stored), -value);
+  return fmaf(-(may_be_infinite ? at_most(excess, FLT_MAX) : excess), scale.multiplier, estimate);
 }
 
 PDLQ_SHARED float decode_e8m0(uint32_t byte) {
