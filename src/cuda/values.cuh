@@ -38,6 +38,12 @@ PDLQ_DEVICE void for_each_vector(Type type, Visitor visit) {
   }
 }
 
+// Whether the first `count` of kCount values at `first` are all of them, as aligned vectors.
+template <int kCount = kChunk>
+PDLQ_DEVICE bool are_vectors(const uint8_t* first, int count, bool known_aligned) {
+  return known_aligned ? count > 0 : count == kCount && misalignment(first, kVectorBytes) == 0;
+}
+
 // Seven words on a word's boundary, as three pairs and the one before or after them. Each load costs L1 the
 // same.
 PDLQ_DEVICE void load_seven(const uint8_t* from, uint32_t* words) {
@@ -71,7 +77,7 @@ PDLQ_DEVICE Raw load_shifted(const uint8_t* from) {
 // Reads only the first `count` values; the rest are zero.
 PDLQ_DEVICE Raw load_raw(Type type, const uint8_t* from, int count, Access access) {
   Raw raw{};
-  if (access.aligned ? count > 0 : count == kChunk && misalignment(from, kVectorBytes) == 0) {
+  if (are_vectors(from, count, access.aligned)) {
     for_each_vector(type,
                     [&](int i) { raw.set_vector(i, load_vector(from + i * kVectorBytes, access.cache)); });
   } else if (count <= 0) {
@@ -175,7 +181,7 @@ PDLQ_DEVICE void store_values(Type type, uint8_t* to, int count, const std::arra
     }
   }
 
-  if (aligned ? count > 0 : count == kLength && misalignment(to, kVectorBytes) == 0) {
+  if (are_vectors<kLength>(to, count, aligned)) {
     for_each_vector<kLength>(type, [&](int i) { store(to + i * kVectorBytes, raw.vector(i)); });
   } else if (count > 0) {
 #pragma unroll

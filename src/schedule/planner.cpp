@@ -176,12 +176,12 @@ class Planner {
   void fill(Launch& launch, bool uniform) {
     const Kernel kernel = launch.kernel;
     const size_t room = most_tensors(kernel);
-    int32_t& aligned = launch.kernel.scheme.aligned = 1;
+    launch.kernel.scheme.aligned = 1;
     std::vector<Member>& members = schedule_.members;
     for (size_t at = launch.first_member; at < members.size() && launch.tensors < room; ++at) {
       const Item& item = group_.items[members[at].item];
       if (!uniform && kernel_of(kernel.pass, item.scheme) != kernel) break;
-      if (!item.aligned) aligned = 0;
+      if (!item.aligned) launch.kernel.scheme.aligned = 0;
       const Demand demand = demand_of(launch.kernel, item.job, policy_.gpu);
       const size_t fitting =
           std::min<size_t>(room - launch.tensors, (kMostBlocks - launch.blocks) / demand.blocks);
