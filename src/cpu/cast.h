@@ -23,6 +23,7 @@ inline bool measure(const Blocks& blocks, bool saturates, Magnitude* amaxes) {
   with_shape(blocks, [&, blocks]<class Input>(Input, auto width) {
     for (ptrdiff_t block = 0; block < blocks.count; ++block) {
       const uint8_t* values = blocks.values + block * width * Input::kSize;
+      prefetch_ahead(values, width * Input::kSize / 2);  // `encode` asks for the other half
       Magnitude amax = Input::amax(values, width);
       finite &= is_finite(amax);
       if (saturates && !is_finite(amax)) {
@@ -35,9 +36,9 @@ inline bool measure(const Blocks& blocks, bool saturates, Magnitude* amaxes) {
   return finite;
 }
 
-// Gives each pair of values a word, with a code in either half.
+// Gives each pair of values a word, with a code in either half. No value's magnitude is above `bound`.
 template <class Encoding, class Input>
-void encode_block(const Recipe& recipe, const uint8_t* values, int pairs, bool finite, Scale scale,
+void encode_block(const Recipe& recipe, const uint8_t* values, int pairs, Magnitude bound, Scale scale,
                   uint32_t* __restrict words) {
   const auto encode_with = [=, saturates = recipe.saturates != 0](auto scaled) {
     const auto code = [=](float value) {
@@ -52,8 +53,8 @@ void encode_block(const Recipe& recipe, const uint8_t* values, int pairs, bool f
   if (Encoding::kElement == Element::kE4m3 && recipe.rule.divides())
     return encode_with([=](float value) { return divide(value, scale); });
   if constexpr (requires { Encoding::encode_size(0); }) {
-    // Scaling makes no NaN and changes no sign, so only the sizes need work.
-    if (finite && to_bits(scale.multiplier) < kInfinityBits) {
+    // Scaling makes no NaN, overflows nothing and changes no sign, so only the sizes need work.
+    if (Encoding::fits(to_bits(from_bits(bound) * scale.multiplier))) {
       const auto code = [=](float size) { return Encoding::encode_size(to_bits(size * scale.multiplier)); };
       for (ptrdiff_t i = 0; i < pairs; ++i) {
         const Pair pair = Input::pair(values, i, Input::kUnsigned);
@@ -66,22 +67,24 @@ void encode_block(const Recipe& recipe, const uint8_t* values, int pairs, bool f
 }
 
 // Narrowing is a loop of its own, or GCC narrows each of the encoder's terms separately.
-inline void encode(const Recipe& recipe, const Blocks& blocks, bool finite, const Scale* scales, int live,
-                   uint8_t* codes) {
+inline void encode(const Recipe& recipe, const Blocks& blocks, const Magnitude* amaxes, const Scale* scales,
+                   int live, uint8_t* codes) {
   alignas(64) std::array<uint32_t, kRun / 2> words;
   with_encoding(recipe.element, [&, blocks]<class Encoding>(Encoding) {
     with_shape(blocks, [&]<class Input>(Input, auto width) {
       const int pairs = width / 2;
       const int bytes = width * Input::kSize;
+      const int encoded_bytes = code_bytes(Encoding::kElement, width);
       for (ptrdiff_t block = 0; block < blocks.count; ++block) {
-        prefetch_ahead(blocks.values + block * bytes, bytes);
-        encode_block<Encoding, Input>(recipe, blocks.values + block * bytes, pairs, finite, scales[block],
-                                      words.data() + block * pairs);
+        const uint8_t* values = blocks.values + block * bytes;
+        prefetch_ahead(values + bytes / 2, bytes / 2);
+        prefetch_ahead(codes + block * encoded_bytes, encoded_bytes);
+        encode_block<Encoding, Input>(recipe, values, pairs, amaxes != nullptr ? amaxes[block] : kNanBits,
+                                      scales[block], words.data() + block * pairs);
       }
     });
   });
   const int bytes = code_bytes(recipe.element, live);
-  prefetch_ahead(codes, bytes);
   if (recipe.element == Element::kE2m1) {
     for (size_t i = 0; i < static_cast<size_t>(bytes); ++i)
       codes[i] = static_cast<uint8_t>(words[i] | words[i] >> 12);

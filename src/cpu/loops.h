@@ -32,9 +32,10 @@ struct Loops {
 
   // Raises each block's amax, and returns whether every value is finite.
   bool (*measure)(const Blocks& blocks, bool saturates, Magnitude* amaxes);
-  // Writes the codes of the first `live` values. `finite` is what `measure` returned.
-  void (*encode)(const Recipe& recipe, const Blocks& blocks, bool finite, const Scale* scales, int live,
-                 uint8_t* codes);
+  // Writes the codes of the first `live` values. `amaxes` are those of `measure`, or null unless every value
+  // is finite.
+  void (*encode)(const Recipe& recipe, const Blocks& blocks, const Magnitude* amaxes, const Scale* scales,
+                 int live, uint8_t* codes);
 
   void (*decode)(Element element, const uint8_t* codes, int count, float* values);
   void (*rescale)(Type type, float* values, int count, float scale, float global_scale);

@@ -140,8 +140,8 @@ class Worker {
         finite &= loops_.measure(blocks(r), recipe_.saturates != 0, amaxes_.data());
       find_scales(view, panel.row + top, panel.col, {bottom - top, count});
       for (int r = top; r < bottom; ++r) {
-        loops_.encode(recipe_, blocks(r), finite, scales_.data(), panel.extent.cols,
-                      view.codes_at(recipe_, panel.row + r, panel.col));
+        loops_.encode(recipe_, blocks(r), finite ? amaxes_.data() : nullptr, scales_.data(),
+                      panel.extent.cols, view.codes_at(recipe_, panel.row + r, panel.col));
       }
     }
   }

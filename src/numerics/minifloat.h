@@ -10,13 +10,16 @@ struct Minifloat {
   static constexpr int kDropped = kMantissaBits - kMantissa;
   static constexpr uint32_t kSmallestNormal = (kExponentBias + 1 - kBias) << kMantissaBits;
 
-  // Rounds to nearest even. Adding a float whose last place is one step of the type does the rounding, and
-  // leaves the number of steps in the sum's low bits.
+  // Rounds a size within the type's range to nearest even. Adding a float whose last place is one step of the
+  // type does the rounding. The sum has the number of steps in its low bits, and the binade in its high ones;
+  // the steps start from whatever makes the two wrap around to the code.
   static PDLQ_SHARED uint32_t encode(Magnitude size) {
+    constexpr uint32_t kCodes = (2 * kBias + 2) << kMantissa;
+    constexpr uint32_t kToRounder = uint32_t{kDropped} << kMantissaBits;
+    constexpr uint32_t kFirstStep = kCodes - ((kSmallestNormal + kToRounder) >> kDropped) % kCodes;
     const uint32_t binade = at_least(size & kInfinityBits, kSmallestNormal);
-    const uint32_t rounder = binade + (uint32_t{kDropped} << kMantissaBits);
-    const uint32_t steps = to_bits(from_bits(size) + from_bits(rounder)) - rounder;
-    return steps + ((binade - kSmallestNormal) >> kDropped);
+    const uint32_t sum = to_bits(from_bits(size) + from_bits(binade + kToRounder + kFirstStep));
+    return (sum % (1U << kDropped) + (sum >> kDropped)) % kCodes;
   }
 
   static PDLQ_SHARED float decode(uint32_t code) {
