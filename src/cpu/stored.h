@@ -18,13 +18,11 @@ Word read(const void* words, ptrdiff_t index) {
 // The processor's own prefetcher stops at each page, and rests while the other loops run. A burst of
 // requests stalls, so each loop makes a few for each block.
 inline void prefetch_ahead(const uint8_t* from, int bytes) {
-  constexpr uintptr_t kAhead = 8192;
+  constexpr uintptr_t kAhead = 4096;
   constexpr int kLine = 64;
-  constexpr int kIntoL2 = 2;
   for (int at = 0; at < bytes; at += kLine) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the buffer
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from + at) + kAhead), 0,
-                       kIntoL2);
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from + at) + kAhead));
   }
 }
 
