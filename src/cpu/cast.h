@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "cpu/loops.h"
 #include "cpu/stored.h"
@@ -23,7 +24,7 @@ inline bool measure(const Blocks& blocks, bool saturates, Magnitude* amaxes) {
   with_shape(blocks, [&, blocks]<class Input>(Input, auto width) {
     for (ptrdiff_t block = 0; block < blocks.count; ++block) {
       const uint8_t* values = blocks.values + block * width * Input::kSize;
-      prefetch_ahead(values, width * Input::kSize / 2);  // `encode` asks for the other half
+      prefetch_ahead(values, width * Input::kSize / 2);  // `encode` takes the other half, if it follows
       Magnitude amax = Input::amax(values, width);
       finite &= is_finite(amax);
       if (saturates && !is_finite(amax)) {
@@ -53,14 +54,20 @@ void encode_block(const Recipe& recipe, const uint8_t* values, int pairs, Magnit
   if (Encoding::kElement == Element::kE4m3 && recipe.rule.divides())
     return encode_with([=](float value) { return divide(value, scale); });
   if constexpr (requires { Encoding::encode_size(0); }) {
-    // Scaling makes no NaN, overflows nothing and changes no sign, so only the sizes need work.
-    if (Encoding::fits(to_bits(from_bits(bound) * scale.multiplier))) {
-      const auto code = [=](float size) { return Encoding::encode_size(to_bits(size * scale.multiplier)); };
-      for (ptrdiff_t i = 0; i < pairs; ++i) {
-        const Pair pair = Input::pair(values, i, Input::kUnsigned);
-        words[i] = code(pair.low) | code(pair.high) << 16 | pair.signs >> 8;
-      }
-      return;
+    // Scaling makes no NaN and changes no sign, so only the sizes need work.
+    if (is_finite(bound) && to_bits(scale.multiplier) < kInfinityBits) {
+      const auto encode_sizes = [=](auto limited) {
+        const auto code = [=](float size) {
+          return Encoding::encode_size(limited(to_bits(size * scale.multiplier)));
+        };
+        for (ptrdiff_t i = 0; i < pairs; ++i) {
+          const Pair pair = Input::pair(values, i, Input::kUnsigned);
+          words[i] = code(pair.low) | code(pair.high) << 16 | pair.signs >> 8;
+        }
+      };
+      if (from_bits(bound) * scale.multiplier <= Encoding::kMostUnclamped)
+        return encode_sizes(std::identity{});
+      return encode_sizes([](Magnitude size) { return Encoding::clamp_size(size); });
     }
   }
   encode_with([=](float value) { return value * scale.multiplier; });

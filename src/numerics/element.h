@@ -16,15 +16,16 @@ struct Fp8Encoding {
   static constexpr Element kElement = kWhich;
   static constexpr int kBits = 8;
   static constexpr float kLargest = kTop;
+  // Under half a step more, so it still rounds to kLargest. A scaled amax may be a rounding error over.
+  static constexpr float kMostUnclamped = kLargest * (1 + 1.0F / 32);
 
-  // For a size that `fits`: one that rounds to kLargest or less.
+  static PDLQ_SHARED Magnitude clamp_size(Magnitude size) { return at_most(size, to_bits(kLargest)); }
   static PDLQ_SHARED uint32_t encode_size(Magnitude size) {
     return Minifloat<kMantissa, kBias>::encode(size);
   }
-  static PDLQ_SHARED bool fits(Magnitude size) { return size <= to_bits(kLargest * (1 + 1.0F / 32)); }
 
   static PDLQ_SHARED uint32_t encode(float value) {
-    const uint32_t size = encode_size(at_most(magnitude(value), to_bits(kLargest)));
+    const uint32_t size = encode_size(clamp_size(magnitude(value)));
     return is_nan(value) ? kFp8Nan : size | (to_bits(value) >> 24 & 0x80U);
   }
 
