@@ -26,7 +26,8 @@ class EachTile {
   Body body_;
 };
 
-// Twins have equal shares of the blocks, and a job that lacks only its buffers.
+// Twins have equal shares of the blocks, and a job that lacks only its buffers. The body points to that
+// job, so it cannot be a member too (see Place).
 template <class Body, class Facts>
 class EachTile<Body, Facts, TwinTable> {
  public:

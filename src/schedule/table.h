@@ -1,5 +1,5 @@
-// What a kernel is told: a header, and a table of its tensors. In a parameter, the table holds their first
-// blocks and then their jobs.
+// What a kernel is told: a header, and a table of its tensors. In a parameter, the usual table holds their
+// first blocks and then their jobs.
 #pragma once
 
 #include <array>

@@ -90,7 +90,7 @@ INSTANTIATE_TEST_SUITE_P(, Ordering, testing::ValuesIn(every_way()),
 
 TEST_P(Ordering, NoTensorReadsPoisonBeforeALateProducer) {
   const std::vector<std::vector<std::int64_t>> groups = {
-      {16}, {16, 16, 16, 16}, {0, 16, 16}, {16, 16, 0}, {0, 0, 0}};
+      {16}, {16, 16, 16, 16}, {0, 16, 16}, {16, 16, 0}, {0, 0, 0}, std::vector<std::int64_t>(40, 2)};
   for (const Recipe& recipe : {Recipe{}, kPerTensor}) {
     for (const auto& rows : groups) {
       Stage stage(with_rows(rows, recipe));

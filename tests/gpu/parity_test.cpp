@@ -115,7 +115,7 @@ TEST_P(GroupSize, EveryKernel) {
 }
 
 // Tensors that differ only in their buffers share a job. Past 477 they take a second launch.
-TEST_F(Parity, Twins) {
+TEST_F(Parity, TwinsEachUseTheirOwnBuffers) {
   for (const std::size_t count : {2U, 40U, 256U, 257U, 600U}) {
     for (const std::int32_t layout : {PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_COL_MAJOR_4}) {
       EXPECT_TRUE(gpu_equals_cpu(Group(twins({.layout = layout}, count, 3, 48)), fused_ways()));

@@ -122,6 +122,27 @@ TEST_F(Calls, EachKernelGetsATableThatFitsItAndHoldsEveryTensorOnce) {
   }
 }
 
+TEST_F(Calls, TwinsThatOverflowTheSmallTableShareAJob) {
+  std::vector<pdlq_tensor> tensors;
+  bool shared = false;
+  fake_runtime().on_launch = [&](const cudaLaunchConfig_t&, const void* kernel, const void* parameter) {
+    shared = takes_twins(kernel);
+    if (!shared) return;
+    const Twins& twins = *reinterpret_cast<const Twins*>(static_cast<const Header*>(parameter) + 1);
+    EXPECT_EQ(twins.reciprocal, reciprocal_of(16 * 1024 / 4096));
+    EXPECT_EQ(twins.job.reciprocal, reciprocal_of(1024 / kChunk));
+    for (std::size_t index = 0; index < tensors.size(); ++index) {
+      EXPECT_EQ(twins.buffers.at(index).codes, tensors[index].codes);
+      EXPECT_EQ(twins.buffers.at(index).scales, tensors[index].scales);
+    }
+  };
+  for (const auto& [count, shares] : {std::pair{32U, false}, {40U, true}, {256U, true}, {257U, false}}) {
+    while (tensors.size() < count) tensors.push_back(tensor({}, 16, 1024));
+    require(quantize(tensors));
+    EXPECT_EQ(shared, shares) << count << " tensors";
+  }
+}
+
 TEST_F(Calls, EveryRecipeHasAKernelForEachTypeWidthAndSplit) {
   for (const Recipe& recipe : all_recipes()) {
     for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP16, PDLQ_TYPE_FP32}) {

@@ -87,7 +87,8 @@ class Rows {
     float2 halves = {0, 0};
     sweep([&](const Spot& spot, const Chunk& chunk) {
       halves.x = add_squares(halves.x, chunk);
-      if (halved && spot.col >> lane_shift_ < kChunk) halves = {0, halves.x};
+      const bool is_first_step = (spot.col >> lane_shift_) < kChunk;
+      if (halved && is_first_step) halves = {0, halves.x};
     });
     halves = reduce_threads(halves, lane_shift_, Sum{});
     return inverse_rms(halves.x + halves.y, place_.job.cols, place_.job.epsilon);
