@@ -55,6 +55,21 @@ def test_a_repeat_uses_its_own_tensors(torch, device, monkeypatch, case):
             assert keywords[name]._version == 1
 
 
+@pytest.mark.parametrize("obstacle", ["another GPU is current", "torch lacks it"])
+def test_a_repeat_does_without_inductors_allocator(torch, device, monkeypatch, obstacle):
+    x, guards = torch.tensor(values(4, 256), device=device), torch._C._dynamo.guards
+    monkeypatch.setattr(pdlquant._shortcut, "_known", {})
+    with monkeypatch.context() as patch:
+        if obstacle == "torch lacks it":
+            patch.delattr(guards, "_empty_strided_cuda")
+        else:
+            patch.setattr(guards, "_empty_strided_cuda", lambda *_: pytest.fail("on the wrong GPU"))
+            patch.setattr(torch._C, "_cuda_getDevice", lambda: 99, raising=False)
+        first, repeat = pdlquant.quantize(x, FP8), pdlquant.quantize(x, FP8)
+    assert_same(repeat, first)
+    assert repeat.codes.device == repeat.scales.device == x.device
+
+
 def test_whatever_differs_from_an_earlier_call_is_seen(torch):
     x, wide = torch.tensor(values(128, 128)), torch.tensor(values(128, 256))
     for other in (

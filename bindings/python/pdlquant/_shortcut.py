@@ -72,16 +72,16 @@ def _add_out(tensors: Tensors, prefix: str, out: Quantized) -> tuple[Any, ...]:
     return out.recipe, padded is not None and padded.data_ptr() == out.scales.data_ptr()
 
 
-def _makers(tensors: Tensors, forms: Forms) -> list[Callable[[], Array]]:
-    """For the commonest result, which is new codes and new scales and no more, what allocates each."""
-    from ._arrays.tensor import maker
+def _maker(tensors: Tensors, forms: Forms) -> Callable[[], tuple[Array, Array]] | None:
+    """For the commonest result, which is new codes and new scales and no more, what allocates both."""
+    from ._arrays.tensor import pair_maker
 
     form = forms.plain
     if not form or form.scales.hides_padding or forms.transposed or forms.global_scale:
-        return []
+        return None
     if tensors.keys() & {"codes", "offsets", "counts"}:
-        return []
-    return [maker(tensors["input"], buffer) for buffer in (form.codes, form.scales)]
+        return None
+    return pair_maker(tensors["input"], form.codes, form.scales)
 
 
 class Shortcut:
@@ -96,7 +96,7 @@ class Shortcut:
         self.fields = [field for field in tensors if getattr(call.descriptors[0], field)]
         read = _ONLY_READ | {"residual"} if "residual_out" in tensors else _ONLY_READ
         self.written = [field for field in self.fields if field not in read]
-        self.makers = _makers(tensors, call.forms)
+        self.maker = _maker(tensors, call.forms)
 
     def run(self, tensors: Tensors, keywords: Mapping[str, Any]) -> Quantized:
         """Makes the same call on other tensors."""
@@ -106,8 +106,8 @@ class Shortcut:
         for field in self.fields:
             setattr(tensor, field, tensors[field].data_ptr())
         out: Quantized | None = keywords.get("out")
-        if self.makers:
-            codes, scales = self.makers[0](), self.makers[1]()
+        if self.maker:
+            codes, scales = self.maker()
             tensor.codes, tensor.scales = codes.data_ptr(), scales.data_ptr()
             result = Quantized(codes, scales, self.recipe, None, self.forms.shape)
         else:

@@ -77,7 +77,8 @@ _place = functools.cache(_Torch)
 
 def _has_storage(tensor: torch.Tensor, address: int) -> bool:
     """In a storage that has been freed, the address is the offset from null."""
-    return address > tensor.storage_offset() * tensor.element_size()
+    offset = tensor.storage_offset()
+    return address > (offset and offset * tensor.element_size())
 
 
 def _view(tensor: torch.Tensor) -> View:
@@ -100,19 +101,42 @@ def _view(tensor: torch.Tensor) -> View:
     return View(tensor, place, address, name, tuple(tensor.shape), strides, obstacle)
 
 
-def maker(like: torch.Tensor, buffer: Buffer) -> Callable[[], torch.Tensor]:
-    """Allocates such buffers on the device of `like`, with the arguments worked out once."""
-    dtype = DTYPES[buffer.dtype]
-    return functools.partial(
-        torch.empty_strided, buffer.shape, buffer.strides, dtype=dtype, device=like.device
-    )
+def pair_maker(like: torch.Tensor, first: Buffer, second: Buffer) -> Callable[[], tuple[Array, Array]]:
+    """Allocates two buffers, which the caller will write in full, on the device of `like`."""
+    device, gpu = like.device, like.device.index
+    one, other = ((buffer.shape, buffer.strides, DTYPES[buffer.dtype]) for buffer in (first, second))
+
+    def anywhere() -> tuple[Array, Array]:
+        return (
+            torch.empty_strided(one[0], one[1], dtype=one[2], device=device),
+            torch.empty_strided(other[0], other[1], dtype=other[2], device=device),
+        )
+
+    try:  # Inductor's allocator skips the dispatcher, but knows only the current GPU.
+        allocate = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
+        current_gpu = torch._C._cuda_getDevice
+    except AttributeError:
+        return anywhere
+
+    def on_gpu() -> tuple[Array, Array]:
+        return (allocate(*one), allocate(*other)) if current_gpu() == gpu else anywhere()
+
+    return on_gpu if like.is_cuda else anywhere
 
 
 def signature(tensor: torch.Tensor) -> Hashable:
     """All that a view and the right to write depend on, with only the alignment of the address."""
     address = tensor.data_ptr()
-    layout = tensor.shape, tensor.stride(), address % 4, _has_storage(tensor, address)
-    return layout, tensor.dtype, tensor.device, tensor.is_neg(), tensor.requires_grad
+    return (
+        tensor.shape,
+        tensor.stride(),
+        tensor.dtype,
+        tensor.device,
+        address % 4,
+        _has_storage(tensor, address),
+        tensor.is_neg(),
+        tensor.requires_grad,
+    )
 
 
 def reader(cls: type[torch.Tensor]) -> Callable[[Array], View]:
