@@ -37,7 +37,8 @@ struct Wire {
   // What the library makes of a struct that travels so, unless it must refuse the size.
   template <class T>
   T received(const T& value) const {
-    if (size % 4 != 0) return value;
+    const bool splits_a_field = size % (size + 4 < sizeof(T) ? alignof(T) : 4) != 0;
+    if (splits_a_field) return value;
     T result{};
     std::memcpy(&result, &value, std::min(size, sizeof(T)));
     return result;
