@@ -19,12 +19,17 @@ void with_shape(const Blocks& blocks, Visitor visit) {
   });
 }
 
+// A burst of prefetches stalls, so blocks of a few cache lines share them out: half of the input in each of
+// the two loops, and the codes block by block. Shorter blocks would ask for a line many times, and longer
+// ones burst anyway.
+inline bool spreads_prefetches(int width) { return width == kSquare; }
+
 inline bool measure(const Blocks& blocks, bool saturates, Magnitude* amaxes) {
   bool finite = true;
   with_shape(blocks, [&, blocks]<class Input>(Input, auto width) {
     for (ptrdiff_t block = 0; block < blocks.count; ++block) {
       const uint8_t* values = blocks.values + block * width * Input::kSize;
-      prefetch_ahead(values, width * Input::kSize / 2);  // `encode` takes the other half, if it follows
+      if (spreads_prefetches(width)) prefetch_ahead(values, width * Input::kSize / 2);
       Magnitude amax = Input::amax(values, width);
       finite &= is_finite(amax);
       if (saturates && !is_finite(amax)) {
@@ -84,14 +89,19 @@ inline void encode(const Recipe& recipe, const Blocks& blocks, const Magnitude* 
       const int encoded_bytes = code_bytes(Encoding::kElement, width);
       for (ptrdiff_t block = 0; block < blocks.count; ++block) {
         const uint8_t* values = blocks.values + block * bytes;
-        prefetch_ahead(values + bytes / 2, bytes / 2);
-        prefetch_ahead(codes + block * encoded_bytes, encoded_bytes);
+        if (spreads_prefetches(width)) {
+          prefetch_ahead(values + bytes / 2, bytes / 2);
+          prefetch_ahead(codes + block * encoded_bytes, encoded_bytes);
+        } else {
+          prefetch_ahead(values, bytes);
+        }
         encode_block<Encoding, Input>(recipe, values, pairs, amaxes != nullptr ? amaxes[block] : kNanBits,
                                       scales[block], words.data() + block * pairs);
       }
     });
   });
   const int bytes = code_bytes(recipe.element, live);
+  if (!spreads_prefetches(blocks.width)) prefetch_ahead(codes, bytes);
   if (recipe.element == Element::kE2m1) {
     for (size_t i = 0; i < static_cast<size_t>(bytes); ++i)
       codes[i] = static_cast<uint8_t>(words[i] | words[i] >> 12);

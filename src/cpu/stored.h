@@ -15,8 +15,7 @@ Word read(const void* words, ptrdiff_t index) {
   return word;
 }
 
-// The processor's own prefetcher stops at each page, and rests while the other loops run. A burst of
-// requests stalls, so they are spread over a run's blocks.
+// The processor's own prefetcher stops at each page, and rests while the other loops run.
 inline void prefetch_ahead(const uint8_t* from, int bytes) {
   constexpr uintptr_t kAhead = 4096;
   constexpr int kLine = 64;
