@@ -103,14 +103,11 @@ def _view(tensor: torch.Tensor) -> View:
 
 def pair_maker(like: torch.Tensor, first: Buffer, second: Buffer) -> Callable[[], tuple[Array, Array]]:
     """Allocates two buffers, which the caller will write in full, on the device of `like`."""
-    device, gpu = like.device, like.device.index
+    place = _place(like.device)
     one, other = ((buffer.shape, buffer.strides, DTYPES[buffer.dtype]) for buffer in (first, second))
 
     def anywhere() -> tuple[Array, Array]:
-        return (
-            torch.empty_strided(one[0], one[1], dtype=one[2], device=device),
-            torch.empty_strided(other[0], other[1], dtype=other[2], device=device),
-        )
+        return place.empty(first)[0], place.empty(second)[0]
 
     try:  # Inductor's allocator skips the dispatcher, but knows only the current GPU.
         allocate = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
@@ -119,7 +116,7 @@ def pair_maker(like: torch.Tensor, first: Buffer, second: Buffer) -> Callable[[]
         return anywhere
 
     def on_gpu() -> tuple[Array, Array]:
-        return (allocate(*one), allocate(*other)) if current_gpu() == gpu else anywhere()
+        return (allocate(*one), allocate(*other)) if current_gpu() == place.gpu else anywhere()
 
     return on_gpu if like.is_cuda else anywhere
 
