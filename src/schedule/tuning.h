@@ -41,7 +41,7 @@ inline constexpr Tiling kBands = {Body::kBands, 256, 4};
 inline constexpr Tiling kRows = {Body::kRows, 256, 2};
 
 // The sizes of table that a kernel's parameter comes in, below the largest: for 32 and 256 plain tensors.
-// A launch with the largest takes nearly twice the host time of one with the smallest.
+// A launch with the largest takes over half as much host time again as one with the smallest.
 inline constexpr size_t kSmallTableBytes = 2560;
 inline constexpr size_t kMediumTableBytes = 17664;
 
