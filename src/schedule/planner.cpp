@@ -159,13 +159,14 @@ class Planner {
         uniform = uniform && item.scheme == leader->scheme && item.aligned == leader->aligned;
         const auto copies = static_cast<uint32_t>(1 + item.twins.size());
         for (uint32_t copy = 0; copy < (fuses(pass) ? 1 : copies); ++copy)
-          members.push_back({index, copy, fuses(pass) ? copies : 1});
+          members.emplace_back(index, copy, fuses(pass) ? copies : 1);
       }
       ++index;
     }
     const std::span<Member> added = std::span(members).subspan(next);
-    if (pass == Pass::kAmaxThenCast)
-      std::ranges::stable_sort(added, {}, [&](const Member& member) { return item_of(member).family; });
+    const auto family_of = [&](const Member& member) { return item_of(member).family; };
+    if (pass == Pass::kAmaxThenCast && !std::ranges::is_sorted(added, {}, family_of))
+      std::ranges::stable_sort(added, {}, family_of);
 
     if (!fuses(pass)) {
       while (next < members.size()) next = add_launches(pass, next, 1);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <optional>
+#include <utility>
 
 namespace pdlq {
 namespace {
@@ -9,6 +10,27 @@ namespace {
 template <class T>
 void put(std::byte* at, const T& value) {
   std::memcpy(at, &value, sizeof value);
+}
+
+// A clear reads only these bytes of a job. Its jobs overlap in all the rest, so one launch clears five times
+// as many.
+constexpr size_t kClearBegin = offsetof(Job, segment_count);
+constexpr size_t kClearBytes = offsetof(Job, amax) + sizeof(Magnitude*) - kClearBegin;
+static_assert(offsetof(Job, joint_amax) - kClearBegin < kClearBytes && kClearBytes % alignof(Job) == 0);
+
+// The bytes from one job to the next.
+size_t pitch_of(const Kernel& kernel) {
+  return kernel.pass() == Pass::kClear ? kClearBytes : job_bytes(kernel.scheme);
+}
+
+void write_clears(const Group& group, std::span<const Member> members, std::byte* table) {
+  std::byte* jobs = table + jobs_offset(members.size());
+  for (uint32_t index = 0; index < members.size(); ++index) {
+    const auto* job = reinterpret_cast<const std::byte*>(&group.items[members[index].item].job);
+    std::memcpy(jobs + index * kClearBytes + kClearBegin, job + kClearBegin, kClearBytes);
+    put(table + index * sizeof index, index);
+  }
+  put(table + members.size() * sizeof(uint32_t), static_cast<uint32_t>(members.size()));
 }
 
 uint64_t reciprocal_for(const Kernel& kernel, const Job& job) {
@@ -30,14 +52,14 @@ size_t table_room(const Kernel& kernel, bool may_be_in_memory) {
   while (!forms.has(static_cast<TableForm>(largest))) --largest;
   if (largest == 0) return 1;
   // The first CTAs may end in a word of padding.
-  return (kTableCapacities[largest] - table_bytes(kernel.scheme, 1)) /
-         (job_bytes(kernel.scheme) + sizeof(uint32_t));
+  return (kTableCapacities[largest] - table_bytes(kernel.scheme, 1)) / (pitch_of(kernel) + sizeof(uint32_t));
 }
 
 TableForm table_form(const Launch& launch, bool may_be_in_memory) {
   using enum TableForm;
   const TableForms forms = launch.kernel.variant->tables;
-  const size_t bytes = table_bytes(launch.kernel.scheme, launch.tensors);
+  const size_t bytes =
+      jobs_offset(launch.tensors) + (launch.tensors - 1) * pitch_of(launch.kernel) + sizeof(Job);
   const bool is_small = forms.has(kSmall) && bytes <= tuning::kSmallTableBytes;
   if (launch.tensors == 1 && forms.has(kSingle) && (!is_small || launch.ctas <= tuning::kMostSingleCtas))
     return kSingle;
@@ -53,7 +75,7 @@ Header header_of(const Launch& launch, uint32_t roles) {
           .ctas = launch.ctas,
           .tensors_per_cta = static_cast<uint32_t>((uint64_t{launch.tensors} << 31) / launch.ctas),
           .jobs_offset = static_cast<uint32_t>(jobs_offset(launch.tensors)),
-          .job_bytes = static_cast<uint32_t>(job_bytes(launch.kernel.scheme)),
+          .job_bytes = static_cast<uint32_t>(pitch_of(launch.kernel)),
           .lag = launch.lag,
           .resident = launch.resident,
           .shared_bytes = launch.shared_bytes,
@@ -62,6 +84,7 @@ Header header_of(const Launch& launch, uint32_t roles) {
 
 void write_table(const Group& group, const Schedule& schedule, const Launch& launch, std::byte* table) {
   const Kernel& kernel = launch.kernel;
+  if (kernel.pass() == Pass::kClear) return write_clears(group, schedule.members_of(launch), table);
   const bool holds = kernel.pass() == Pass::kAmaxThenCast;
   const size_t bytes = job_bytes(kernel.scheme);
   constexpr size_t kLeastBytes = offsetof(Job, transposed);
@@ -69,17 +92,19 @@ void write_table(const Group& group, const Schedule& schedule, const Launch& lau
   std::byte* first_cta = table;
   std::byte* record = table + jobs_offset(launch.tensors);
   uint32_t ctas = 0;
+  int32_t cols = -1;
+  uint64_t reciprocal = 0;
   // The compiler would read anything but a copy again after each store of bytes.
   for (const Member member : schedule.members_of(launch)) {
     const Item& item = group.items[member.item];
     const TwinList twins = item.twins;
-    const uint64_t reciprocal = reciprocal_for(kernel, item.job);
+    if (std::exchange(cols, item.job.cols) != item.job.cols) reciprocal = reciprocal_for(kernel, item.job);
     for (uint32_t copy = member.first_copy; copy < member.first_copy + member.copies; ++copy) {
-      // A constant size lets the commonest case copy inline.
+      // Constant sizes copy inline. The next job overwrites any excess, and the last has its full room.
       std::memcpy(record, &item.job, kLeastBytes);
       if (bytes > kLeastBytes)
         std::memcpy(record + kLeastBytes, reinterpret_cast<const std::byte*>(&item.job) + kLeastBytes,
-                    bytes - kLeastBytes);
+                    sizeof(Job) - kLeastBytes);
       put(record + offsetof(Job, reciprocal), reciprocal);
       if (holds) put(record + offsetof(Job, family), member.family);
       if (copy != 0) {

@@ -306,8 +306,9 @@ TEST(Ordering, EveryLaunchLiesBetweenTheCallersKernels) {
       const bool may_skip = (flags & PDLQ_FLAG_SKIP_SYNC) != 0 && group.workspace_bytes == 0;
       EXPECT_TRUE(may_skip || ordering.works_after(index, Ordering::kCaller));
       EXPECT_GT(launch.ctas, 0U);
-      EXPECT_TRUE(policy.tables_in_memory ||
-                  table_bytes(launch.kernel.scheme, launch.tensors) <= kMostTableBytes);
+      const Header header = header_of(launch, 0);
+      const size_t last_job = header.jobs_offset + size_t{header.tensors - 1} * header.job_bytes;
+      EXPECT_TRUE(policy.tables_in_memory || last_job + sizeof(Job) <= kMostTableBytes);
     }
     expect_amaxes_ordered(group, schedule, ordering);
   }
