@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/candidates.h"
 #include "schedule/variants.h"
 
 namespace pdlq {
@@ -54,10 +55,8 @@ bool suits(const Variant& variant, const Workload& workload) {
 
 std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workload& workload, const Gpu& gpu,
                                     bool alone) {
-  const Serves needed = Serves::just(scheme);
-  for (const Variant& variant : variants::kAll) {
+  for (const Variant& variant : variants_for(pass, scheme)) {
     const Tiling& tiling = variant.tiling;
-    if (variant.pass != pass || !variant.serves.contains(needed)) continue;
     if (!can_run(tiling.cut, pass, scheme.recipe) || !suits(variant, workload)) continue;
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
