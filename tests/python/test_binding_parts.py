@@ -196,6 +196,22 @@ def test_a_stack_may_have_several_leading_dimensions_a_residual_or_no_matrix(lib
     )
 
 
+def test_one_workspace_serves_a_group_of_every_kind_of_scale(library):
+    stack, x = library.put(values(70, 3, 32)), library.put(values(200, 32, seed=1))
+    members = [
+        (stack, {"stacked": True}),
+        (x, {"scale": 2.0}),
+        (x, {"offsets": library.put(ints(*range(2, 202, 2)))}),
+        (stack, {"counts": library.put(ints(*[3] * 70))}),
+        (x, {"share": 1}),
+        (x, {"share": 1}),
+    ]
+    lists = {name: [own.get(name) for _, own in members] for _, given in members for name in given}
+    results = pdlquant.quantize_group([each for each, _ in members], NVFP4, check=True, **lists)
+    for result, (each, own) in zip(results, members, strict=True):
+        assert_same(result, pdlquant.quantize(each, NVFP4, **own))
+
+
 @pytest.mark.parametrize("recipe", [BLOCKS, Recipe("nvfp4", "16x16")], ids=["128", "16"])
 def test_a_block_that_would_span_two_matrices_warns_its_caller(recipe):
     x = values(2, 120, 128)

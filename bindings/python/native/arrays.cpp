@@ -1,35 +1,9 @@
 #include "arrays.h"
 
-#include <array>
 #include <unordered_map>
-
-#include "dlpack.h"
-#include "library.h"
 
 namespace pdlq::python {
 namespace {
-
-struct DtypeRow {
-  const char* name;
-  dlpack::Type type;
-  int32_t library_type = 0;
-};
-
-// In the order of Dtype.
-constexpr std::array<DtypeRow, static_cast<size_t>(Dtype::kOther)> kDtypes = {{
-    {"bfloat16", {4, 16, 1}, PDLQ_TYPE_BF16},
-    {"float16", {2, 16, 1}, PDLQ_TYPE_FP16},
-    {"float32", {2, 32, 1}, PDLQ_TYPE_FP32},
-    {"int32", {0, 32, 1}},
-    {"float8_e4m3fn", {10, 8, 1}},
-    {"float8_e5m2", {12, 8, 1}},
-    {"float8_e8m0fnu", {14, 8, 1}},
-    {"float4_e2m1fn_x2", {17, 4, 2}},
-    {"int8", {0, 8, 1}},
-    {"uint8", {1, 8, 1}},
-}};
-
-const DtypeRow& row_of(Dtype dtype) { return kDtypes[static_cast<size_t>(dtype)]; }
 
 Dtype dtype_of(dlpack::Type type) {
   return static_cast<Dtype>(std::ranges::find(kDtypes, type, &DtypeRow::type) - kDtypes.begin());
@@ -57,6 +31,13 @@ struct Reader {
   Ref look;
   const dlpack::Exchange* exchange = nullptr;
   Ref backends;  // by GPU ordinal, for the arrays that `exchange` describes
+  mutable std::pair<int, Ref> latest_backend;
+
+  [[nodiscard]] Ref backend_on(int gpu) const {
+    if (latest_backend.second == nullptr || latest_backend.first != gpu)
+      latest_backend = {gpu, entry_of(backends, gpu == kCpu ? Ref(Py_None) : number(gpu))};
+    return latest_backend.second;
+  }
 };
 
 const Reader& reader_of(PyObject* object) {
@@ -99,20 +80,22 @@ bool has_storage(PyObject* object, const dlpack::Tensor& tensor, Dtype dtype) {
 // whatever is out of the ordinary.
 bool look_by_exchange(const Reader& reader, Access access, Array& array) {
   dlpack::Tensor tensor = {};
-  if (!describe(reader, array.object, tensor)) return false;
+  if (!describe(reader, array.object, tensor) || (tensor.strides == nullptr && tensor.ndim != 0))
+    return false;
   array.dtype = dtype_of(tensor.type);
   array.address = address_of(tensor);
-  if (array.dtype == Dtype::kOther || array.address % static_cast<uintptr_t>(size_of(array.dtype)) != 0 ||
+  if (array.dtype == Dtype::kOther ||
+      (array.address & static_cast<uintptr_t>(size_of(array.dtype) - 1)) != 0 ||
       (tensor.device_type != dlpack::kCpu && tensor.device_type != dlpack::kCuda))
     return false;
-  array.shape = Dims(tensor.shape, tensor.ndim);
-  array.strides = strides_of(tensor);
+  array.shape.assign(tensor.shape, tensor.ndim);
+  array.strides.assign(tensor.strides, tensor.ndim);
   if (!has_storage(array.object, tensor, array.dtype) ||
       (kFloats.has(array.dtype) && invoke_method(array.object, "is_neg"_py) != Py_False) ||
       (access == Access::kWrite && get(array.object, "requires_grad"_py) != Py_False))
     return false;
   array.gpu = tensor.device_type == dlpack::kCuda ? tensor.device_id : kCpu;
-  array.backend = entry_of(reader.backends, array.gpu == kCpu ? Ref(Py_None) : number(array.gpu));
+  array.backend = reader.backend_on(array.gpu);
   array.owner = array.object;
   return true;
 }
@@ -151,9 +134,6 @@ PyObject* name_of(Dtype dtype) {
   if (name == nullptr) name = Ref::adopt(PyUnicode_InternFromString(row_of(dtype).name)).release();
   return name;
 }
-
-int size_of(Dtype dtype) { return row_of(dtype).type.bits * row_of(dtype).type.lanes / 8; }
-int32_t library_type(Dtype dtype) { return row_of(dtype).library_type; }
 
 std::string spelled(Dtypes dtypes) {
   std::string names;

@@ -1,9 +1,12 @@
 // Any library's array, as C sees it.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "dims.h"
+#include "dlpack.h"
+#include "library.h"
 
 namespace pdlq::python {
 
@@ -21,11 +24,34 @@ enum class Dtype {
   kOther
 };
 
+struct DtypeRow {
+  const char* name;
+  dlpack::Type type;
+  int32_t library_type = 0;  // PDLQ_TYPE_*
+};
+
+// In the order of Dtype.
+inline constexpr std::array<DtypeRow, static_cast<size_t>(Dtype::kOther)> kDtypes = {{
+    {"bfloat16", {4, 16, 1}, PDLQ_TYPE_BF16},
+    {"float16", {2, 16, 1}, PDLQ_TYPE_FP16},
+    {"float32", {2, 32, 1}, PDLQ_TYPE_FP32},
+    {"int32", {0, 32, 1}},
+    {"float8_e4m3fn", {10, 8, 1}},
+    {"float8_e5m2", {12, 8, 1}},
+    {"float8_e8m0fnu", {14, 8, 1}},
+    {"float4_e2m1fn_x2", {17, 4, 2}},
+    {"int8", {0, 8, 1}},
+    {"uint8", {1, 8, 1}},
+}};
+
+constexpr const DtypeRow& row_of(Dtype dtype) { return kDtypes[static_cast<size_t>(dtype)]; }
+
+constexpr int size_of(Dtype dtype) { return row_of(dtype).type.bits * row_of(dtype).type.lanes / 8; }
+constexpr int32_t library_type(Dtype dtype) { return row_of(dtype).library_type; }
+
 // By torch's name.
 Dtype dtype_named(std::string_view name);
 PyObject* name_of(Dtype dtype);
-int size_of(Dtype dtype);
-int32_t library_type(Dtype dtype);  // PDLQ_TYPE_*, or 0
 
 class Dtypes {
  public:
@@ -49,7 +75,6 @@ class Dtypes {
 std::string spelled(Dtypes dtypes);
 
 inline constexpr Dtypes kFloats = {Dtype::kBfloat16, Dtype::kFloat16, Dtype::kFloat32};
-inline constexpr int kCpu = -1;
 
 enum class Access { kRead, kWrite };
 

@@ -1,11 +1,21 @@
 #include "call.h"
 
+#include <bit>
+
 namespace pdlq::python {
 namespace {
 
 bool is_number(PyObject* value) {
   if (PyFloat_Check(value) || PyLong_Check(value)) return true;
   return PyObject_HasAttr(value, "__dlpack__"_py) == 0 && is_instance(value, package.real);
+}
+
+// Its size is a power of two, so that a few forms serve every call.
+const Buffer& workspace_of(uint64_t bytes) {
+  static auto& forms = *new std::array<Buffer, 64>;
+  const auto shift = static_cast<size_t>(std::bit_width((bytes - 1) / sizeof(int32_t)));
+  if (forms[shift].size == 0) forms[shift].make_dense(Dtype::kInt32, {int64_t{1} << shift});
+  return forms[shift];
 }
 
 }  // namespace
@@ -129,8 +139,7 @@ NewArray Call::allocate(PyObject* backend, const Buffer& buffer) {
     made.padded = std::exchange(made.object, carve(backend, made.object, buffer, 0));
     return made;
   }
-  made.object = invoke(empty_, buffer.shape.kept_tuple(), buffer.strides.kept_tuple(),
-                       entry_of(dtypes_, name_of(buffer.dtype)));
+  made.object = Ref::adopt(PyObject_Call(empty_, buffer.allocator_arguments(dtypes_), nullptr));
   made.address = address_of_new(made.object);
   if (purpose_ == Purpose::kPlan) {
     // What is watched is the holder, so that the caller may reshape a result in place.
@@ -143,21 +152,13 @@ NewArray Call::allocate(PyObject* backend, const Buffer& buffer) {
 
 void Call::hold(PyObject* temporary) {
   allocated_ = true;
-  if (temporaries_ == nullptr) temporaries_ = new_list();
-  append(temporaries_, temporary);
-}
-
-const pdlq_context* Call::context() const {
-  return to_pointer<const pdlq_context>(
-      invoke(package.context, gpu_ == kCpu ? Ref() : number(gpu_), number(options_.threads)));
+  temporaries_.emplace_back(temporary);
 }
 
 pdlq_call_options Call::prepare(uint64_t workspace_bytes) {
   pdlq_call_options settings = {stream_, nullptr, workspace_bytes, options_.schedule, options_.flags};
   if (workspace_bytes != 0) {
-    Buffer words;
-    words.make_dense(Dtype::kInt32, {static_cast<int64_t>((workspace_bytes + 3) / 4)});
-    const NewArray workspace = allocate(backend_, words);
+    const NewArray workspace = allocate(backend_, workspace_of(workspace_bytes));
     hold(workspace.object);
     settings.workspace = reinterpret_cast<void*>(workspace.address);
   }
@@ -167,7 +168,11 @@ pdlq_call_options Call::prepare(uint64_t workspace_bytes) {
 }
 
 void Call::finish(pdlq_status status, bool has_stacks) {
-  if (backend_ != nullptr) invoke_method(backend_, "finish"_py, temporaries_);
+  if (backend_ != nullptr && is_true(get(backend_, "needs_finish"_py))) {
+    const Ref temporaries = new_list();
+    for (const Ref& temporary : temporaries_) append(temporaries, temporary);
+    invoke_method(backend_, "finish"_py, temporaries);
+  }
   check_table(status, has_stacks);
   for (const auto& [backend, arrays] : written_) invoke_method(backend, "mark_written"_py, arrays);
 }

@@ -61,7 +61,7 @@ class Call {
 
   [[nodiscard]] Purpose purpose() const { return purpose_; }
   [[nodiscard]] const Options& options() const { return options_; }
-  [[nodiscard]] const pdlq_context* context() const;
+  [[nodiscard]] const pdlq_context* context() const { return context_for(gpu_, options_.threads); }
   [[nodiscard]] PyObject* backend() const { return backend_; }  // of the first array; null if there is none
 
   // Of a plan: (name, the array to watch, what holds its memory) for the caller's arrays, and for its own.
@@ -90,7 +90,7 @@ class Call {
 
   bool allocated_ = false;
   std::vector<Ref> owners_;
-  Ref temporaries_;
+  std::vector<Ref> temporaries_;
   std::vector<std::pair<Ref, Ref>> written_;  // backends, each with a list of its arrays
   std::vector<Ref> pins_;
   std::vector<Ref> own_pins_;

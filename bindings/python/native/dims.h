@@ -12,9 +12,7 @@ class Dims {
  public:
   Dims() = default;
   Dims(std::initializer_list<int64_t> values) : Dims(values.begin(), static_cast<int>(values.size())) {}
-  Dims(const int64_t* values, int count) {
-    for (int axis = 0; axis < count; ++axis) push(values[axis]);
-  }
+  Dims(const int64_t* values, int count) { assign(values, count); }
 
   static Dims from(PyObject* iterable) {
     const Items items(iterable);
@@ -38,6 +36,12 @@ class Dims {
       if ((*this)[axis] != other[axis]) return false;
     }
     return true;
+  }
+
+  void assign(const int64_t* values, int count) {
+    size_ = count;
+    if (count > kFew) return many_.assign(values, values + count);
+    for (int axis = 0; axis < kFew; ++axis) few_[axis] = axis < count ? values[axis] : 0;
   }
 
   void push(int64_t value) {

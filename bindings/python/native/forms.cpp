@@ -16,8 +16,8 @@ struct ScaleSizes {
   int64_t scales_stride;
 };
 
-// The sizes depend neither on the input's type nor on where a scale comes from.
-pdlq_sizes ask_sizes(const Recipe& recipe, const Dims& input, const Parts& parts) {
+// For the queries, whose answers do not depend on the input's type.
+pdlq_tensor without_buffers(const Recipe& recipe, const Dims& input, const Parts& parts) {
   pdlq_tensor tensor = {.recipe = recipe.handle,
                         .input_type = PDLQ_TYPE_FP32,
                         .rows = input.rows(parts.stack_dims()),
@@ -27,6 +27,11 @@ pdlq_sizes ask_sizes(const Recipe& recipe, const Dims& input, const Parts& parts
         reinterpret_cast<int32_t*>(kPlaceholder);
     tensor.segments = parts.count();
   }
+  return tensor;
+}
+
+// The sizes do not depend on where a scale comes from.
+pdlq_sizes ask_sizes(const Recipe& recipe, pdlq_tensor tensor) {
   if (recipe.has_whole_tensor_scale != 0) tensor.given_amax = reinterpret_cast<float*>(kPlaceholder);
   pdlq_sizes sizes;
   try {
@@ -64,11 +69,9 @@ void shape_scales(Side& side, const Recipe& recipe, const Parts& parts, const Sc
   scales.hides_padding = sizes.scale_rows != sizes.scales_stride;
 }
 
-}  // namespace
-
-const Recipe& recipe_of(PyObject* object) {
-  static auto& known =
-      *new std::unordered_map<const pdlq_recipe*, Recipe>;  // handles last as the process does
+// Handles last as the process does.
+const Recipe& look_up(PyObject* object) {
+  static auto& known = *new std::unordered_map<const pdlq_recipe*, Recipe>;
   if (!is_instance(or_none(object), package.recipe))
     refuse("recipe is ", repr(or_none(object)), "; it must be a pdlquant.Recipe");
   const auto* handle = to_pointer<const pdlq_recipe>(get(object, "_handle"_py));
@@ -83,6 +86,16 @@ const Recipe& recipe_of(PyObject* object) {
   return known.emplace(handle, recipe).first->second;
 }
 
+}  // namespace
+
+const Recipe& recipe_of(PyObject* object) {
+  static auto& latest = *new std::pair<Ref, const Recipe*>;
+  if (object != nullptr && latest.first == object) return *latest.second;
+  const Recipe& recipe = look_up(object);
+  const auto earlier = std::exchange(latest, {Ref(object), &recipe});  // letting go of it may run Python
+  return recipe;
+}
+
 void Buffer::make_dense(Dtype type, const Dims& extents, int stacked) {
   dtype = type;
   shape = extents;
@@ -91,9 +104,20 @@ void Buffer::make_dense(Dtype type, const Dims& extents, int stacked) {
   size = extents.product(stacked, extents.size());
 }
 
+Ref Buffer::allocator_arguments(PyObject* dtypes) const {
+  if (latest_arguments_.first == dtypes) return latest_arguments_.second;
+  Ref arguments = tuple_of(shape.kept_tuple(), strides.kept_tuple(), entry_of(dtypes, name_of(dtype)));
+  // Letting go of the earlier ones may run Python.
+  const auto earlier = std::exchange(latest_arguments_, {Ref(dtypes), arguments});
+  return arguments;
+}
+
 Forms::Forms(const Recipe& recipe, const Dims& input, const Parts& parts)
     : has_global_scale(recipe.has_global_scale != 0) {
-  const pdlq_sizes sizes = ask_sizes(recipe, input, parts);
+  const pdlq_tensor tensor = without_buffers(recipe, input, parts);
+  const pdlq_sizes sizes = ask_sizes(recipe, tensor);
+  if (recipe.allows_dynamic_scale != 0)
+    check(library.workspace_size(context_for(kCpu, 0), &tensor, 1, sizeof tensor, &workspace_bytes));
   const bool ragged = parts.kind == Parts::kOffsets;
   plain.shape = input.leading().then(input.last() / recipe.input_width);
   if (recipe.writes_plain != 0) {
@@ -119,21 +143,23 @@ Forms::Forms(const Recipe& recipe, const Dims& input, const Parts& parts)
   if (has_global_scale) global_scale.make_dense(Dtype::kFloat32, parts.shape, parts.stack_dims());
 }
 
-std::shared_ptr<const Forms> forms_of(const Recipe& recipe, const Dims& input, const Parts& parts) {
+Shared<Forms> forms_of(const Recipe& recipe, const Dims& input, const Parts& parts) {
   struct Entry {
-    const Recipe* recipe;
+    const Recipe* recipe = nullptr;
     Dims input;
     Parts parts;
-    Forms forms;
+    Shared<Forms> forms;
   };
-  static auto& entries = *new std::array<std::shared_ptr<const Entry>, 4096>;
+  static auto& entries = *new std::array<Entry, 4096>;
 
+  // The first extent is the one that changes from call to call, and its values never evict each other.
   uint64_t hash = mixed(reinterpret_cast<uintptr_t>(&recipe), parts.kind);
-  for (int axis = 0; axis < input.size(); ++axis) hash = mixed(hash, input[axis]);
-  std::shared_ptr<const Entry>& entry = entries[hash % entries.size()];
-  if (entry == nullptr || entry->recipe != &recipe || entry->input != input || entry->parts != parts)
-    entry = std::make_shared<const Entry>(Entry{&recipe, input, parts, {recipe, input, parts}});
-  return {entry, &entry->forms};
+  for (int axis = 1; axis < input.size(); ++axis) hash = mixed(hash, input[axis]);
+  Entry& entry = entries[(hash + static_cast<uint64_t>(input[0])) % entries.size()];
+  if (entry.recipe == &recipe && entry.input == input && entry.parts == parts) return entry.forms;
+  Shared forms(std::make_unique<Forms>(recipe, input, parts));
+  const Entry evicted = std::exchange(entry, {&recipe, input, parts, forms});
+  return forms;
 }
 
 }  // namespace pdlq::python

@@ -41,14 +41,20 @@ struct Buffer {
   FixedDims shape;
   FixedDims strides;
   int stack_dims = 0;
-  int64_t size =
-      0;  // the elements of one matrix of a stack, or else all, with any padding that `shape` hides
+  // The elements of one matrix of a stack, or else all, with any padding that `shape` hides.
+  int64_t size = 0;
   bool by_columns = false;
   bool hides_padding = false;
   std::unique_ptr<Buffer> flat;  // of scales by columns: the same memory, padding and all
 
+  // What a backend's allocator takes for it, given that backend's types by name.
+  [[nodiscard]] Ref allocator_arguments(PyObject* dtypes) const;
+
   void make_dense(Dtype type, const Dims& extents, int stacked = 0);
   [[nodiscard]] int64_t bytes() const { return size * size_of(dtype); }
+
+ private:
+  mutable std::pair<Ref, Ref> latest_arguments_;  // after the types that they are for
 };
 
 // The plain output, or the transposed one.
@@ -68,9 +74,10 @@ struct Forms {
   Side transposed;
   bool has_global_scale;
   Buffer global_scale;
+  uint64_t workspace_bytes = 0;  // of one descriptor, if its scale is dynamic
 };
 
 // The same, from among those that were asked for lately.
-std::shared_ptr<const Forms> forms_of(const Recipe& recipe, const Dims& input, const Parts& parts);
+Shared<Forms> forms_of(const Recipe& recipe, const Dims& input, const Parts& parts);
 
 }  // namespace pdlq::python

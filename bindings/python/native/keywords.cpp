@@ -18,8 +18,6 @@ constexpr auto kSchedules = std::to_array<Constant>({{"auto", PDLQ_SCHEDULE_AUTO
                                                      {"serial", PDLQ_SCHEDULE_SERIAL},
                                                      {"chain", PDLQ_SCHEDULE_CHAIN},
                                                      {"fused", PDLQ_SCHEDULE_FUSED}});
-constexpr std::array<const char*, kFirstOperand> kKeyNames = {"recipe", "dtype",   "out",   "offsets",
-                                                              "counts", "stacked", "splits"};
 
 // Empty for what is no string.
 std::string_view letters_of(PyObject* object) {
@@ -65,16 +63,6 @@ bool is_common(size_t key, PyObject* value) {
 
 }  // namespace
 
-const char* name_of(size_t key) {
-  return key < kFirstOperand ? kKeyNames[key] : kOperands[key - kFirstOperand].name;
-}
-
-size_t key_named(std::string_view name) {
-  size_t key = 0;
-  while (key < kKeys && name != name_of(key)) ++key;
-  return key;
-}
-
 Keywords::Keywords(PyObject* dict, KeySet allowed) {
   PyObject* keyword = nullptr;
   PyObject* value = nullptr;
@@ -89,7 +77,7 @@ Keywords::Keywords(PyObject* dict, KeySet allowed) {
     } else if (!read_flag(name, value, options.flags)) {
       std::string others;
       for (size_t other = 0; other < kKeys; ++other) {
-        if ((allowed >> other & 1) != 0) others += text(name_of(other), ", ");
+        if ((allowed >> other & 1) != 0) others += text(kKeyNames[other], ", ");
       }
       refuse_keyword(name, others + "schedule, threads, ");
     }
@@ -118,10 +106,10 @@ Columns::Columns(const Arguments& given, int64_t count, KeySet common) {
       continue;
     }
     if (!is_list(given[key]))
-      refuse(name_of(key), " is a ", type_name(given[key]), "; it must be a list, one entry a tensor");
+      refuse(kKeyNames[key], " is a ", type_name(given[key]), "; it must be a list, one entry a tensor");
     const int64_t size = lists_.emplace_back(key, Items(given[key])).second.size();
     if (size != count)
-      refuse(name_of(key), " has ", size, " entries; it must have ", count, ", one a tensor");
+      refuse(kKeyNames[key], " has ", size, " entries; it must have ", count, ", one a tensor");
   }
 }
 
@@ -129,6 +117,11 @@ Arguments Columns::operator[](int64_t index) const {
   Arguments own = common_;
   for (const auto& [key, list] : lists_) own[key] = unless_none(list[index]);
   return own;
+}
+
+PyObject* Columns::whole(size_t key) const {
+  const auto list = std::ranges::find(lists_, key, &std::pair<size_t, Items>::first);
+  return list != lists_.end() ? list->second.tuple() : common_[key];
 }
 
 Items members_of(PyObject* group) {

@@ -50,8 +50,17 @@ constexpr KeySet keys(std::same_as<Key> auto... members) { return ((KeySet{1} <<
 inline constexpr KeySet kAmaxKeys = keys(kOut, kOffsets, kCounts, kStacked);
 inline constexpr KeySet kQuantizeKeys = kAmaxKeys | ((KeySet{1} << kKeys) - keys(kFirstOperand));
 
-const char* name_of(size_t key);
-size_t key_named(std::string_view name);
+inline constexpr auto kKeyNames = [] {
+  std::array<std::string_view, kKeys> names = {"recipe", "dtype",   "out",   "offsets",
+                                               "counts", "stacked", "splits"};
+  std::ranges::transform(kOperands, names.begin() + kFirstOperand, &Operand::name);
+  return names;
+}();
+
+// kKeys if there is none.
+constexpr size_t key_named(std::string_view name) {
+  return static_cast<size_t>(std::ranges::find(kKeyNames, name) - kKeyNames.begin());
+}
 
 // One tensor's arguments, by key. Null stands for None.
 using Arguments = std::array<PyObject*, kKeys>;
@@ -82,6 +91,9 @@ class Columns {
   Columns(const Arguments& given, int64_t count, KeySet common = 0);
 
   Arguments operator[](int64_t index) const;
+
+  // The one argument for all, or else a tuple with each tensor's.
+  [[nodiscard]] PyObject* whole(size_t key) const;
 
  private:
   Arguments common_ = {};

@@ -30,6 +30,20 @@ void connect(PyObject* keywords) {
   find(library.plan_run, "pdlq_plan_run"_py);
 }
 
+const pdlq_context* context_for(int gpu, int32_t threads) {
+  struct Latest {
+    int gpu;
+    int32_t threads;
+    const pdlq_context* context;
+  };
+  static Latest latest = {};
+  if (latest.context == nullptr || latest.gpu != gpu || latest.threads != threads) {
+    const Ref address = invoke(package.context, gpu == kCpu ? Ref() : number(gpu), number(threads));
+    latest = {gpu, threads, to_pointer<const pdlq_context>(address)};
+  }
+  return latest.context;
+}
+
 void check(pdlq_status status) {
   if (status != PDLQ_OK) throw Failure{library.last_error(), status};
 }

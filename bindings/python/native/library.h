@@ -37,6 +37,11 @@ inline Package package = {};
 
 void connect(PyObject* keywords);
 
+inline constexpr int kCpu = -1;
+
+// The process's context for a GPU's ordinal, or for kCpu.
+const pdlq_context* context_for(int gpu, int32_t threads);
+
 // Throws the failure that `status` reports, with this thread's message.
 void check(pdlq_status status);
 

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -53,6 +54,24 @@ class Ref {
 
  private:
   PyObject* object_ = nullptr;
+};
+
+// A constant that several owners share. Python counts them, which under its lock needs no atomics.
+template <class T>
+class Shared {
+ public:
+  Shared() = default;
+  explicit Shared(std::unique_ptr<T> value)
+      : owner_(Ref::adopt(PyCapsule_New(value.get(), nullptr, destroy))), value_(value.release()) {}
+
+  const T& operator*() const { return *value_; }
+  const T* operator->() const { return value_; }
+
+ private:
+  static void destroy(PyObject* owner) { delete static_cast<T*>(PyCapsule_GetPointer(owner, nullptr)); }
+
+  Ref owner_;
+  const T* value_ = nullptr;
 };
 
 template <size_t kSize>

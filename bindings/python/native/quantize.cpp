@@ -3,6 +3,18 @@
 #include <unordered_map>
 
 namespace pdlq::python {
+namespace {
+
+// The key of each operand's `unless`.
+constexpr auto kStandIns = [] {
+  std::array<size_t, kKeys> stand_ins = {};
+  for (size_t key = kFirstOperand; key < kKeys; ++key) {
+    if (const char* unless = kOperands[key - kFirstOperand].unless) stand_ins[key] = key_named(unless);
+  }
+  return stand_ins;
+}();
+
+}  // namespace
 
 Array Group::take_input(PyObject* x, TensorDraft& draft) {
   Array input = call.take("input", x, kFloats, Access::kRead);
@@ -32,21 +44,22 @@ Parts Group::parts_of(const Dims& shape, const Arguments& arguments, TensorDraft
 }
 
 const Recipe& Group::use_recipe(PyObject* object, TensorDraft& draft) {
-  if (recipe_ == nullptr || recipe_object_ != object) {
-    recipe_ = &recipe_of(object);
-    recipe_object_ = Ref(object);
-  }
-  const Recipe& recipe = *recipe_;
+  const Recipe& recipe = recipe_of(object);
   draft.fields.recipe = recipe.handle;
-  may_need_workspace_ = may_need_workspace_ || recipe.allows_dynamic_scale != 0;
   return recipe;
+}
+
+// A group needs no more than its tensors would alone. Asking for its exact need would check it twice.
+void Group::reserve_workspace(const Forms& forms, const TensorDraft& draft, int64_t descriptors) {
+  if (draft.fields.given_scale == nullptr && draft.fields.given_amax == nullptr)
+    workspace_bytes_ += forms.workspace_bytes * static_cast<uint64_t>(descriptors);
 }
 
 void Group::bind_operand(size_t key, const Arguments& arguments, const Dims& shape, Dtype dtype,
                          int64_t parts, TensorDraft& draft) {
   const auto& [name, kind, field, companion, usual_access, unless] = kOperands[key - kFirstOperand];
   const Access access =
-      unless != nullptr && arguments[key_named(unless)] != nullptr ? Access::kRead : usual_access;
+      unless != nullptr && arguments[kStandIns[key]] != nullptr ? Access::kRead : usual_access;
   PyObject* value = arguments[key];
   switch (kind) {
     case Operand::kLikeInput: {
@@ -110,8 +123,9 @@ Ref Group::add(PyObject* x, const Arguments& arguments) {
       bind_operand(key, arguments, input.shape, input.dtype, parts.count(), draft);
   }
   Ref result = bind_result(input.backend, *forms, parts, arguments, draft);
-  if (draft.fields.share_id != 0)
-    shares_.push_back({table.descriptors.size(), parts.kind == Parts::kStack ? parts.count() : 1});
+  const int64_t descriptors = parts.kind == Parts::kStack ? parts.count() : 1;
+  reserve_workspace(*forms, draft, descriptors);
+  if (draft.fields.share_id != 0) shares_.push_back({table.descriptors.size(), descriptors});
   table.add(draft, input.shape, parts);
   return result;
 }
@@ -164,13 +178,7 @@ void Group::share_by_matrix() {
 
 void Group::quantize() {
   if (table.has_stacks) share_by_matrix();
-  uint64_t workspace_bytes = 0;
-  if (may_need_workspace_) {
-    check_table(library.workspace_size(call.context(), table.descriptors.data(), table.descriptors.size(),
-                                       sizeof(pdlq_tensor), &workspace_bytes),
-                table.has_stacks);
-  }
-  call.run(library.quantize_group, table, workspace_bytes);
+  call.run(library.quantize_group, table, workspace_bytes_);
   relabel_reused();
 }
 

@@ -35,7 +35,8 @@ class Group {
   Array take_input(PyObject* x, TensorDraft& draft);
   void bind_input(const Array& input, const Parts& parts, TensorDraft& draft);
   Parts parts_of(const Dims& shape, const Arguments& arguments, TensorDraft& draft);
-  const Recipe& use_recipe(PyObject* object, TensorDraft& draft);
+  static const Recipe& use_recipe(PyObject* object, TensorDraft& draft);
+  void reserve_workspace(const Forms& forms, const TensorDraft& draft, int64_t descriptors);
   void bind_operand(size_t key, const Arguments& arguments, const Dims& shape, Dtype dtype, int64_t parts,
                     TensorDraft& draft);
   Ref bind_result(PyObject* backend, const Forms& forms, const Parts& parts, const Arguments& arguments,
@@ -44,9 +45,7 @@ class Group {
   void share_by_matrix();
   Ref add_splits(PyObject* x, const Arguments& arguments);
 
-  Ref recipe_object_;  // the latest, which most of a group share
-  const Recipe* recipe_ = nullptr;
-  bool may_need_workspace_ = false;
+  uint64_t workspace_bytes_ = 0;
   bool has_warned_ = false;
   std::vector<Reused> reused_;
   std::vector<Share> shares_;

@@ -125,18 +125,22 @@ Ref Outputs::result(const Forms& forms, const Arguments& arguments) const {
     set(made, "codes"_py, (*this)[fields.codes].object);
     set(made, "scales"_py, scales.object);
     set(made, "recipe"_py, arguments[kRecipe]);
-    set(made, "global_scale"_py, (*this)[offsetof(pdlq_tensor, global_scale)].object);
     set(made, "shape"_py, side.shape.kept_tuple());
-    set(made, "transposed"_py, transposed);
-    set(made, "offsets"_py, arguments[kOffsets]);
-    set(made, "counts"_py, arguments[kCounts]);
-    set(made, "is_transpose"_py, is_transpose);
-    if (scales.padded != nullptr) set(made, "_padded_scales"_py, scales.padded);
+    // The class holds the defaults of the rest.
+    const auto set_if_given = [&](PyObject* name, PyObject* value) {
+      if (value != nullptr) set(made, name, value);
+    };
+    set_if_given("global_scale"_py, (*this)[offsetof(pdlq_tensor, global_scale)].object);
+    set_if_given("transposed"_py, transposed);
+    set_if_given("offsets"_py, arguments[kOffsets]);
+    set_if_given("counts"_py, arguments[kCounts]);
+    set_if_given("is_transpose"_py, is_transpose);
+    set_if_given("_padded_scales"_py, scales.padded);
     return made;
   };
   const Ref transposed =
       forms.transposed.exists ? make(kTransposed, forms.transposed, nullptr, Py_True) : Ref();
-  return make(kPlain, forms.plain, transposed, Py_False);
+  return make(kPlain, forms.plain, transposed, nullptr);
 }
 
 Array take_codes(Call& call, const char* name, PyObject* object, Dtype dtype, Access access) {

@@ -22,14 +22,14 @@ void for_each_output(const Forms& forms, Visit visit) {
 // The arrays of one result, by their fields of pdlq_tensor.
 class Outputs {
  public:
+  static constexpr size_t kMost = 5;
+
   void add(size_t field, NewArray array) { arrays_[count_++] = {field, std::move(array)}; }
 
   // `arguments` lends the recipe, the offsets and the counts.
   [[nodiscard]] Ref result(const Forms& forms, const Arguments& arguments) const;
 
  private:
-  static constexpr size_t kMost = 8;
-
   const NewArray& operator[](size_t field) const;
 
   std::array<std::pair<size_t, NewArray>, kMost> arrays_;

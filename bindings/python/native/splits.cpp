@@ -10,12 +10,17 @@ constexpr int64_t kAlignment = 256;  // of each array in an arena, as cudaMalloc
 // Where one array of a result lies.
 struct Spot {
   int64_t arena;
-  int64_t start;  // in elements
+  int64_t start;  // in bytes
 };
 
 // An arena holds one output of every split, so that a caller can drop one side and keep the other.
 class Arenas {
  public:
+  explicit Arenas(size_t splits) {
+    spots_.reserve(splits * Outputs::kMost);
+    firsts_.reserve(splits + 1);
+  }
+
   // Makes room for the outputs of the next split.
   void reserve(const Forms& forms) {
     firsts_.push_back(std::ssize(spots_));
@@ -25,7 +30,7 @@ class Arenas {
       };
       auto arena = std::ranges::find_if(arenas_, holds);
       if (arena == arenas_.end()) arena = arenas_.insert(arena, {field, buffer.dtype});
-      spots_.push_back({arena - arenas_.begin(), arena->bytes / size_of(buffer.dtype)});
+      spots_.emplace_back(arena - arenas_.begin(), arena->bytes);
       arena->bytes += (buffer.bytes() + kAlignment - 1) / kAlignment * kAlignment;
     });
   }
@@ -45,7 +50,7 @@ class Arenas {
       for (int64_t at = firsts_[split]; at < firsts_[split + 1]; ++at) {
         const Spot& spot = spots_[static_cast<size_t>(at)];
         const Arena& arena = arenas_[static_cast<size_t>(spot.arena)];
-        const uintptr_t address = arena.address + static_cast<uintptr_t>(spot.start * size_of(arena.dtype));
+        const uintptr_t address = arena.address + static_cast<uintptr_t>(spot.start);
         std::memcpy(reinterpret_cast<std::byte*>(&descriptors[split]) + arena.field, &address,
                     sizeof address);
       }
@@ -98,7 +103,7 @@ std::vector<int64_t> read_splits(PyObject* given, const Dims& shape) {
 Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
   for (const Key key : {kOffsets, kCounts, kStacked}) {
     if (arguments[key] != nullptr && arguments[key] != Py_False)
-      refuse("splits is given with ", name_of(key), "; a tensor takes only one");
+      refuse("splits is given with ", kKeyNames[key], "; a tensor takes only one");
   }
   TensorDraft whole;
   const Array input = take_input(x, whole);
@@ -122,8 +127,8 @@ Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
 
   const bool in_arenas = arguments[kOut] == nullptr && is_true(get(input.backend, "has_strides"_py));
   const Parts alone;
-  Arenas arenas;
-  Ref results = new_list();  // or, with arenas, their recipes
+  Arenas arenas(splits.size());
+  Ref results = new_list();
   Dims shape = input.shape;
   TensorDraft draft;
   int64_t first_row = 0;
@@ -139,15 +144,19 @@ Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
     for (const size_t key : listed) {
       if (own[key] != nullptr) bind_operand(key, own, shape, input.dtype, 1, draft);
     }
-    if (in_arenas) arenas.reserve(*forms);
-    append(results, in_arenas ? Ref(own[kRecipe]) : bind_result(input.backend, *forms, alone, own, draft));
+    reserve_workspace(*forms, draft, 1);
+    if (in_arenas) {
+      arenas.reserve(*forms);
+    } else {
+      append(results, bind_result(input.backend, *forms, alone, own, draft));
+    }
     table.descriptors.push_back(draft.fields);
   });
   if (!in_arenas) return results;
 
   const Ref arrays = arenas.allocate(call, input.backend, table.descriptors);
   return invoke(package.splits, number(count),
-                tuple_of(input.backend, input.shape.tuple(), to_bytes(splits), results, arrays,
+                tuple_of(input.backend, input.shape.tuple(), to_bytes(splits), columns.whole(kRecipe), arrays,
                          arenas.spots(), arenas.firsts()));
 }
 
@@ -156,7 +165,7 @@ Ref carve_split(PyObject* fields, int64_t index) {
   PyObject* backend = items[0];
   Dims shape = Dims::from(items[1]);
   shape[0] = from_bytes<int64_t>(items[2], index);
-  const Ref recipe = Ref::adopt(PySequence_GetItem(items[3], index));
+  PyObject* recipe = PyTuple_Check(items[3]) ? Items(items[3])[index] : items[3];
   const auto forms = forms_of(recipe_of(recipe), shape, {});
 
   Outputs outputs;
@@ -164,8 +173,9 @@ Ref carve_split(PyObject* fields, int64_t index) {
   for_each_output(*forms, [&](size_t field, const Buffer& buffer) {
     const auto spot = from_bytes<Spot>(items[5], at++);
     const Ref arena = Ref::adopt(PySequence_GetItem(items[4], spot.arena));
-    outputs.add(field, {carve(backend, arena, buffer, spot.start),
-                        buffer.hides_padding ? carve(backend, arena, *buffer.flat, spot.start) : Ref()});
+    const int64_t start = spot.start / size_of(buffer.dtype);
+    outputs.add(field, {carve(backend, arena, buffer, start),
+                        buffer.hides_padding ? carve(backend, arena, *buffer.flat, start) : Ref()});
   });
   Arguments arguments = {};
   arguments[kRecipe] = recipe;

@@ -57,6 +57,7 @@ class Backend(ABC):
     library: str
     gpu: int | None = None  # the CUDA ordinal
     has_strides = True
+    needs_finish = False
 
     def __str__(self) -> str:
         return f"{self.library} on {'the CPU' if self.gpu is None else f'cuda:{self.gpu}'}"
@@ -65,8 +66,8 @@ class Backend(ABC):
     def begin(self) -> tuple[int, Empty, Mapping[str, Any]]:
         """Starts a call: the cudaStream_t to work on, what allocates, and the library's types by name."""
 
-    def finish(self, temporaries: list[Array] | None) -> None:  # noqa: B027
-        """Makes it safe to drop the temporaries of work that is on the stream."""
+    def finish(self, temporaries: list[Array]) -> None:  # noqa: B027
+        """Makes it safe to drop the temporaries of work that is on the stream, if `needs_finish`."""
 
     def synchronize(self) -> None:  # noqa: B027
         """Waits for the stream."""

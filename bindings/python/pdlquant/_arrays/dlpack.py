@@ -24,6 +24,8 @@ _LEGACY_DEFAULT_STREAM = 1  # in DLPack and in CUDA
 _READ_ONLY = "is read-only"
 _COPIED = "is exported as a copy, so writes would be lost"
 
+_NAMES = Computed(str)  # `empty` takes a type by its name
+
 
 def _synchronize_default_stream(gpu: int) -> None:
     driver, device, context = ctypes.CDLL("libcuda.so.1"), c_int(), c_void_p()
@@ -48,6 +50,7 @@ class _Producer(Backend):
     """Allocates through the array API. For a bare producer on the CPU, NumPy stands in."""
 
     has_strides = False
+    needs_finish = True
 
     def __init__(self, namespace: Any, device: Any, gpu: int | None) -> None:
         self.library = getattr(namespace, "__name__", "DLPack")
@@ -64,7 +67,7 @@ class _Producer(Backend):
     def begin(self) -> tuple[int, Empty, Mapping[str, Any]]:
         if self.namespace is None and self.gpu is None:
             return NUMPY.begin()
-        return 0 if self.gpu is None else _LEGACY_DEFAULT_STREAM, self.empty, Computed(str)
+        return 0 if self.gpu is None else _LEGACY_DEFAULT_STREAM, self.empty, _NAMES
 
     def empty(self, shape: Shape, strides: Shape, name: str) -> Array:
         dtype = self._dtype(name)
@@ -98,7 +101,7 @@ class _Producer(Backend):
         if self.gpu is not None:
             _synchronize_default_stream(self.gpu)
 
-    def finish(self, temporaries: list[Array] | None) -> None:
+    def finish(self, temporaries: list[Array]) -> None:
         self.synchronize()
 
 

@@ -86,6 +86,7 @@ class _NumPy(Backend):
 
 class _CuPy(_NumPy):
     library = "CuPy"
+    needs_finish = True
 
     def __init__(self, gpu: int) -> None:
         self.gpu, self.module = gpu, sys.modules["cupy"]
@@ -97,7 +98,7 @@ class _CuPy(_NumPy):
     def stream(self) -> int:
         return int(self.module.cuda.get_current_stream(self.gpu).ptr)
 
-    def finish(self, temporaries: list[Array] | None) -> None:
+    def finish(self, temporaries: list[Array]) -> None:
         # CuPy's pool follows stream order, but would hand out memory that a graph still uses on replay.
         if temporaries and self.stream() and self.module.cuda.get_current_stream(self.gpu).is_capturing():
             self._captured.extend(temporaries)
