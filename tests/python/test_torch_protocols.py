@@ -218,6 +218,115 @@ def test_work_on_tensors_from_outside_a_trace_is_refused_too():
             work()
 
 
+@pytest.mark.parametrize("tracer", TRACERS)
+@pytest.mark.parametrize("name", ["offsets", "counts"])
+def test_a_trace_refuses_to_read_the_size_of_a_segment(tracer, name):
+    def function(matrix, stack):
+        return single(ops, KINDS[name], stack if KINDS[name].slabs else matrix)[0].segment(1)
+
+    example = inputs("cpu", TALL)
+    with pytest.raises(Exception, match=r"segment\(\) reads the sizes back"):
+        TRACERS[tracer](function, example)(*example)
+    assert_alike(torch.compile(function, backend="eager")(*example), function(*example))
+
+
+def test_splits_that_change_share_a_graph_and_never_become_constants():
+    def function(x, splits):
+        return list(ops.quantize_group(x, KINDS["packed"].recipe, splits=splits))
+
+    x, graph = input_for(KINDS["packed"], "cpu", 2 * TALL + 12), TRACERS["compile"](function, None)
+    graph(x, [TALL, TALL + 12])
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for splits in ([TALL + step, TALL + 12 - step] for step in range(12)):
+            assert_alike(graph(x, splits), function(x, splits))
+    with pytest.raises(pdlquant.ArgumentError, match="splits is a tensor"):
+        make_fx(function)(x, torch.tensor([TALL, TALL + 12]))
+
+
+def jit_round_trip(function, example):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("the newest torch has dropped torch.jit.trace")
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", torch.jit.TracerWarning)
+        torch.jit.save(torch.jit.trace(function, example, check_trace=False), file)
+    return torch.jit.load(io.BytesIO(file.getvalue()))
+
+
+def vmapped(function, _):
+    return lambda x: torch.vmap(function)(x[None])[0]
+
+
+@each_entry
+@pytest.mark.parametrize("api", [pdlquant, ops], ids=["eager", "ops"])
+@pytest.mark.parametrize(
+    ("transform", "remedy"), [(jit_round_trip, r"torch\.export"), (vmapped, "stacked=True")]
+)
+def test_vmap_and_jit_refuse_work_that_they_cannot_follow_and_name_the_remedy(transform, remedy, api, entry):
+    for kind in kinds_of(entry):
+        x = input_for(kind, "cpu")
+        with pytest.raises(pdlquant.ArgumentError, match=remedy):
+            transform(lambda x, kind=kind: entry(api, kind, x), x)(x)
+
+
+@pytest.mark.parametrize("transform", [jit_round_trip, vmapped])
+@pytest.mark.parametrize("recipe", [Recipe(), Recipe("int8"), Recipe("mxfp8")], ids=lambda r: r.format)
+def test_vmap_and_jit_follow_the_ops_only_if_they_return_one_new_tensor(device, transform, recipe):
+    example, x = (input_for(KINDS["plain"], device, seed=seed) for seed in (0, 1))
+    old, new = pdlquant.quantize_group([example, x], recipe)
+
+    def decode(codes, out=None):
+        return ops.dequantize(Quantized(codes, new.scales, recipe), out=out)
+
+    assert_equal(transform(lambda x: ops.amax(x), example)(x), pdlquant.amax(x))
+    assert_equal(transform(decode, old.codes)(new.codes), pdlquant.dequantize(new))
+    for writes, argument in (
+        (lambda x: ops.amax(x, out=x.new_zeros(())), x),
+        (lambda codes: decode(codes, torch.zeros_like(x)), new.codes),
+    ):
+        with pytest.raises(pdlquant.ArgumentError, match=r"torch\.(vmap|jit)"):
+            transform(writes, argument)(argument)
+
+
+def beside_a_gradient(function):
+    def run(*example):
+        results = []
+
+        def loss(*arguments):
+            leaves, spec = pytree.tree_flatten(function(*arguments))
+            results.extend((leaves, spec))
+            return arguments[0].sum(), [leaf for leaf in leaves if torch.is_tensor(leaf)]
+
+        gradient, tensors = torch.func.grad(loss, has_aux=True)(*example)
+        assert gradient.unique().tolist() == [1]
+        (leaves, spec), left = results, iter(tensors)
+        return spec.unflatten([next(left) if torch.is_tensor(leaf) else leaf for leaf in leaves])
+
+    return run
+
+
+TRANSFORMS = {"functionalize": torch.func.functionalize, "grad": beside_a_gradient}
+
+
+@each_entry
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_a_transform_follows_the_ops_and_the_eager_functions_name_them(device, transform, entry):
+    example, eager = inputs(device), every_kind(entry, pdlquant)
+    assert_alike(TRANSFORMS[transform](every_kind(entry, ops))(*example), eager(*example))
+    with pytest.raises(pdlquant.ArgumentError, match=r"torch\.func; use pdlquant\.torch"):
+        TRANSFORMS[transform](eager)(*example)
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_a_transform_sees_the_sum_in_a_residual(transform):
+    def function(x, other):
+        residual = 3 * other
+        return ops.quantize(x, NORM, residual=residual), residual
+
+    example = [input_for(KINDS["plain"], "cpu", seed=seed) for seed in (0, 1)]
+    assert_alike(TRANSFORMS[transform](function)(*example), function(*example))
+
+
 @each_eager_entry
 def test_the_eager_functions_run_between_the_graphs_of_a_compiled_function(entry):
     def function(x):
@@ -362,6 +471,21 @@ def test_autograd_sees_the_sum_as_it_sees_torchs_own(runner, entry, in_place, ne
     total.sum().backward()
     for name in needs_grad.split():
         assert leaves[name].grad.unique().tolist() == [{"x": 2, "residual": 3}[name]]
+
+
+@pytest.mark.parametrize(
+    "entry", [summed_alone, summed_in_a_group, summed_with_splits], ids=lambda e: e.__name__
+)
+def test_forward_mode_autograd_refuses_a_sum_that_it_would_miss(entry):
+    x, other, forward = torch.ones(7, 128), torch.ones(7, 128), torch.autograd.forward_ad
+    with pytest.raises(pdlquant.ArgumentError, match="forward-mode"):
+        torch.func.jvp(lambda x: entry(ops, x, 2 * other, None)[0].scales, (x,), (x,))
+    with forward.dual_level():
+        dual = forward.make_dual(x, other)
+        for api in (pdlquant, ops):
+            for arguments in ((dual, other, None), (x, dual, other)):
+                with pytest.raises(pdlquant.ArgumentError, match="forward-mode"):
+                    entry(api, *arguments)
 
 
 @pytest.mark.parametrize("runner", RUNNERS)

@@ -55,7 +55,15 @@ class Quantized:
 
         It reads `offsets` or `counts` back, so on a GPU it waits for them.
         """
-        transposed = self.transposed and self.transposed.segment(index)
+        if not _is_tensor(self.counts if self.offsets is None else self.offsets):
+            return self._segment(index)
+        from ._torch_protocols import read_sizes
+
+        segment: Quantized = read_sizes(self._segment, index)
+        return segment
+
+    def _segment(self, index: int) -> Quantized:
+        transposed = self.transposed and self.transposed._segment(index)
         return dataclasses.replace(
             self, transposed=transposed, **cut_segment(self, decoded_shape(self), index)
         )
@@ -88,9 +96,12 @@ def decoded_shape(quantized: Quantized) -> tuple[int, ...]:
     return (*leading, row_bytes * (8 // traits_of(quantized.recipe).code_bits))
 
 
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def _is_narrow(value: Any) -> bool:
-    is_tensor = isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
-    return is_tensor and value.is_floating_point() and value.element_size() == 1
+    return _is_tensor(value) and value.is_floating_point() and value.element_size() == 1
 
 
 @dataclasses.dataclass

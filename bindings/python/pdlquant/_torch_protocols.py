@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
+from ._arrays.tensor import is_traced
+from ._errors import ArgumentError
 from ._library import native
 from ._quantized import Quantized, listed, typed
 from ._recipe import Recipe
+
+_UNTRACEABLE = "the functions of pdlquant cannot be traced; use those of pdlquant.torch"
+_READS_SIZES = "segment() reads the sizes back, which a trace cannot follow; call it outside, or use splits"
 
 is_dynamo_compiling = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", lambda: False)
 
@@ -18,10 +25,35 @@ if hasattr(torch.serialization, "add_safe_globals"):
     torch.serialization.add_safe_globals([Quantized, Recipe, listed, typed])
 
 
-def outside_the_graph(function: Callable[..., Any], *arguments: Any) -> Any:
+def outside_the_graph(function: Callable[..., Any], *arguments: Any, why: str = _UNTRACEABLE) -> Any:
     """Breaks the graph, which under `fullgraph` is an error that says what to do."""
-    torch._dynamo.graph_break(msg="the functions of pdlquant cannot be traced; use those of pdlquant.torch")
+    torch._dynamo.graph_break(msg=why)
     return torch.compiler.disable(lambda: function(*arguments))()  # type: ignore[no-untyped-call]
+
+
+def read_sizes(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Keeps `segment` out of a trace, which would take the sizes that it reads for constants."""
+    if is_dynamo_compiling():
+        return outside_the_graph(function, *arguments, why=_READS_SIZES)
+    if is_traced():
+        raise ArgumentError(_READS_SIZES)
+    return function(*arguments)
+
+
+def _has_tangent(value: Any) -> bool:
+    if isinstance(value, Tensor):
+        return forward_ad.unpack_dual(value).tangent is not None  # type: ignore[no-untyped-call]
+    return isinstance(value, list | tuple) and any(map(_has_tangent, value))
+
+
+def refuse_tangents(tensors: Any, keywords: dict[str, Any]) -> None:
+    """Forward-mode autograd would miss the terms of a residual's sum."""
+    if getattr(forward_ad, "_current_level", 0) < 0 or keywords.get("residual") is None:
+        return
+    if _has_tangent(tensors) or (
+        keywords.get("residual_out") is not None and _has_tangent(keywords["residual"])
+    ):
+        raise ArgumentError("forward-mode autograd cannot follow the sum in residual; add it with torch")
 
 
 class _Sum(torch.autograd.Function):
@@ -40,13 +72,17 @@ class _Sum(torch.autograd.Function):
 
 def _is_followed(x: Any, residual: Any, residual_out: Any) -> bool:
     """Whether the sum has a gradient. One that would overwrite a leaf is left for the call to refuse."""
+    if not (getattr(x, "requires_grad", False) or getattr(residual, "requires_grad", False)):
+        return False
     target = residual if residual_out is None else residual_out
     if not (isinstance(x, Tensor) and isinstance(residual, Tensor) and isinstance(target, Tensor)):
         return False
-    if not (x.requires_grad or residual.requires_grad):
-        return False
     base = target if target._base is None else target._base
     return not (base.is_leaf and base.requires_grad)
+
+
+def _any_requires_grad(arrays: Iterable[Any]) -> bool:
+    return any(map(getattr, arrays, repeat("requires_grad"), repeat(False)))
 
 
 def _follow(x: Tensor, residual: Tensor, residual_out: Tensor | None) -> None:
@@ -57,23 +93,28 @@ def _follow(x: Tensor, residual: Tensor, residual_out: Tensor | None) -> None:
 
 def quantize_and_sum(x: Any, recipe: Any, keywords: dict[str, Any], call: Any = native.quantize) -> Any:
     """Quantizes, and lets autograd see the residual's sum as it would see torch's own."""
-    terms = x, keywords["residual"], keywords.get("residual_out")
-    if not (torch.is_grad_enabled() and _is_followed(*terms)):
+    refuse_tangents(x, keywords)
+    residual, out = keywords["residual"], keywords.get("residual_out")
+    if not (_is_followed(x, residual, out) and torch.is_grad_enabled()):
         return call(x, recipe, keywords)
-    target = "residual" if terms[2] is None else "residual_out"
+    target = "residual" if out is None else "residual_out"
     result = call(x, recipe, {**keywords, target: keywords[target].detach()})
-    _follow(*terms)
+    _follow(x, residual, out)
     return result
 
 
 def quantize_group_and_sum(tensors: Any, recipe: Any, keywords: dict[str, Any]) -> Any:
     """The same for a group."""
     residuals, outs = keywords["residual"], keywords.get("residual_out")
+    tensors = list(tensors) if isinstance(tensors, Iterator) else tensors
     if not (
         torch.is_grad_enabled() and isinstance(residuals, Sequence) and isinstance(outs, Sequence | None)
     ):
         return quantize_and_sum(tensors, recipe, keywords, native.quantize_group)
-    members = tensors = list(tensors) if isinstance(tensors, Iterator) else tensors
+    members = tensors
+    refuse_tangents(tensors, keywords)
+    if isinstance(tensors, Sequence) and not (_any_requires_grad(tensors) or _any_requires_grad(residuals)):
+        return native.quantize_group(tensors, recipe, keywords)
     if isinstance(tensors, Tensor) and keywords.get("splits") is not None:
         members = tensors.split([int(rows) for rows in keywords["splits"]])  # type: ignore[no-untyped-call]
     lists = {"residual": list(residuals), "residual_out": list(outs or [None] * len(residuals))}

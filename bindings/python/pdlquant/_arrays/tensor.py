@@ -42,11 +42,14 @@ _current_stream = _private(
     "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
 )
 _current_gpu = _private("_cuda_getDevice", torch.cuda.current_device)
-_is_jit_tracing = _private("_is_tracing", getattr(torch.jit, "is_tracing", lambda: False))
+is_jit_tracing = _private("_is_tracing", getattr(torch.jit, "is_tracing", lambda: False))
 _dispatch_modes = _private("_len_torch_dispatch_stack", lambda: 1)
 _has_pre_dispatch_modes = getattr(torch._ops, "_len_torch_dispatch_stack_pre_dispatch", lambda: 1)
 _function_modes = _private("_len_torch_function_stack", lambda: 1)
-_has_transforms = _private("_are_functorch_transforms_active", lambda: True)
+has_transforms = _private("_are_functorch_transforms_active", lambda: True)
+_is_transformed = _private("_functorch.is_functorch_wrapped_tensor", lambda _: False)
+_takes_lists = torch.__version__ >= "2.5"
+_mark_written = _private("_increment_version", _increment_versions) if _takes_lists else _increment_versions
 
 
 def _has_modes() -> bool:
@@ -54,9 +57,14 @@ def _has_modes() -> bool:
     return bool(_dispatch_modes() or (_function_modes() and _has_pre_dispatch_modes()))
 
 
+def is_traced() -> Any:
+    """Whether something records torch's ops, and would miss any other work."""
+    return is_jit_tracing() or ((_dispatch_modes() or _function_modes()) and _has_modes() and _is_recorded())
+
+
 def is_watched() -> bool:
     """Whether a mode, a transform or a tracer may want to see each op."""
-    return bool(_has_modes() or _is_jit_tracing() or _has_transforms())
+    return bool(_has_modes() or is_jit_tracing() or has_transforms())
 
 
 class _Torch(Backend):
@@ -67,12 +75,12 @@ class _Torch(Backend):
         # Inductor's allocator and views skip the dispatcher. The allocator knows only the current GPU.
         self.empty_here = _private(f"_dynamo.guards._empty_strided_{self.device.type}", self.empty)
         self.strided = _private("_dynamo.guards._reinterpret_tensor", torch.as_strided)  # type: ignore[method-assign]
-        takes_lists = torch.__version__ >= "2.5"
-        self.mark_written = torch.autograd.graph.increment_version if takes_lists else _increment_versions  # type: ignore[method-assign, assignment]
+        self.mark_written = _mark_written  # type: ignore[method-assign, assignment]
 
     def begin(self) -> tuple[int, Empty, Mapping[str, Any]]:
-        if _is_jit_tracing() or (_has_modes() and _is_recorded()):
-            raise ArgumentError("the call is being traced, and the trace would lack it; use pdlquant.torch")
+        if is_traced():
+            remedy = "use pdlquant.torch" + " and torch.export" * is_jit_tracing()
+            raise ArgumentError(f"the call is being traced, and the trace would lack it; {remedy}")
         if self.gpu is None:
             return 0, self.empty_here, DTYPES
         return (
@@ -114,6 +122,11 @@ def _look(tensor: Tensor) -> Sight:
         raise ArgumentError(f"is on device {device}; it must be on the CPU or an NVIDIA GPU")
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise ArgumentError("is a sparse or nested tensor; it must be strided")
+    if _is_transformed(tensor):
+        raise ArgumentError(
+            "has no memory of its own inside a transform of torch.func; "
+            "use pdlquant.torch, or stacked=True instead of vmap"
+        )
     try:
         address, size = tensor.data_ptr(), tensor.element_size()
     except RuntimeError as error:

@@ -21,6 +21,7 @@ from .._quantized import Quantized, decoded_shape
 from .._recipe import Recipe, spell
 from . import _inductor, _ops, _pytree  # noqa: F401
 from ._results import Member, outputs_of
+from ._transforms import refuse_what_would_be_lost, to_read, write
 
 __all__ = ["amax", "dequantize", "quantize", "quantize_group"]
 
@@ -88,6 +89,8 @@ def quantize_group(
 
 def _trace(tensors: Sequence[Tensor], recipe: Any, keywords: dict[str, Any]) -> list[Quantized]:
     """Allocates in the graph, so that the compiler plans the memory, and fills it all with one op."""
+    if not torch.compiler.is_compiling():
+        refuse_what_would_be_lost(tensors, keywords)
     inputs = [_detached("input", x) for x in tensors]
     shapes = [tuple(x.shape) for x in inputs]
     if "splits" in keywords:
@@ -112,7 +115,9 @@ def _trace(tensors: Sequence[Tensor], recipe: Any, keywords: dict[str, Any]) -> 
     sums = _set_sums_aside(tensors, keywords)
     if members:
         flat = [tensor for each in outputs for tensor in each]
-        _ops.quantize_out(inputs, ";".join([spell(each) for each in recipes]), flat, *_encode(keywords))
+        write(
+            _ops.quantize_out, inputs, ";".join([spell(each) for each in recipes]), flat, *_encode(keywords)
+        )
     for target, terms, summed in sums:
         # Autograd follows only torch's own sum, which Inductor may round otherwise than the op's.
         (target.add_(terms[0]) if target is terms[1] else target.copy_(terms[0] + terms[1])).detach().copy_(
@@ -179,14 +184,14 @@ def dequantize(
         values: Tensor = _calls.dequantize(q, dtype, out=out)
         return values
     q._expect_decodable()
-    codes, scales = _ops.as_bytes(_detached("codes", q.codes)), _ops.as_bytes(_detached("scales", q.scales))
+    codes, scales = to_read(_detached("codes", q.codes)), to_read(_detached("scales", q.scales))
     stored = codes, scales, _optional("global_scale", q.global_scale), spell(q.recipe)
     if out is None:
         cols = decoded_shape(q)[-1]
         return cast(Tensor, _ops.dequantize(*stored, cols, q.offsets, q.counts, dtype or torch.float32))
     if out.dtype != (dtype or out.dtype) or out.shape != decoded_shape(q):
         raise ArgumentError("out must have the dtype that is given, and the shape of the values")
-    _ops.dequantize_out(*stored, q.offsets, q.counts, out)
+    write(_ops.dequantize_out, *stored, q.offsets, q.counts, out)
     return out
 
 
@@ -207,5 +212,5 @@ def amax(
     if out is None and not stacked:
         return cast(Tensor, _ops.amax(*arguments))
     largest = torch.empty(x.shape[:-2], dtype=torch.float32, device=x.device) if out is None else out
-    _ops.amax_out(*arguments, stacked, largest)
+    write(_ops.amax_out, *arguments, stacked, largest)
     return largest

@@ -25,16 +25,20 @@ from ._results import Member, outputs_of, result_of
 # The words of `quantize_out`'s keywords that stand for the next entry of one of its lists.
 LISTS = ("read", "written", "integer", "real")
 
-_library = torch.library.Library("pdlquant", "DEF")  # type: ignore[no-untyped-call]
+library = torch.library.Library("pdlquant", "DEF")  # type: ignore[no-untyped-call]
+SCHEMAS: dict[str, str] = {}  # by the op's name
 
 
-def _op(schema: str, fake: Callable[..., Any] = lambda *_: None) -> Callable[[Callable[..., Any]], Any]:
+def define_op(schema: str, fake: Callable[..., Any] = lambda *_: None) -> Callable[[Callable[..., Any]], Any]:
+    """Makes the decorated function an op of its name."""
+
     def define(kernel: Callable[..., Any]) -> Any:
         name = kernel.__name__
-        _library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
-        _library.impl(name, kernel, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-        _library.impl(name, torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
-        torch.library.register_fake(f"pdlquant::{name}", fake, lib=_library)
+        SCHEMAS[name] = schema
+        library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
+        library.impl(name, kernel, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+        library.impl(name, torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
+        torch.library.register_fake(f"pdlquant::{name}", fake, lib=library)
         return getattr(torch.ops.pdlquant, name).default
 
     return define
@@ -71,7 +75,7 @@ def decode(
     return tensors[0] if "splits" in given else tensors, parsed, given
 
 
-@_op(
+@define_op(
     "(Tensor[] tensors, str recipes, Tensor(a!)[] outputs, str keywords, Tensor[] read, "
     "Tensor(b!)[] written, SymInt[] integers, float[] reals) -> ()"
 )
@@ -80,7 +84,7 @@ def quantize_out(*arguments: Any) -> None:
     native.quantize_group(*decode(*arguments))
 
 
-@_op(
+@define_op(
     "(Tensor codes, Tensor scales, Tensor? global_scale, str recipe, Tensor? offsets, Tensor? counts, "
     "Tensor(a!) output) -> ()"
 )
@@ -93,7 +97,7 @@ def dequantize_out(
     native.dequantize(stored, None, {"out": output})
 
 
-@_op("(Tensor x, str recipe, Tensor? offsets, Tensor? counts, bool stacked, Tensor(a!) output) -> ()")
+@define_op("(Tensor x, str recipe, Tensor? offsets, Tensor? counts, bool stacked, Tensor(a!) output) -> ()")
 def amax_out(x: Tensor, recipe: str, offsets: Any, counts: Any, stacked: bool, output: Tensor) -> None:
     """Writes the largest magnitude. An empty recipe is the default one."""
     native.amax(x, parse(recipe), {"offsets": offsets, "counts": counts, "stacked": stacked, "out": output})
@@ -113,7 +117,7 @@ def _five(outputs: list[Tensor]) -> tuple[Tensor, ...]:
     return (*outputs, *(outputs[0].new_empty(0) for _ in range(5 - len(outputs))))
 
 
-@_op(
+@define_op(
     "(Tensor x, str recipe, Tensor? offsets, Tensor? counts, Tensor? scale, Tensor? amax, "
     "Tensor(a6!)? amax_out, Tensor? weight, Tensor(a8!)? residual, float? epsilon) "
     "-> (Tensor, Tensor, Tensor, Tensor, Tensor)",
@@ -131,7 +135,7 @@ def _fake_group(tensors: Sequence[Tensor], recipes: str, offsets: Any, counts: A
     return [output for member in members for output in _fake_outputs(*member)]
 
 
-@_op(
+@define_op(
     "(Tensor[] tensors, str recipes, Tensor?[] offsets, Tensor?[] counts, Tensor?[] scale, Tensor?[] amax, "
     "SymInt[] share, str schedule) -> Tensor[]",
     _fake_group,
@@ -143,7 +147,7 @@ def quantize_group(tensors: Sequence[Tensor], recipes: str, *values: Any) -> lis
     return [output for result in results for output in _returned(result)]
 
 
-@_op(
+@define_op(
     "(Tensor codes, Tensor scales, Tensor? global_scale, str recipe, SymInt cols, Tensor? offsets, "
     "Tensor? counts, ScalarType dtype) -> Tensor",
     lambda codes, *rest: codes.new_empty((*codes.shape[:-1], rest[3]), dtype=rest[-1]),
@@ -162,7 +166,7 @@ def _fake_amax(x: Tensor, _recipe: str, offsets: Tensor | None, counts: Tensor |
     return x.new_empty(() if sizes is None else (sizes.numel(),), dtype=torch.float32)
 
 
-@_op("(Tensor x, str recipe, Tensor? offsets, Tensor? counts) -> Tensor", _fake_amax)
+@define_op("(Tensor x, str recipe, Tensor? offsets, Tensor? counts) -> Tensor", _fake_amax)
 def amax(x: Tensor, recipe: str, offsets: Tensor | None, counts: Tensor | None) -> Any:
     """The largest magnitude. An empty recipe is the default one."""
     return native.amax(x, parse(recipe), {"offsets": offsets, "counts": counts})
