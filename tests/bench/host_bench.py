@@ -5,6 +5,7 @@
 
 groups   A group of 1, 8, 64 and 512 tensors of different heights, beside a loop of casts or of torch.compile.
 recipes  For each recipe: one call, each further tensor of a group, and 512 splits that change at each call.
+         A call's floor is the sum of two columns: torch's allocating alone, and a plan's launches.
 layer    A compiled Llama-3-8B layer without CUDA graphs, with pdlquant's ops or with Inductor's own kernels.
 
 A time includes allocating and freeing the results. Contenders take turns, and each time is a median. Without
@@ -44,12 +45,15 @@ RECIPES = {
     "1x128": (Recipe(), ()),
     "padded scales": (Recipe(numerics="deepgemm", layout="col_major_4"), ()),
     "given scale": (Recipe(block="tensor"), ("scale",)),
+    "delayed scale": (Recipe(block="tensor"), ("scale", "amax_out")),
     "dynamic scale": (Recipe(block="tensor"), ()),
     "SwiGLU, per row": (Recipe(block="row", prologue="swiglu"), ()),
     "add + RMSNorm": (Recipe(prologue="rmsnorm"), ("weight", "residual")),
     "NVFP4, swizzled": (Recipe("nvfp4", layout="swizzled_128x4"), ()),
     "MXFP8 + transpose": (Recipe("mxfp8", layout="swizzled_128x4", transposed=True), ()),
     "padded + transpose": (Recipe(layout="col_major_4", transposed=True), ()),
+    "offsets": (Recipe(), ("offsets",)),
+    "counts, SwiGLU": (Recipe(layout="col_major_4", prologue="swiglu"), ("counts",)),
 }
 
 
@@ -78,12 +82,24 @@ def heights(count: int, device: str, seed: int = 0) -> list[int]:
     return [1 + ((index + seed) % count * 37 + 15) % most for index in range(count)]
 
 
+def keywords_for(names: tuple[str, ...], x: Tensor, scales: int = 1) -> dict[str, Tensor]:
+    made = {
+        "scale": x.new_ones(scales, dtype=torch.float32),
+        "amax_out": x.new_ones(scales, dtype=torch.float32),
+        "weight": x[0].clone(),
+        "residual": x * 0,
+        "offsets": x.new_tensor([len(x) // 2, len(x)], dtype=torch.int32),
+        "counts": x.new_ones(len(x), dtype=torch.int32),
+    }
+    return {name: made[name] for name in names}
+
+
 def with_changing_splits(
-    count: int, recipe: Recipe, device: str, keywords: Any = lambda x: {}
+    count: int, recipe: Recipe, device: str, names: tuple[str, ...] = ()
 ) -> Callable[[], Any]:
     lists = itertools.cycle([heights(count, device, seed) for seed in range(64)])
     x = random(sum(next(lists)), width_on(device), device=device)
-    given = keywords(x)
+    given = keywords_for(names, x, count)
     return lambda: pdlquant.quantize_group(x, recipe, splits=next(lists), **given)
 
 
@@ -119,40 +135,51 @@ def groups(device: str, compiles: bool) -> Rows:
         yield f"{count} tensors", group_times(count, device, peer)
 
 
-def recipe_times(recipe: Recipe, names: tuple[str, ...], device: str) -> Times:
-    def keywords(x: Tensor, scales: int = 1) -> dict[str, Any]:
-        made = {"scale": x.new_ones(scales, dtype=torch.float32), "weight": x[0].clone(), "residual": x * 0}
-        return {name: made[name] for name in names}
+def allocating(result: pdlquant.Quantized, device: str) -> Callable[[], object]:
+    """The floor of a call without `out`: making its arrays as Inductor's code does, and freeing them."""
+    empty = getattr(torch._C._dynamo.guards, f"_empty_strided_{device}")
+    arrays = [result.codes, result.scales, result.global_scale]
+    if result.transposed:
+        arrays += [result.transposed.codes, result.transposed.scales]
+    forms = [(tuple(each.shape), each.stride(), each.dtype) for each in arrays if each is not None]
+    return lambda: list(itertools.starmap(empty, forms))
 
-    xs = [random(rows, width_on(device), device=device) for rows in heights(65, device)]
-    x, own = xs[0], keywords(xs[0])
-    lists = {name: [keywords(each)[name] for each in xs] for name in names}
+
+def single_times(x: Tensor, recipe: Recipe, own: dict[str, Tensor]) -> Times:
+    out, device = pdlquant.quantize(x, recipe, **own), x.device.type
+    calls: Calls = {
+        UNIT: lambda: x.to(torch.float8_e4m3fn),
+        "quantize": lambda: pdlquant.quantize(x, recipe, **own),
+        "out=": lambda: pdlquant.quantize(x, recipe, out=out, **own),
+        "torch.quantize": lambda: pdlquant.torch.quantize(x, recipe, **own),
+        "dequantize": lambda: pdlquant.dequantize(out, torch.bfloat16),
+        "allocating": allocating(out, device),
+        "Plan.run": pdlquant.Plan([x], recipe, **{name: [value] for name, value in own.items()}).run,
+    }
+    return host_times(calls, 50, device)
+
+
+def recipe_times(recipe: Recipe, names: tuple[str, ...], device: str) -> Times:
+    slabs = (4,) * ("counts" in names)
+    xs = [random(*slabs, rows, width_on(device), device=device) for rows in heights(65, device)]
+    owns = [keywords_for(names, x) for x in xs]
+    lists = {name: [own[name] for own in owns] for name in names}
     firsts = {name: entries[:1] for name, entries in lists.items()}
     out = pdlquant.quantize_group(xs, recipe, **lists)
-    times = host_times(
-        {
-            UNIT: lambda: x.to(torch.float8_e4m3fn),
-            "quantize": lambda: pdlquant.quantize(x, recipe, **own),
-            "out=": lambda: pdlquant.quantize(x, recipe, out=out[0], **own),
-            "torch.quantize": lambda: pdlquant.torch.quantize(x, recipe, **own),
-            "dequantize": lambda: pdlquant.dequantize(out[0], torch.bfloat16),
-        },
-        50,
-        device,
-    )
     calls: Calls = {
         "one": lambda: pdlquant.quantize_group(xs[:1], recipe, **firsts),
         "all": lambda: pdlquant.quantize_group(xs, recipe, **lists),
         "one out": lambda: pdlquant.quantize_group(xs[:1], recipe, out=out[:1], **firsts),
         "all out": lambda: pdlquant.quantize_group(xs, recipe, out=out, **lists),
-        "splits": with_changing_splits(512, recipe, device, functools.partial(keywords, scales=512)),
     }
-    whole = host_times(calls, 4, device)
-    return times | {
-        "further": (whole["all"] - whole["one"]) / (len(xs) - 1),
-        "further, out=": (whole["all out"] - whole["one out"]) / (len(xs) - 1),
-        "512 splits": whole["splits"],
+    if not {"offsets", "counts"} & set(names):
+        calls["512 splits"] = with_changing_splits(512, recipe, device, names)
+    times = host_times(calls, 4, device)
+    further = {
+        "further": (times.pop("all") - times.pop("one")) / (len(xs) - 1),
+        "further, out=": (times.pop("all out") - times.pop("one out")) / (len(xs) - 1),
     }
+    return single_times(xs[0], recipe, owns[0]) | further | times
 
 
 def recipes(device: str, _: bool) -> Rows:
