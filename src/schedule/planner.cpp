@@ -73,9 +73,10 @@ class Planner {
   Planner(const Group& group, const Policy& policy) : group_(group), policy_(policy) {}
 
   Schedule run() && {
-    schedule_.members.reserve(group_.items.size());
     const Operation operation = group_.operation;
-    if (std::ranges::any_of(group_.items, needs_clear)) {
+    const bool clears = std::ranges::any_of(group_.items, needs_clear);
+    schedule_.members.reserve(group_.items.size() * (clears ? 2 : 1));
+    if (clears) {
       find_families();
       if (!is_one_cluster()) add_pass(Pass::kClear, needs_clear);
       add_pass(Pass::kAmax, [&](const Item& item) { return needs_amax(operation, item) && !held(item); });
@@ -111,7 +112,8 @@ class Planner {
       Family& family = families_[item.family];
       family.workload.add(item.job, 1);
       family.aligned = family.aligned && item.aligned;
-      family.held = family.held && !item.empty() && item.scheme == group_.items[item.family].scheme;
+      const Item& first = group_.items[item.family];
+      family.held = family.held && !item.empty() && (&item == &first || item.scheme == first.scheme);
     }
     std::optional<Room> room;
     for (size_t index = 0; index < families_.size(); ++index) {
@@ -156,7 +158,8 @@ class Planner {
     for (uint32_t index = 0; const Item& item : group_.items) {
       if (takes_part(item)) {
         if (leader == nullptr) leader = &item;
-        uniform = uniform && item.scheme == leader->scheme && item.aligned == leader->aligned;
+        if (pass != Pass::kClear)
+          uniform = uniform && item.scheme == leader->scheme && item.aligned == leader->aligned;
         const auto copies = static_cast<uint32_t>(1 + item.twins.size());
         for (uint32_t copy = 0; copy < (fuses(pass) ? 1 : copies); ++copy)
           members.emplace_back(index, copy, fuses(pass) ? copies : 1);
@@ -170,7 +173,7 @@ class Planner {
 
     if (!fuses(pass)) {
       while (next < members.size()) next = add_launches(pass, next, 1);
-    } else if (uniform || pass == Pass::kClear) {
+    } else if (uniform) {
       if (!added.empty()) add_launches(pass, next, added.size());
     } else {
       for (const size_t count : gather(pass, added)) next = add_launches(pass, next, count);
@@ -254,8 +257,8 @@ class Planner {
       if (fitting == 0) break;
       if (held(item) && launch.kernel.pass() == Pass::kAmaxThenCast && item.family == members[at].item) {
         const uint32_t relatives = families_[item.family].workload.tensors;
-        family = {launch.ctas, 0};
-        for (const Member& relative : std::span(members).subspan(at, relatives))
+        family = {launch.ctas, ctas};
+        for (const Member& relative : std::span(members).subspan(at + 1, relatives - 1))
           family.count += ctas_for(launch.kernel, item_of(relative).job, launch.resident);
         if (relatives > fitting || family.count > kMostCtas - launch.ctas) break;
       }
