@@ -118,8 +118,7 @@ void for_each_tensor(int64_t count, Add add) {
 
 // The list of what `add` gives for each member of a group and its own arguments.
 template <class Add>
-Ref map_group(PyObject* group, const Arguments& given, Add add) {
-  const Items members = members_of(group);
+Ref map_group(const Items& members, const Arguments& given, Add add) {
   const Columns columns(given, members.size());
   Ref results = new_list();
   for_each_tensor(members.size(),

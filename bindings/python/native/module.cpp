@@ -19,7 +19,7 @@ Keywords keywords_with(Key key, PyObject* value, PyObject* dict, KeySet allowed)
 // The result of `add` for one tensor, or the list of them for a group.
 template <bool kIsGroup, class Add>
 Ref add_each(PyObject* tensors, const Arguments& arguments, Add add) {
-  return kIsGroup ? map_group(tensors, arguments, add) : add(tensors, arguments);
+  return kIsGroup ? map_group(members_of(tensors), arguments, add) : add(tensors, arguments);
 }
 
 template <bool kIsGroup>

@@ -153,7 +153,10 @@ Ref Group::add_amax(PyObject* x, const Arguments& arguments) {
 
 Ref Group::add_all(PyObject* tensors, const Arguments& arguments) {
   if (arguments[kSplits] != nullptr) return add_splits(tensors, arguments);
-  Ref results = map_group(tensors, arguments, [&](PyObject* x, const Arguments& own) { return add(x, own); });
+  const Items members = members_of(tensors);
+  table.descriptors.reserve(static_cast<size_t>(members.size()));
+  if (arguments[kOut] != nullptr) reused_.reserve(static_cast<size_t>(members.size()));
+  Ref results = map_group(members, arguments, [&](PyObject* x, const Arguments& own) { return add(x, own); });
   if (table.has_stacks) share_by_matrix();
   return results;
 }
