@@ -483,7 +483,7 @@ def test_forward_mode_autograd_refuses_a_sum_that_it_would_miss(entry):
     with forward.dual_level():
         dual = forward.make_dual(x, other)
         for api in (pdlquant, ops):
-            for arguments in ((dual, other, None), (x, dual, other)):
+            for arguments in ((dual, other, None), (x, dual, other), (x, other, dual)):
                 with pytest.raises(pdlquant.ArgumentError, match="forward-mode"):
                     entry(api, *arguments)
 

@@ -50,9 +50,8 @@ def refuse_tangents(tensors: Any, keywords: dict[str, Any]) -> None:
     """Forward-mode autograd would miss the terms of a residual's sum."""
     if getattr(forward_ad, "_current_level", 0) < 0 or keywords.get("residual") is None:
         return
-    if _has_tangent(tensors) or (
-        keywords.get("residual_out") is not None and _has_tangent(keywords["residual"])
-    ):
+    out = keywords.get("residual_out")
+    if _has_tangent([tensors] if out is None else [tensors, keywords["residual"], out]):
         raise ArgumentError("forward-mode autograd cannot follow the sum in residual; add it with torch")
 
 
