@@ -52,6 +52,7 @@ RECIPES = {
     "NVFP4, swizzled": (Recipe("nvfp4", layout="swizzled_128x4"), ()),
     "MXFP8 + transpose": (Recipe("mxfp8", layout="swizzled_128x4", transposed=True), ()),
     "padded + transpose": (Recipe(layout="col_major_4", transposed=True), ()),
+    "stacked": (Recipe(block="128x128"), ("stacked",)),
     "offsets": (Recipe(), ("offsets",)),
     "counts, SwiGLU": (Recipe(layout="col_major_4", prologue="swiglu"), ("counts",)),
 }
@@ -82,8 +83,9 @@ def heights(count: int, device: str, seed: int = 0) -> list[int]:
     return [1 + ((index + seed) % count * 37 + 15) % most for index in range(count)]
 
 
-def keywords_for(names: tuple[str, ...], x: Tensor, scales: int = 1) -> dict[str, Tensor]:
+def keywords_for(names: tuple[str, ...], x: Tensor, scales: int = 1) -> dict[str, Any]:
     made = {
+        "stacked": True,
         "scale": x.new_ones(scales, dtype=torch.float32),
         "amax_out": x.new_ones(scales, dtype=torch.float32),
         "weight": x[0].clone(),
@@ -145,7 +147,7 @@ def allocating(result: pdlquant.Quantized, device: str) -> Callable[[], object]:
     return lambda: list(itertools.starmap(empty, forms))
 
 
-def single_times(x: Tensor, recipe: Recipe, own: dict[str, Tensor]) -> Times:
+def single_times(x: Tensor, recipe: Recipe, own: dict[str, Any]) -> Times:
     out, device = pdlquant.quantize(x, recipe, **own), x.device.type
     calls: Calls = {
         UNIT: lambda: x.to(torch.float8_e4m3fn),
@@ -160,7 +162,7 @@ def single_times(x: Tensor, recipe: Recipe, own: dict[str, Tensor]) -> Times:
 
 
 def recipe_times(recipe: Recipe, names: tuple[str, ...], device: str) -> Times:
-    slabs = (4,) * ("counts" in names)
+    slabs = (4,) if "counts" in names or "stacked" in names else ()
     xs = [random(*slabs, rows, width_on(device), device=device) for rows in heights(65, device)]
     owns = [keywords_for(names, x) for x in xs]
     lists = {name: [own[name] for own in owns] for name in names}
@@ -172,7 +174,7 @@ def recipe_times(recipe: Recipe, names: tuple[str, ...], device: str) -> Times:
         "one out": lambda: pdlquant.quantize_group(xs[:1], recipe, out=out[:1], **firsts),
         "all out": lambda: pdlquant.quantize_group(xs, recipe, out=out, **lists),
     }
-    if not {"offsets", "counts"} & set(names):
+    if not slabs and "offsets" not in names:
         calls["512 splits"] = with_changing_splits(512, recipe, device, names)
     times = host_times(calls, 4, device)
     further = {
