@@ -5,7 +5,7 @@
 
 groups   A group of 1, 8, 64 and 512 tensors of different heights, beside a loop of casts or of torch.compile.
 recipes  For each recipe: one call, each further tensor of a group, and 512 splits that change at each call.
-         A call's floor is the sum of two columns: torch's allocating alone, and a plan's launches.
+         A call's floor is torch's allocating plus a plan's run, and a further tensor's is its allocating.
 layer    A compiled Llama-3-8B layer without CUDA graphs, with pdlquant's ops or with Inductor's own kernels.
 
 A time includes allocating and freeing the results. Contenders take turns, and each time is a median. Without
@@ -137,12 +137,14 @@ def groups(device: str, compiles: bool) -> Rows:
         yield f"{count} tensors", group_times(count, device, peer)
 
 
-def allocating(result: pdlquant.Quantized, device: str) -> Callable[[], object]:
+def allocating(results: list[pdlquant.Quantized], device: str) -> Callable[[], object]:
     """The floor of a call without `out`: making its arrays as Inductor's code does, and freeing them."""
     empty = getattr(torch._C._dynamo.guards, f"_empty_strided_{device}")
-    arrays = [result.codes, result.scales, result.global_scale]
-    if result.transposed:
-        arrays += [result.transposed.codes, result.transposed.scales]
+    arrays = []
+    for result in results:
+        arrays += [result.codes, result.scales, result.global_scale]
+        if result.transposed:
+            arrays += [result.transposed.codes, result.transposed.scales]
     forms = [(tuple(each.shape), each.stride(), each.dtype) for each in arrays if each is not None]
     return lambda: list(itertools.starmap(empty, forms))
 
@@ -155,7 +157,7 @@ def single_times(x: Tensor, recipe: Recipe, own: dict[str, Any]) -> Times:
         "out=": lambda: pdlquant.quantize(x, recipe, out=out, **own),
         "torch.quantize": lambda: pdlquant.torch.quantize(x, recipe, **own),
         "dequantize": lambda: pdlquant.dequantize(out, torch.bfloat16),
-        "allocating": allocating(out, device),
+        "allocating": allocating([out], device),
         "Plan.run": pdlquant.Plan([x], recipe, **{name: [value] for name, value in own.items()}).run,
     }
     return host_times(calls, 50, device)
@@ -165,23 +167,24 @@ def recipe_times(recipe: Recipe, names: tuple[str, ...], device: str) -> Times:
     slabs = (4,) if "counts" in names or "stacked" in names else ()
     xs = [random(*slabs, rows, width_on(device), device=device) for rows in heights(65, device)]
     owns = [keywords_for(names, x) for x in xs]
-    lists = {name: [own[name] for own in owns] for name in names}
-    firsts = {name: entries[:1] for name, entries in lists.items()}
-    out = pdlquant.quantize_group(xs, recipe, **lists)
-    calls: Calls = {
-        "one": lambda: pdlquant.quantize_group(xs[:1], recipe, **firsts),
-        "all": lambda: pdlquant.quantize_group(xs, recipe, **lists),
-        "one out": lambda: pdlquant.quantize_group(xs[:1], recipe, out=out[:1], **firsts),
-        "all out": lambda: pdlquant.quantize_group(xs, recipe, out=out, **lists),
-    }
+    out = [pdlquant.quantize(x, recipe, **own) for x, own in zip(xs, owns, strict=True)]
+
+    def of_the_first(count: int) -> Times:
+        group, outs = xs[:count], out[:count]
+        lists = {name: [own[name] for own in owns[:count]] for name in names}
+        calls: Calls = {
+            "further": lambda: pdlquant.quantize_group(group, recipe, **lists),
+            "further, out=": lambda: pdlquant.quantize_group(group, recipe, out=outs, **lists),
+            "further, floor": allocating(outs, device),
+        }
+        return host_times(calls, 4, device)
+
+    one, every = of_the_first(1), of_the_first(len(xs))
+    times = single_times(xs[0], recipe, owns[0])
+    times |= {name: (every[name] - one[name]) / (len(xs) - 1) for name in every}
     if not slabs and "offsets" not in names:
-        calls["512 splits"] = with_changing_splits(512, recipe, device, names)
-    times = host_times(calls, 4, device)
-    further = {
-        "further": (times.pop("all") - times.pop("one")) / (len(xs) - 1),
-        "further, out=": (times.pop("all out") - times.pop("one out")) / (len(xs) - 1),
-    }
-    return single_times(xs[0], recipe, owns[0]) | further | times
+        times |= host_times({"512 splits": with_changing_splits(512, recipe, device, names)}, 4, device)
+    return times
 
 
 def recipes(device: str, _: bool) -> Rows:
