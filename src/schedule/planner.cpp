@@ -28,6 +28,11 @@ Scheme scheme_under(Pass pass, Scheme scheme) {
   return scheme;
 }
 
+// A quicker test, which suffices for sharing a launch.
+bool are_alike(Pass pass, const Item& one, const Item& other) {
+  return pass == Pass::kClear || (one.scheme == other.scheme && one.aligned == other.aligned);
+}
+
 uint32_t lag_of(const Launch& launch, std::span<const Member> members) {
   const Kernel& kernel = launch.kernel;
   const int64_t tile_bytes = int64_t{step_bytes(kernel.tiling, kernel.scheme.type)} * kernel.tiling.chunks;
@@ -158,8 +163,7 @@ class Planner {
     for (uint32_t index = 0; const Item& item : group_.items) {
       if (takes_part(item)) {
         if (leader == nullptr) leader = &item;
-        if (pass != Pass::kClear)
-          uniform = uniform && item.scheme == leader->scheme && item.aligned == leader->aligned;
+        uniform = uniform && are_alike(pass, item, *leader);
         const auto copies = static_cast<uint32_t>(1 + item.twins.size());
         for (uint32_t copy = 0; copy < (fuses(pass) ? 1 : copies); ++copy)
           members.emplace_back(index, copy, fuses(pass) ? copies : 1);
