@@ -10,6 +10,8 @@ import pytest
 
 @pytest.fixture
 def bench(torch, monkeypatch):
+    if not hasattr(torch.nn.functional, "scaled_mm"):
+        pytest.skip("the benchmarks need torch 2.10 or later")
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "bench")
     return importlib.import_module("torch_bench")
 
