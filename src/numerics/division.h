@@ -34,6 +34,8 @@ struct NormalDivision {
 using NormalDivision = AnyDivision;
 #endif
 
+PDLQ_RARE float rare_reciprocal(float value) { return AnyDivision::reciprocal(value); }
+
 // From 2^-60 up to 2^60.
 PDLQ_SHARED bool is_moderate(Magnitude size) {
   return size - ((kExponentBias - 60) << kMantissaBits) < uint32_t{120} << kMantissaBits;

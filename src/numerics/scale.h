@@ -38,7 +38,8 @@ struct Statistic {
 struct Scale {
   uint32_t stored;  // float32 bits, or an E8M0 or E4M3 byte
   float multiplier;
-  bool poisoned;  // the codes are all zero
+  bool poisoned;       // the codes are all zero
+  Magnitude amax = 0;  // of a block under an E4M3 scale, which may be too small for it
 };
 
 // The biased exponent of the smallest power of two that is at least `value` and at least 2^-127.
@@ -106,9 +107,12 @@ PDLQ_SHARED Scale mx_scale(const ScaleRule& rule, Magnitude amax) {
 template <class Encoding>
 PDLQ_SHARED Scale nvfp4_scale(Magnitude amax, const Scale& global) {
   const uint32_t code = Encoding::encode(from_bits(amax) * (global.multiplier * (1.0F / E2m1::kLargest)));
-  const float multiplier = at_most(1.0F / (Encoding::decode(code) * from_bits(global.stored)), FLT_MAX);
+  const float step = Encoding::decode(code) * from_bits(global.stored);
+  // A step of zero has a reciprocal of Inf or NaN, which end alike.
+  const float inverse = is_moderate(global.stored) ? NormalDivision::reciprocal(step) : rare_reciprocal(step);
+  const float multiplier = at_most(inverse, FLT_MAX);
   const bool poisoned = global.poisoned || !is_finite(amax);
-  return {poisoned ? kFp8Nan : code, multiplier, poisoned};
+  return {poisoned ? kFp8Nan : code, multiplier, poisoned, amax};
 }
 
 // The scale of one block. Only NVFP4 uses `global`.

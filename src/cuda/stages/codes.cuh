@@ -6,7 +6,7 @@
 
 namespace pdlq::cuda {
 
-template <int kCount>
+template <size_t kCount>
 using Words = std::array<uint32_t, kCount>;
 
 #if __CUDA_ARCH__ >= 890
@@ -55,19 +55,6 @@ struct ScaleEncoding {
   static PDLQ_DEVICE float decode(uint32_t code) { return decode_pair<E4m3>(code).x; }
 };
 
-// Shifts in each sign and then each size, from the last value to the first. The sizes' bias is a constant
-// that comes off at the end.
-PDLQ_DEVICE uint32_t encode_e2m1_word(const float* values) {
-  uint32_t word = 0;
-  uint32_t bias = 0;
-#pragma unroll
-  for (int i = 7; i >= 0; --i) {
-    word = __funnelshift_l(to_bits(values[i]), word, 1) * 8 + E2m1::biased_size(values[i]);
-    bias = bias * 16 + to_bits(E2m1::kRounder);
-  }
-  return word - bias;
-}
-
 // For values that round to a code without clamping.
 PDLQ_DEVICE uint32_t encode_int8_word(const float* values) {
   const auto code = [=](int i) { return to_bits(values[i] + Int8::kRounder); };
@@ -82,9 +69,7 @@ PDLQ_DEVICE auto encode_chunk(const std::array<float, kCount>& values, bool in_r
 #pragma unroll
   for (size_t i = 0; i < words.size(); ++i) {
     const float* own = &values[kPerWord * i];
-    if constexpr (Encoding::kElement == Element::kE2m1) {
-      words[i] = encode_e2m1_word(own);
-    } else if constexpr (Encoding::kBits == 8) {
+    if constexpr (Encoding::kBits == 8) {
       if (Encoding::kElement == Element::kInt8 && in_range) {
         words[i] = encode_int8_word(own);
         continue;

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "cuda/stages/codes.cuh"
+#include "cuda/stages/fp4.cuh"
 #include "cuda/stages/padding.cuh"
 #include "cuda/warp/reductions.cuh"
 #include "cuda/warp/stores.cuh"
@@ -78,20 +79,11 @@ class Quantizer {
 #pragma unroll
       for (float& value : values) value = nan_to_zero(value);
     }
-    if (recipe_.rule.divides() && !recipe_.per_tensor()) {
-#pragma unroll
-      for (float& value : values) value = divide(value, scale, recipe_.saturates != 0);
+    if (recipe_.element == Element::kE2m1) {
+      put(Fp4Encoder::encode(values, scale, !recipe_.has_global_scale(), recipe_.saturates != 0));
     } else {
-#pragma unroll
-      for (float& value : values) value *= scale.multiplier;
+      scale_then_encode(values, scale, put);
     }
-    with_encoding(recipe_.element, [&]<class Encoding>(Encoding) {
-      // A block's own scale brings all its values into range, unless one poisons it.
-      auto words = encode_chunk<Encoding>(values, !recipe_.per_tensor() && recipe_.saturates == 0);
-#pragma unroll
-      for (uint32_t& word : words) word = scale.poisoned ? 0 : word;
-      put(words);
-    });
     if (target.opens_block) ScaleMatrix::put(recipe_, target.scale, scale.stored);
   }
 
@@ -125,6 +117,24 @@ class Quantizer {
   }
 
  private:
+  template <size_t kCount, class Put>
+  PDLQ_DEVICE void scale_then_encode(std::array<float, kCount> values, const Scale& scale, Put put) const {
+    if (recipe_.rule.divides() && !recipe_.per_tensor()) {
+#pragma unroll
+      for (float& value : values) value = divide(value, scale, recipe_.saturates != 0);
+    } else {
+#pragma unroll
+      for (float& value : values) value *= scale.multiplier;
+    }
+    with_encoding(recipe_.element, [&]<class Encoding>(Encoding) {
+      // A block's own scale brings all its values into range, unless one poisons it.
+      auto words = encode_chunk<Encoding>(values, !recipe_.per_tensor() && recipe_.saturates == 0);
+#pragma unroll
+      for (uint32_t& word : words) word = scale.poisoned ? 0 : word;
+      put(words);
+    });
+  }
+
   const Tile& tile_;
   const Recipe& recipe_;
   Scale whole_{};
