@@ -88,13 +88,19 @@ struct OutputMap {
   }
 };
 
+// Whether rows of codes start within the 32-byte sectors in which a GPU moves memory.
+PDLQ_SHARED bool splits_sectors(const uint8_t* codes, int64_t stride) {
+  return ((reinterpret_cast<uintptr_t>(codes) | static_cast<uint64_t>(stride)) & 31) != 0;
+}
+
 // A block of scales laid out for `room` values, of which `live` are there. A swizzled tile is padded from the
 // live ones, because a GEMM reads it whole.
 PDLQ_SHARED ScaleMatrix own_scales(const Recipe& recipe, uint8_t* buffer, int64_t before, Extent room,
                                    Extent live) {
   const Extent scales = scale_extent(recipe, room);
-  return {advance(buffer, before * recipe.scale_size()), dense_stride(recipe.layout, scales),
-          recipe.swizzles() ? scale_extent(recipe, live) : scales, recipe.layout != Layout::kRowMajor};
+  const Extent written = recipe.swizzles() ? scale_extent(recipe, live) : scales;
+  return {advance(buffer, before * recipe.scale_size()), dense_stride(recipe.layout, scales), written,
+          padded(recipe.layout, written) != written};
 }
 
 PDLQ_SHARED int room_for(const Scheme& scheme, const Job& job, const Segment& segment) {
@@ -134,9 +140,13 @@ PDLQ_SHARED OutputMap transposed_map(const Scheme& scheme, const Job& job, const
           0};
 }
 
-PDLQ_SHARED Scale load_whole_scale(const Recipe& recipe, const Job& job, const Segment& segment) {
+PDLQ_SHARED float load_whole(const Job& job, const Segment& segment) {
   assume_global(job.whole);
-  return whole_scale(recipe.rule, job.whole[segment.index], job.whole_is_scale != 0);
+  return job.whole[segment.index];
+}
+
+inline Scale load_whole_scale(const Recipe& recipe, const Job& job, const Segment& segment) {
+  return whole_scale(recipe.rule, load_whole(job, segment), job.whole_is_scale != 0);
 }
 
 PDLQ_SHARED void store_whole_scale(const Scheme& scheme, const Job& job, const Segment& segment,

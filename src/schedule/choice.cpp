@@ -40,10 +40,22 @@ bool hold_a_team(Kernel& kernel, const Workload& workload, const Gpu& gpu) {
   return true;
 }
 
+// Whether patches above each other may write to the same sectors, and gain from doing so in step.
+bool may_share_sectors(const Kernel& kernel, const Workload& workload) {
+  const Scheme& scheme = kernel.scheme;
+  return kernel.pass() == Pass::kCast && kernel.tiling.cut == Cut::kPatches &&
+         scheme.recipe.writes_transposed() && !combines(scheme) && !kernel.variant->strides() &&
+         (workload.ragged || scheme.segments == Segments::kOffsets);
+}
+
 bool suits(const Variant& variant, const Workload& workload) {
   const Tiling& tiling = variant.tiling;
   if (tiling.most_values != 0) return workload.is_lone && workload.values <= tiling.most_values;
-  if (tiling.tickets) return workload.values >= tuning::kLeastTicketedValues;
+  if (variant.walks_segments() && !variant.strides())
+    return workload.most_segments <= tuning::kMostUnstridedSegments;
+  if (tiling.tickets)
+    return workload.values >=
+           (tiling.cut == Cut::kPatches ? tuning::kLeastTicketedPatchValues : tuning::kLeastTicketedValues);
   // One that takes a tensor at a time runs a list as a chain, which suits only large ones. Segments have no
   // other.
   const bool chains = variant.tables.bits == variants::kOne.bits && workload.tensors > 1;
@@ -60,6 +72,7 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
     if (!can_run(tiling.cut, pass, scheme.recipe) || !suits(variant, workload)) continue;
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
+    if (gpu.has_pdl && may_share_sectors(kernel, workload)) kernel.cluster = tuning::kRaggedCluster;
     if (tiling.most_threads == tiling.threads || hold_a_team(kernel, workload, gpu)) return kernel;
   }
   return std::nullopt;
@@ -84,14 +97,22 @@ uint32_t resident_ctas(const Kernel& kernel, int shared_bytes, const Gpu& gpu, T
 }
 
 uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident) {
-  const uint32_t tiles = tile_count(kernel.tiling, kernel.scheme.recipe, {job.rows, job.cols});
-  if (kernel.scheme.segments == Segments::kNone)
-    return std::max(tiles, static_cast<uint32_t>(kernel.cluster));
-  // CTAs stride over the live tiles, which only the device can count. Those that meet must all run at once.
-  uint32_t waves = 1;
-  if (kernel.scheme.segments == Segments::kOffsets && kernel.pass() != Pass::kAmaxThenCast)
-    waves = kernel.tiling.cut == Cut::kPatches ? tuning::kOffsetPatchWaves : tuning::kOffsetWaves;
-  return std::min(tiles + static_cast<uint32_t>(job.segment_count), waves * resident);
+  const auto tiles_of = [&](int rows) {
+    return tile_count(kernel.tiling, kernel.scheme.recipe, {rows, job.cols});
+  };
+  uint32_t ctas = tiles_of(job.rows);
+  // Each segment may end in a tile or a row of patches that it does not fill, or be empty and have a tile.
+  if (kernel.scheme.segments != Segments::kNone)
+    ctas += static_cast<uint32_t>(job.segment_count) +
+            static_cast<uint32_t>(std::min(job.segment_count, job.rows)) * (tiles_of(1) - 1);
+  if (kernel.variant->strides()) {
+    // Those that meet must all run at once.
+    const bool is_dense =
+        kernel.scheme.segments == Segments::kOffsets && kernel.pass() != Pass::kAmaxThenCast;
+    ctas = std::min(ctas, (is_dense ? tuning::kOffsetWaves : 1) * resident);
+  }
+  const auto cluster = static_cast<uint32_t>(kernel.cluster);
+  return (ctas + cluster - 1) & -cluster;
 }
 
 }  // namespace pdlq

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "model/placement.h"
 #include "schedule/launch.h"
 
 namespace pdlq {
@@ -13,6 +14,8 @@ struct Workload {
   int64_t rows = 0;
   int64_t values = 0;
   int widest = 0;
+  int most_segments = 0;
+  bool ragged = false;   // some transposed rows split sectors
   bool is_lone = false;  // one tensor, with no chain of others to hide its latency
 
   void add(const Job& job, uint32_t copies) {
@@ -20,6 +23,8 @@ struct Workload {
     rows += int64_t{job.rows} * copies;
     values += int64_t{job.rows} * job.cols * copies;
     widest = at_least(widest, job.cols);
+    most_segments = at_least(most_segments, job.segment_count);
+    ragged = ragged || splits_sectors(job.transposed.codes, job.transposed.codes_stride);
   }
 };
 

@@ -127,7 +127,9 @@ class Planner {
       if (family.workload.tensors == 0 || !family.held) continue;
       if (!room || room->scheme != first.scheme || room->aligned != family.aligned)
         room = room_for(first.scheme, family.aligned);
-      family.held = fits(*room, first, family.workload);
+      family.held = fits(*room, first, family.workload) &&
+                    (first.scheme.segments == Segments::kNone ||
+                     choose(Pass::kAmaxThenCast, first.scheme, family.aligned, family.workload));
     }
   }
 

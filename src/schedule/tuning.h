@@ -55,6 +55,8 @@ inline constexpr Tiling kSegmentRows = {.cut = Cut::kRows, .threads = 256, .chun
 inline constexpr Tiling kSegmentPairRows = {.cut = Cut::kRows, .threads = 64, .most_threads = 1024};
 inline constexpr Tiling kLongRows = {Cut::kLongRows, 256, 2};
 inline constexpr Tiling kPatches = {Cut::kPatches, 256, 4, 2};
+inline constexpr Tiling kTicketedPatches = {
+    .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .tickets = true};
 inline constexpr Tiling kBands = {Cut::kBands, 256, 4, 1};
 
 // For general variants, whose code would otherwise be several times as long.
@@ -69,10 +71,22 @@ inline constexpr int kMostCluster = 8;
 inline constexpr int kMostSoloChunks = 256;
 
 // Under segments one wave of CTAs strides over the tiles, since a CTA without any takes a microsecond.
-// Offsets seldom leave many rows dead, and more waves keep neighbouring tiles together in time, which
-// transposed rows need most.
+// Offsets seldom leave many rows dead, and more waves keep neighbouring tiles together in time.
 inline constexpr uint32_t kOffsetWaves = 2;
-inline constexpr uint32_t kOffsetPatchWaves = 16;
+
+// Each CTA reads the sizes up to its tile's, so beyond this many a CTA for each tile costs too much.
+inline constexpr int kMostUnstridedSegments = 1024;
+
+// While a launch waits for its segments' sizes, it asks L2 for this much input on a guess. A right guess
+// saves half a microsecond, and a wrong one costs up to a quarter.
+inline constexpr int kGuessBytesPerThread = 16;
+inline constexpr uint32_t kMostGuessBytes = 2 << 20;
+
+// Where transposed rows share sectors, patches run down bands of this many, in clusters of this many.
+// Clusters of 8 gain 1% on tall tensors and lose more on short ones, and after an activation any cluster
+// loses.
+inline constexpr int kBandPatches = 64;
+inline constexpr int kRaggedCluster = 4;
 
 // The sizes of table that a kernel's parameter comes in, below the largest: for 32 and 256 plain tensors.
 // A launch with the largest takes over half as much host time again as one with the smallest.
@@ -95,8 +109,10 @@ inline constexpr int kMostRowBytes = 112 << 10;
 // A dynamic scale takes one launch for families up to this much input, which L2 holds until their cast.
 inline constexpr int64_t kMostHeldBytes = 24 << 20;
 
-// Tickets take a while to fill and drain L2, and then run a twentieth faster than CTAs that hold their tiles.
+// Tickets take a while to fill and drain L2, and then run a twentieth faster than CTAs that hold their tiles,
+// or on patches up to a third.
 inline constexpr int64_t kLeastTicketedValues = 1 << 26;
+inline constexpr int64_t kLeastTicketedPatchValues = 1 << 24;
 
 // Under tickets a cast trails its tile's amax by this much input, and its family's last amax by this much.
 // With less it waits, and with more L2 has lost the tile: 2 MiB either way takes 3% longer.

@@ -65,6 +65,7 @@ inline constexpr Serves kTransposed = one_of(&Recipe::transposed, Transposed::kA
                                       kBf16 + one_of(&ScaleRule::formula, Formula::kTe);
 inline constexpr Serves kOrTransposed = any(&Recipe::transposed);
 inline constexpr Serves kSegments = one_of(&Scheme::segments, Segments::kOffsets, Segments::kCounts);
+inline constexpr Serves kOffsets = one_of(&Scheme::segments, Segments::kOffsets);
 inline constexpr Serves kCounts = one_of(&Scheme::segments, Segments::kCounts);
 
 // Every option but segments, which take a walk of their own.

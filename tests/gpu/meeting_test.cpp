@@ -24,10 +24,10 @@ TEST_F(Meeting, AFamilyOfMoreTilesThanTheGpuHoldsMeasuresItselfByTickets) {
   }
 }
 
-std::vector<Case> long_list(std::int32_t type) {
+std::vector<Case> long_list(const Recipe& recipe, std::int32_t type) {
   std::vector<Case> cases;
   for (std::int64_t t = 0; t < 48; ++t) {
-    cases.push_back(with_type(simple_case(kPerTensor, t == 7 ? 3 : 700 + t, 2048, cases.size()), type));
+    cases.push_back(with_type(simple_case(recipe, t == 7 ? 3 : 700 + t, 2048, cases.size()), type));
     cases.back().amax = t % 2 == 0;
     cases.back().share_id = t % 20 == 1 ? 5 : 0;
   }
@@ -35,11 +35,18 @@ std::vector<Case> long_list(std::int32_t type) {
 }
 
 TEST_F(Meeting, ALongListTakesTicketsInstead) {
-  for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP32}) {
-    const Group group(long_list(type));
+  const auto check = [](const Recipe& recipe, std::int32_t type) {
+    const Group group(long_list(recipe, type));
     EXPECT_TRUE(Job(group, Backend::kCuda).describe().back().variant.ends_with("tickets"));
     EXPECT_TRUE(gpu_equals_cpu(group, {{}, {.plan = true}}));
+  };
+  for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP32}) {
+    check(kPerTensor, type);
+    check({.format = PDLQ_FORMAT_NVFP4}, type);
+    check({.format = PDLQ_FORMAT_NVFP4, .block = PDLQ_BLOCK_16X16, .transposed = PDLQ_TRANSPOSED_ALSO}, type);
   }
+  check({.block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO}, PDLQ_TYPE_BF16);
+  check({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO}, PDLQ_TYPE_BF16);
 }
 
 // Each run clears the words that the other counts in. The bytes are then anything, and a CTA may trap.
@@ -65,7 +72,8 @@ TEST_F(Meeting, ALongListTakesTicketsInstead) {
 TEST_F(Meeting, TwoRunsOfOnePlanAtOnceEndOrTrapAndNeverHang) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, since a trap is the end of CUDA in it
   EXPECT_EXIT(run_one_plan_on_two_streams(held_group(kPerTensor)), testing::ExitedWithCode(0), "");
-  EXPECT_EXIT(run_one_plan_on_two_streams(long_list(PDLQ_TYPE_BF16)), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(run_one_plan_on_two_streams(long_list(kPerTensor, PDLQ_TYPE_BF16)), testing::ExitedWithCode(0),
+              "");
 }
 
 }  // namespace

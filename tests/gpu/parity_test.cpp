@@ -160,6 +160,21 @@ TEST_F(Parity, SegmentsOfManyTiles) {
   expect_equal_in_batches(cases, 4, {{}});
 }
 
+// Patches then go down bands of 8,192 rows, in clusters that may span tensors or segments.
+TEST_F(Parity, TransposedRowsThatShareSectors) {
+  std::vector<Case> cases;
+  for (const std::int32_t format : {PDLQ_FORMAT_FP8, PDLQ_FORMAT_MXFP8, PDLQ_FORMAT_NVFP4}) {
+    const Recipe recipe = for_gemm({.format = format, .transposed = PDLQ_TRANSPOSED_ALSO});
+    for (const std::int64_t rows : {8192 + 129, 256, 16, 2 * 8192 + 48, 31})
+      cases.push_back(simple_case(recipe, rows, 288, cases.size()));
+    Case experts = simple_case(recipe, 10000, 288, cases.size());
+    experts.split = Split::kOffsets;
+    experts.sizes = {1, 129, 129, 8400, 8656, 9001};
+    cases.push_back(experts);
+  }
+  expect_equal_in_batches(cases, 6, fused_ways());
+}
+
 TEST_F(Parity, RowsThatShareACta) {
   expect_equal_in_batches(long_rows({128, 144, 256, 272, 1024, 1041, 2048, 2064, 2880, 4095, 4112}), 1000,
                           {{}});

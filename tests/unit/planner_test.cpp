@@ -145,6 +145,31 @@ TEST(Planner, GivesAGpuWithoutClustersNone) {
   }
 }
 
+constexpr pdlq_recipe_options kBothSides = {.transposed = PDLQ_TRANSPOSED_ALSO};
+
+TEST(Planner, RunsPatchesInWholeClustersOnlyWhereTheyShareSectors) {
+  EXPECT_EQ(schedule_of({{160, 384}}, kBothSides).launches.at(0).kernel.cluster, 1);
+  const Launch ragged = schedule_of({{160, 384}, {161, 384}}, kBothSides).launches.at(0);
+  EXPECT_EQ(ragged.kernel.cluster, 4);
+  EXPECT_EQ(ragged.ctas, 8U + 8U);
+  const Launch plain = schedule_of({{161, 384}}, kBothSides, {.gpu = {.has_pdl = false}}).launches.at(0);
+  EXPECT_EQ(plain.kernel.cluster, 1);
+  EXPECT_EQ(plain.ctas, 6U);
+}
+
+// Each CTA reads the sizes, so with one for each tile the time would grow with their square.
+TEST(Planner, BoundsTheCtasOverThousandsOfSegments) {
+  for (const int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_TENSOR}) {
+    GroupBuilder builder;
+    pdlq_tensor& tensor = builder.add(1 << 18, 4096, {.block = block, .transposed = PDLQ_TRANSPOSED_ALSO});
+    const int32_t unread = 0;
+    tensor.offsets = &unread;
+    tensor.segments = 65536;
+    for (const Launch& launch : make_schedule(builder.build(), {}).launches)
+      EXPECT_LE(launch.ctas, 2 * launch.resident) << launch.kernel.variant->name;
+  }
+}
+
 TEST(Planner, GivesAnOddTensorALaunchApartOnlyBesideLargeOnes) {
   EXPECT_EQ(schedule_of({{16, 4096}, {1, 130}, {16, 4096}}, {}).launches.size(), 1U);
   const Schedule schedule = schedule_of({{8192, 4096}, {1, 130}, {16, 4096}}, {});

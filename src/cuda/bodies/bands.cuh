@@ -12,6 +12,7 @@ class Bands {
       : tile_(tile), source_(tile), band_(static_cast<int>(tile.index)) {}
 
   PDLQ_DEVICE void load() const {}
+  PDLQ_DEVICE void prepare() const { pad_scales(tile_, plain_map(tile_)); }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) const {
     __shared__ std::array<float, kPatch> inverses;
@@ -19,7 +20,6 @@ class Bands {
       const float inverse = inverse_of_row(band_ * kPatch + line);
       if (lane_index() == 0) inverses[line] = inverse;
     }
-    pad_scales(tile_, plain_map(tile_.scheme, tile_.job, tile_.segment));
     const Stage stage(tile_);
     for (int across = 0; across < shift_up(tile_.job.cols, kPatchShift); ++across) {
       __syncthreads();
@@ -30,7 +30,7 @@ class Bands {
         const Chunk<> sum = source_.read(spot);
         source_.write_back(spot, sum);
         stage.put(patch.line(step),
-                  source_.normalized(sum, inverses[patch.line(step)], source_.load_weights(spot)).raw);
+                  source_.normalized(sum, inverses[spot.row % kPatch], source_.load_weights(spot)).raw);
       }
       patch.quantize(quantizer);
     }

@@ -23,6 +23,8 @@ class LongRows {
     for (int step = 0; step < steps_; ++step) prefetch_later_row(tile_, source_, spot(step));
   }
 
+  PDLQ_DEVICE void prepare() const { pad_scales(tile_, plain_map(tile_)); }
+
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
     const float inverse = recipe_.normalizes() ? inverse_of_row() : 1;
     const auto normalize = [&](const Spot& spot, const Chunk<>& sum) {
@@ -37,13 +39,12 @@ class LongRows {
       scale = quantizer.scale_for(merge_threads(statistic, team_.shift));
     }
 
-    const OutputMap map = plain_map(tile_.scheme, tile_.job, tile_.segment);
-    pad_scales(tile_, map);
+    const OutputMap map = plain_map(tile_);
     sweep([&](const Spot& spot, const Chunk<>& sum) {
       source_.write_back(spot, sum);
       const Chunk<> chunk = normalize(spot, sum);
       if (!recipe_.per_row()) scale = quantizer.scale_of_lanes(chunk);
-      quantizer.write(map, quantizer.aim(map, spot), chunk, scale);
+      quantizer.write(map, aim(recipe_, map, spot), chunk, scale);
     });
   }
 
@@ -67,7 +68,9 @@ class LongRows {
     return Spot::within(tile_.extent(), team_.row, ((step << team_.shift) + team_.rank) * kChunk);
   }
 
-  static PDLQ_DEVICE int line(int slot) { return (slot * kTiling.threads + thread_index()) / kChunksPerLine; }
+  static PDLQ_DEVICE Line line(int slot) {
+    return {(slot * kTiling.threads + thread_index()) / kChunksPerLine};
+  }
 
   // Visits this thread's chunks in order. A row too long for the stage passes through it again on each sweep.
   template <class Visitor>
@@ -81,7 +84,7 @@ class LongRows {
       if (!staged_) {
         __syncwarp();
 #pragma unroll 1
-        for (int slot = 0; slot < count; ++slot) stage.fill(line(slot), spot(first + slot));
+        for (int slot = 0; slot < count; ++slot) stage.fill(line(slot), team_.row, spot(first + slot).col);
         Stage::wait();
 #pragma unroll 1
         for (int slot = 0; slot < count; ++slot) stage.settle(line(slot));

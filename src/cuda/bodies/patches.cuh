@@ -3,9 +3,57 @@
 #pragma once
 
 #include "cuda/stages/quantizer.cuh"
+#include "cuda/warp/cluster.cuh"
 #include "cuda/warp/realigner.cuh"
+#include "schedule/tuning.h"
 
 namespace pdlq::cuda {
+
+PDLQ_DEVICE bool has_ragged_transpose(const Tile& tile) {
+  if (!tile.scheme.recipe.writes_transposed()) return false;
+  const OutputMap map = transposed_map(tile.scheme, tile.job, tile.segment);
+  return splits_sectors(map.codes, map.codes_stride);
+}
+
+// Patches go across the tensor, which suits its reads. Where those above each other share sectors of the
+// transpose, they go down a band of it first: see Realigner.
+PDLQ_DEVICE int2 locate_patch(const Tile& tile) {
+  const int2 at = tile.locate(tile.index);
+  const int patches_down = shift_up(tile.segment.rows, kPatchShift);
+  if (!has_ragged_transpose(tile) || at.x >= patches_down) return at;
+  const int top = at.x & -tuning::kBandPatches;
+  const auto height = static_cast<uint32_t>(min(patches_down - top, tuning::kBandPatches));
+  const auto in_band = static_cast<uint32_t>((at.x - top) * shift_up(tile.job.cols, kPatchShift) + at.y);
+  return {top + static_cast<int>(in_band % height), static_cast<int>(in_band / height)};
+}
+
+// Finds a patch's amax in registers, for a CTA whose shared memory holds another.
+template <Tiling kTiling>
+class PatchMeasurer {
+ public:
+  PDLQ_DEVICE explicit PatchMeasurer(const Tile& tile) : tile_(tile) {}
+
+  PDLQ_DEVICE void load() {
+    const int2 patch = tile_.locate(tile_.index);
+    const int row = patch.x * kPatch + thread_index() / kChunksPerLine * kTiling.chunks;
+    const int col = patch.y * kPatch + thread_index() % kChunksPerLine * kChunk;
+#pragma unroll
+    for (int step = 0; step < kTiling.chunks; ++step)
+      chunks_[step] = Source<>(tile_).read(Spot::within(tile_.extent(), row + step, col));
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Statistic measure() const {
+    Statistic statistic{};
+#pragma unroll
+    for (const Chunk<>& chunk : chunks_)
+      statistic = Merge{}(statistic, cuda::measure(tile_.scheme.recipe, chunk));
+    return statistic;
+  }
+
+ private:
+  Tile tile_;
+  std::array<Chunk<>, kTiling.chunks> chunks_;
+};
 
 // A warp has 16 lines, so it holds one row of 16 x 16 squares. It fills them four at a time, and quantizes
 // them, and then 16 columns, eight at a time: a lane takes a chunk from either half of one, under one scale
@@ -13,11 +61,12 @@ namespace pdlq::cuda {
 template <Tiling kTiling>
 class Patches {
  public:
+  using Measurer = PatchMeasurer<kTiling>;
   static constexpr int kSteps = kTiling.chunks;
   static_assert(kTiling.threads / kWarp * kChunk == kPatch &&
                 kSteps * kTiling.threads * kChunk == kPatch * kPatch);
 
-  PDLQ_DEVICE explicit Patches(const Tile& tile) : Patches(tile, tile.locate(tile.index)) {}
+  PDLQ_DEVICE explicit Patches(const Tile& tile) : Patches(tile, locate_patch(tile)) {}
 
   PDLQ_DEVICE Patches(const Tile& tile, int2 patch)
       : tile_(tile),
@@ -26,12 +75,13 @@ class Patches {
         row_(patch.x * kPatch),
         col_(patch.y * kPatch) {}
 
-  static PDLQ_DEVICE int line(int step) {
-    return warp_index() * kChunk + step * (kChunk / kSteps) + lane_index() / kChunksPerLine;
+  static PDLQ_DEVICE Line line(int step) {
+    return {warp_index() * kChunk + lane_index() / kChunksPerLine, step * (kChunk / kSteps)};
   }
 
   [[nodiscard]] PDLQ_DEVICE Spot row_spot(int step) const {
-    return Spot::within(tile_.extent(), row_ + line(step), col_ + Stage::lane_in_line() * kChunk);
+    return Spot::within(tile_.extent(), row_ + line(step).first + line(step).down,
+                        col_ + Stage::lane_in_line() * kChunk);
   }
 
   PDLQ_DEVICE void load() const {
@@ -41,7 +91,10 @@ class Patches {
       for (int step = 1; step < kSteps; ++step) Source<>(tile_).prefetch(row_spot(step));
     }
 #pragma unroll kFillBatch
-    for (int step = 0; step < kSteps; ++step) stage_.fill(line(step), row_spot(step));
+    for (int step = 0; step < kSteps; ++step) {
+      stage_.fill(line(step), row_spot(0).row, row_spot(0).col);
+      if (combines(tile_.scheme)) Stage::commit();
+    }
   }
 
   // This thread's share of the patch's.
@@ -51,12 +104,12 @@ class Patches {
     return own_statistic([&](const Chunk<>& chunk) { return cuda::measure(recipe_, chunk); });
   }
 
-  PDLQ_DEVICE void cast(Quantizer& quantizer) const {
+  PDLQ_DEVICE void prepare() const {
     if (recipe_.writes_plain()) pad_scales(tile_, map_of<false>());
     if (recipe_.writes_transposed()) pad_scales(tile_, map_of<true>());
-    if (kIsUnrolled && recipe_.writes_transposed() && !combines(tile_.scheme) &&
-        traits_of(recipe_.element).bits == 8)
-      prefetch_ends();
+  }
+
+  PDLQ_DEVICE void cast(Quantizer& quantizer) const {
     if (!settled_) settle();
     quantize(quantizer);
   }
@@ -85,32 +138,22 @@ class Patches {
   static constexpr int kHalf = kPatch / 2;
   static constexpr int kLanes = kHalf / kChunk;  // of a line
   static constexpr int kLines = kWarp / kLanes;
-  static_assert(kLines == Realigner::kRows);
 
   template <bool kTransposed>
   [[nodiscard]] PDLQ_DEVICE OutputMap map_of() const {
-    return (kTransposed ? transposed_map : plain_map)(tile_.scheme, tile_.job, tile_.segment);
+    return kTransposed ? transposed_map(tile_.scheme, tile_.job, tile_.segment) : plain_map(tile_);
   }
 
-  // L2 is slow to take a few bytes of a sector that it lacks, as the ends of transposed rows may be. Asking
-  // for those sectors saves up to a tenth, where the patch is not bound by its instructions.
-  PDLQ_DEVICE void prefetch_ends() const {
-    const OutputMap map = map_of<true>();
-    const int row = col_ + thread_index() / 2;
-    const uint8_t* end =
-        map.codes_at(recipe_, row, thread_index() % 2 == 0 ? row_ : min(row_ + kPatch, map.extent.cols) - 1);
-    if (row < map.extent.rows && row_ < map.extent.cols &&
-        (misalignment(map.codes, kVectorBytes) | map.codes_stride % kVectorBytes) != 0)
-      prefetch(end);
-  }
-
-  // Lines past the last row are zeros either way.
+  // Each step waits only for its own lines. Those past the last row are zeros either way.
   PDLQ_DEVICE void settle() const {
-    Stage::wait();
-    if (!combines(tile_.scheme)) return;
+    const int steps = combines(tile_.scheme) ? kSteps : 0;
 #pragma unroll 1
-    for (int step = 0; step < kSteps && __any_sync(kAllLanes, row_spot(step).count > 0); ++step)
+    for (int step = 0; step < steps && __any_sync(kAllLanes, row_spot(step).count > 0); ++step) {
+      Stage::wait_for_all_but<kSteps - 1>();
+      Stage::commit();
       stage_.settle(line(step));
+    }
+    Stage::wait();
   }
 
   template <class Measure>
@@ -129,11 +172,12 @@ class Patches {
 
   static PDLQ_DEVICE int chunk_index(int half) { return half * kLanes + lane_index() % kLanes; }
 
-  // A lane takes a chunk from either half of one of the kLines lines from `first` on.
+  // A lane takes a chunk from either half of one of the warp's kLines lines from `down` on.
   template <bool kTransposed>
-  [[nodiscard]] PDLQ_DEVICE Chunk<> read(int first, int half) const {
-    return kTransposed ? stage_.column_chunk(half * kHalf, first)
-                       : stage_.chunk(first + lane_index() / kLanes, chunk_index(half));
+  [[nodiscard]] PDLQ_DEVICE Chunk<> read(int down, int half) const {
+    return kTransposed
+               ? stage_.column_chunk(half * kHalf, warp_index() * kChunk + down)
+               : stage_.chunk({warp_index() * kChunk + lane_index() / kLanes, down}, chunk_index(half));
   }
 
   template <bool kTransposed>
@@ -154,10 +198,8 @@ class Patches {
     const OutputMap map = map_of<kTransposed>();
     const int top = first_row<kTransposed>();
     const int left = first_row<!kTransposed>();
-    const int live_cols = min(map.extent.cols - left, kPatch);
-    constexpr int kSector = 32;
-    const bool realigns = kTransposed && (misalignment(map.codes, kSector) | map.codes_stride % kSector |
-                                          live_cols % kChunk) != 0;
+    const int live_cols = __vimin_s32_relu(map.extent.cols - left, kPatch);
+    const bool realigns = kTransposed && (has_ragged_transpose(tile_) || live_cols % kChunk != 0);
     Scale scale{};
     if (recipe_.block.row_shift == kPatchShift)
       scale = quantizer.scale_for(merge_warp(Merge{}(squares[lane_index()], squares[kWarp + lane_index()])));
@@ -169,13 +211,18 @@ class Patches {
     const bool by_squares = recipe_.block.row_shift == kChunkShift;
     std::array<Scale, 2> early{};
     if (kIsUnrolled && by_squares) early = {square_scale(0), square_scale(1)};
+    const int live_rows = map.extent.rows - top - warp * kChunk;
+    const int own = lane_index() / kLanes;
+    Target target = aim(recipe_, map,
+                        Spot::within(map.extent, top + warp * kChunk + own, left + chunk_index(0) * kChunk));
+    // The codes of all four chunks, for the realigner. They shift down, because an index would need memory.
+    std::array<uint4, 4> held;
 #pragma unroll 1
-    for (int first = warp * kChunk; first < min((warp + 1) * kChunk, map.extent.rows - top);
-         first += kLines) {
-      const int own = lane_index() / kLanes;
-      std::array<Chunk<>, 2> halves = {read<kTransposed>(first, 0), read<kTransposed>(first, 1)};
-      const Realigner realigner(stage_, first);
-      if (realigns) __syncwarp();
+    for (int down = 0; down < kChunk; down += kLines) {
+      held[0] = held[2];
+      held[1] = held[3];
+      if (down >= live_rows) continue;
+      std::array<Chunk<>, 2> halves = {read<kTransposed>(down, 0), read<kTransposed>(down, 1)};
       const bool one_block = recipe_.block == Shifts{0, kPatchShift};
       if (one_block) {
         const Statistic both = Merge{}(quantizer.measure(halves[0]), quantizer.measure(halves[1]));
@@ -183,26 +230,29 @@ class Patches {
       }
 #pragma unroll kTiling.batch
       for (int half = 0; half < 2; ++half, halves[0] = halves[1]) {
+        held[2] = held[3];
         if (half != 0 && live_cols <= kHalf) continue;
-        const int index = chunk_index(half);
         if (by_squares) {
           scale = kIsUnrolled ? early[half] : square_scale(half);
         } else if (!one_block && !recipe_.has_square_blocks()) {
           scale = quantizer.scale_of_lanes(halves[0]);
         }
-        const Target target =
-            quantizer.aim(map, Spot::within(map.extent, top + first + own, left + index * kChunk));
-        quantizer.encode(target, halves[0], scale, [&](const auto& words) {
-          if (realigns) return realigner.park(own, index, words);
-          put<kTransposed>(quantizer, map, target, words);
+        const Target beside = aim_beside(recipe_, map, target, {0, half * kHalf});
+        quantizer.encode(beside, halves[0], scale, [&]<size_t kWords>(const Words<kWords>& words) {
+          held[3] = {words[0], words[1], words[2 % kWords], words[3 % kWords]};
+          if (!realigns) put<kTransposed>(quantizer, map, beside, words);
         });
       }
-      if (realigns) {
-        realigner.flush(map.codes_at(recipe_, top + first, left), map.codes_stride,
-                        {min(map.extent.rows - top - first, kLines), code_bytes(recipe_.element, live_cols)},
-                        code_bytes(recipe_.element, kPatch));
-      }
+      target = aim_beside(recipe_, map, target, {kLines, 0});
     }
+    if (!realigns) return;
+    __syncthreads();
+    keep_step_with_cluster();
+    const Realigner realigner(code_bytes(recipe_.element, kPatch));
+#pragma unroll
+    for (int i = 0; i < 4; ++i) realigner.park(i / 2 * kLines + own, chunk_index(i % 2), held[i]);
+    realigner.flush(map.codes_at(recipe_, top + warp * kChunk, left), map.codes_stride,
+                    {live_rows, code_bytes(recipe_.element, live_cols)});
   }
 
   Tile tile_;

@@ -18,7 +18,8 @@ class Rows {
         recipe_(tile.scheme.recipe),
         source_(tile),
         team_(tile),
-        cluster_shift_(kTiling.clusters ? cluster_shift() : 0) {
+        cluster_shift_(kTiling.clusters ? cluster_shift() : 0),
+        cluster_(cluster_shift_, tile.tiling.threads, recipe_.normalizes(), recipe_.per_row()) {
     // A span is as many chunks as RMSNorm has partial sums, or a whole team's. Each CTA of a cluster takes
     // the same part of every span. A thread's chunks lie a span apart, so that each partial sum is one
     // thread's.
@@ -43,12 +44,14 @@ class Rows {
     }
   }
 
-  PDLQ_DEVICE void cast(Quantizer& quantizer) {
-    const Cluster cluster(cluster_shift_, tile_.tiling.threads, recipe_.normalizes(), recipe_.per_row());
-    const OutputMap map = plain_map(tile_.scheme, tile_.job, tile_.segment);
-    pad_scales(tile_, map);
-    const Target early = kIsBrief ? quantizer.aim_early(map, spot(0)) : Target{};
+  PDLQ_DEVICE void prepare() {
+    cluster_.open();
+    pad_scales(tile_, plain_map(tile_));
+    if (kIsBrief) early_ = aim_early(recipe_, plain_map(tile_), spot(0));
+  }
 
+  PDLQ_DEVICE void cast(Quantizer& quantizer) {
+    const OutputMap map = plain_map(tile_);
     std::array<Chunk<>, kHeld> chunks = combine();
     // Without a residual, RMSNorm keeps only its packed input, so that five CTAs fit on a multiprocessor.
     // With one, the weights take the registers of its operands, unless the variant is rolled for weights of
@@ -60,8 +63,7 @@ class Rows {
       for (int step = 0; step < kHeld; ++step) weights_[step] = source_.load_weights(spot(step));
     }
     const float inverse =
-        recipe_.normalizes() ? inverse_rms(sum_of_squares(chunks, cluster), tile_.job.cols, tile_.job.epsilon)
-                             : 1;
+        recipe_.normalizes() ? inverse_rms(sum_of_squares(chunks), tile_.job.cols, tile_.job.epsilon) : 1;
     if (is_tight && !combines(tile_.scheme)) {
 #pragma unroll
       for (Chunk<>& chunk : chunks) chunk.forget_values();
@@ -79,7 +81,7 @@ class Rows {
         chunks[step] = normalize(step);
         statistic = Merge{}(statistic, measure(recipe_, chunks[step]));
       }
-      scale = quantizer.scale_for(cluster.merge(statistic, team_.shift));
+      scale = quantizer.scale_for(cluster_.merge(statistic, team_.shift));
     }
 #pragma unroll
     for (int step = 0; step < kHeld; ++step) {
@@ -88,7 +90,7 @@ class Rows {
       const Chunk<> chunk = recipe_.per_row() ? chunks[step] : normalize(step);
       if (!recipe_.per_row()) scale = quantizer.scale_of_lanes(chunk);
       if (is_tight) forget(first_chunk_);
-      quantizer.write(map, kIsBrief ? early : quantizer.aim(map, spot(step)), chunk, scale);
+      quantizer.write(map, kIsBrief ? early_ : aim(recipe_, map, spot(step)), chunk, scale);
     }
   }
 
@@ -124,8 +126,7 @@ class Rows {
 
   // In the order of numerics/prologue.h. A team of several spans hands the partial sums from each to the
   // next.
-  [[nodiscard]] PDLQ_DEVICE float sum_of_squares(const std::array<Chunk<>, kHeld>& chunks,
-                                                 const Cluster& cluster) const {
+  [[nodiscard]] PDLQ_DEVICE float sum_of_squares(const std::array<Chunk<>, kHeld>& chunks) const {
     constexpr int kSpans = kTiling.most_threads / kPartialSums;
     __shared__ std::array<float, kPartialSums> carried;
     const int last_span = at_least(tile_.job.cols - 1, 0) / (kPartialSums * kHeld * kChunk);
@@ -156,7 +157,7 @@ class Rows {
       asm volatile("bar.arrive %0, %1;" ::"r"(taker), "r"(2 << part_shift()) : "memory");
     }
 
-    if (cluster_shift_ != 0) return cluster.sum(sums.back(), span() == last_span ? partial_ / kWarp : -1);
+    if (cluster_shift_ != 0) return cluster_.sum(sums.back(), span() == last_span ? partial_ / kWarp : -1);
     return sum_threads(sums, span_shift(),
                        last_span == 0 ? warp_index() : last_span * (kPartialSums / kWarp));
   }
@@ -166,6 +167,8 @@ class Rows {
   Source<> source_;
   Team team_;
   int cluster_shift_;
+  Cluster cluster_;
+  Target early_;
   int partial_;  // this thread's place in a span
   int first_chunk_;
   std::array<const uint8_t*, kHeld> inputs_;

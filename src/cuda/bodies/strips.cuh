@@ -23,8 +23,10 @@ PDLQ_DEVICE Spot strip_spot(const Tile& tile, int step) {
 template <Tiling kTiling>
 class Strips {
  public:
+  using Measurer = Strips;
+
   PDLQ_DEVICE explicit Strips(const Tile& tile) : tile_(tile), source_(tile) {
-    aim(0);
+    locate(0);
 #pragma unroll
     for (const uint8_t*& input : inputs_) compute_now(input);
   }
@@ -46,16 +48,21 @@ class Strips {
     return statistic;
   }
 
+  PDLQ_DEVICE void prepare() {
+    pad_scales(tile_, plain_map(tile_));
+    if (kTiling.chunks == 1) only_target_ = aim_early(tile_.scheme.recipe, plain_map(tile_), spots_[0]);
+  }
+
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
-    const OutputMap map = plain_map(tile_.scheme, tile_.job, tile_.segment);
-    pad_scales(tile_, map);
+    const OutputMap map = plain_map(tile_);
     for_each_chunk([&](int i) {
-      if (measured_) {
+      // Finding the spots again takes fewer registers than keeping them.
+      if (measured_ && kTiling.chunks > 1) {
         forget(tile_.index);
         spots_[i] = strip_spot(tile_, i);
       }
       if (is_idle(i)) return;
-      const Target target = measured_ ? quantizer.aim(map, spots_[i]) : quantizer.aim_early(map, spots_[i]);
+      const Target target = target_of(map, spots_[i]);
       const Chunk<kCount> chunk = measured_ ? chunks_[i] : source_.combine(operands_[i]);
       quantizer.write(map, target, chunk, quantizer.scale_of_lanes(chunk));
     });
@@ -70,7 +77,12 @@ class Strips {
     return tile_.scheme.segments != Segments::kNone && !__any_sync(kAllLanes, spots_[i].count > 0);
   }
 
-  PDLQ_DEVICE void aim(int first) {
+  [[nodiscard]] PDLQ_DEVICE Target target_of(const OutputMap& map, const Spot& spot) const {
+    if (kTiling.chunks == 1) return only_target_;
+    return measured_ ? aim(tile_.scheme.recipe, map, spot) : aim_early(tile_.scheme.recipe, map, spot);
+  }
+
+  PDLQ_DEVICE void locate(int first) {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       spots_[i] = strip_spot(tile_, first + i);
@@ -85,7 +97,7 @@ class Strips {
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) visit(i);
       if (next >= kTiling.chunks) return;
-      aim(next);
+      locate(next);
       load();
     }
   }
@@ -96,6 +108,7 @@ class Strips {
   std::array<const uint8_t*, kBatch> inputs_;
   std::array<typename Source<kCount>::Operands, kBatch> operands_;
   std::array<Chunk<kCount>, kBatch> chunks_;
+  Target only_target_;
   bool measured_ = false;
 };
 

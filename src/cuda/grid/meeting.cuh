@@ -72,6 +72,7 @@ PDLQ_DEVICE void measure_then_cast(uint32_t own, uint32_t tiles, uint32_t reside
     const Tile tile = tile_at(index);
     Body body(tile);
     body.load();
+    if (index == own) body.prepare();
     const Magnitude amax = tile_amax(tile, body.measure());
     if (thread_index() == 0 && turn != Turn::kOwnAgain) {
       const Meeting meeting(tile, tiles);
@@ -82,7 +83,7 @@ PDLQ_DEVICE void measure_then_cast(uint32_t own, uint32_t tiles, uint32_t reside
     __syncthreads();
     const Meeting::Order order = posted;
     const bool is_known = order.tile == Meeting::Order::kCast;
-    if (is_known && index == own) return cast(body, Quantizer(tile, order.amax));
+    if (is_known && index == own) return cast(body, Quantizer(tile, Statistic{order.amax}));
     index = is_known ? own : order.tile;
     turn = is_known ? Turn::kOwnAgain : Turn::kOrdered;
   }

@@ -1,5 +1,5 @@
-// What each pass asks of a body. One that quantizes has `load`, which starts to read its tile, `cast`, and
-// for a whole-tensor amax `measure`. The others just `run`.
+// What each pass asks of a body. One that quantizes has `load`, which starts to read its tile, `prepare`, for
+// what it can do meanwhile, `cast`, and for a whole-tensor amax `measure`. The others just `run`.
 #pragma once
 
 #include "cuda/stages/quantizer.cuh"
@@ -20,7 +20,9 @@ PDLQ_DEVICE void run_pass(const Tile& tile, Body& body) {
     body.run();
   } else if constexpr (kPass == Pass::kCast) {
     body.load();
-    cast(body, Quantizer(tile));
+    const float given = tile.scheme.recipe.has_whole_scale() ? load_whole(tile.job, tile.segment) : 0;
+    body.prepare();
+    cast(body, Quantizer(tile, given));
   } else if constexpr (kPass == Pass::kAmax) {
     body.load();
     const Magnitude amax = tile_amax(tile, body.measure());
@@ -31,10 +33,12 @@ PDLQ_DEVICE void run_pass(const Tile& tile, Body& body) {
     // The launch is one cluster, which holds the whole tensor.
     body.load();
     const Cluster cluster(cluster_shift(), tile.tiling.threads, false, true);
+    cluster.open();
+    body.prepare();
     const Magnitude amax = canonical(cluster.merge(body.measure(), log2_of(tile.tiling.threads)).amax);
     if (tile.index == 0 && thread_index() == 0 && tile.job.amax != nullptr)
       store(reinterpret_cast<uint8_t*>(tile.job.amax), amax);
-    cast(body, Quantizer(tile, amax));
+    cast(body, Quantizer(tile, Statistic{amax}));
   }
 }
 

@@ -4,10 +4,25 @@
 #include <array>
 
 #include "cuda/warp/device.cuh"
+#include "schedule/tuning.h"
 
 namespace pdlq::cuda {
 
-// One warp reads a batch of sizes at once, and lists in shared memory where each segment starts. A tile's
+// Memory would idle until the sizes are read, so the last threads ask L2 for what is likeliest to be live:
+// the start of each slab, or of the tensor.
+PDLQ_DEVICE void prefetch_first_rows(const Tile& all) {
+  constexpr int kPiece = 128;
+  const Job& job = all.job;
+  const auto pieces = static_cast<uint32_t>(all.tiling.threads * tuning::kGuessBytesPerThread / kPiece);
+  const auto own = static_cast<uint32_t>(all.tiling.threads - 1 - thread_index());
+  if (own >= pieces || all.index >= tuning::kMostGuessBytes / kPiece / pieces) return;
+  const auto slabs = static_cast<uint32_t>(all.scheme.segments == Segments::kCounts ? job.segment_count : 1);
+  const int64_t slab_bytes = job.slab_rows * job.values_stride * size_of(all.scheme.type);
+  const uint32_t offset = (all.index / slabs * pieces + own) * kPiece;
+  if (offset < slab_bytes) prefetch(job.values + all.index % slabs * slab_bytes + offset);
+}
+
+// A few warps read a batch of sizes at once, and list in shared memory where each segment starts. A tile's
 // segment is then two looks away. It moves only forwards, so the number of segments has no limit. The whole
 // CTA must make each call.
 class SegmentIndex {
@@ -18,9 +33,16 @@ class SegmentIndex {
   PDLQ_DEVICE bool seek(uint32_t tile) {
     while (tile >= end_of_batch_) {
       if (first_index_ + kBatch >= all_.job.segment_count) return false;
-      if (first_index_ >= 0) __syncthreads();
+      uint32_t first_row = 0;
+      if (first_index_ >= 0) {
+        first_row = ends<kRows>()[kBatch - 1];
+        __syncthreads();
+      }
       first_index_ += kBatch;
-      if (agreed_warp_index() == 0) is_short() ? list_batch<kFew>() : list_batch<kMany>();
+      const int warp = agreed_warp_index();
+      if (lists(warp, kTiles) || lists(warp, kScaleRows) || lists(warp, kTransposedScaleCols) ||
+          lists(warp, kTransposedBytes))
+        is_short() ? list_batch<kFew>(warp, first_row) : list_batch<kMany>(warp, first_row);
       __syncthreads();
       end_of_batch_ = ends<kTiles>()[(is_short() ? kFew * kWarp : kBatch) - 1];
     }
@@ -77,28 +99,33 @@ class SegmentIndex {
                                                 : all_.scheme.recipe.writes_transposed());
   }
 
+  // The CTA waits for the lists, so each sum has a warp of its own where there are enough.
+  [[nodiscard]] PDLQ_DEVICE bool lists(int warp, List list) const {
+    return needs(list) && warp == ((list - kTiles) & (all_.tiling.threads / kWarp - 1));
+  }
+
   template <List kList>
   [[nodiscard]] PDLQ_DEVICE int before(int entry) const {
     return needs(kList) ? static_cast<int>(ends<kList>()[entry - 1]) : 0;
   }
 
   template <List kList, size_t kEach>
-  static PDLQ_DEVICE void publish(const Own<kEach>& own) {
+  static PDLQ_DEVICE void publish(const Own<kEach>& own, uint32_t carried) {
+    if (lane_index() == 0) ends<kList>()[-1] = carried;
     auto* to = reinterpret_cast<uint2*>(ends<kList>() + lane_index() * kEach);
 #pragma unroll
     for (size_t i = 0; i < kEach; i += 2) to[i / 2] = {own[i], own[i + 1]};
   }
 
-  // Makes `own` a running total, from the last batch's on, and returns what comes before this lane's. The
-  // total of offsets is their maximum, which keeps them from decreasing.
+  // Makes `own` a running total, from `carried` on, and returns what comes before this lane's. The total of
+  // offsets is their maximum, which keeps them from decreasing.
   template <List kList, size_t kEach>
-  PDLQ_DEVICE uint32_t scan(Own<kEach>& own) const {  // NOLINT(modernize-use-nodiscard)
+  static PDLQ_DEVICE uint32_t scan(Own<kEach>& own, uint32_t carried) {
     const auto combine = [](uint32_t a, uint32_t b) { return kList == kRows ? max(a, b) : a + b; };
-    const uint32_t carried = kEach == kFew || first_index_ == 0 ? 0 : ends<kList>()[kBatch - 1];
 #pragma unroll
     for (size_t i = 1; i < kEach; ++i) own[i] = combine(own[i - 1], own[i]);
     uint32_t earlier = __shfl_up_sync(kAllLanes, own.back(), 1);
-    if (lane_index() == 0) ends<kList>()[-1] = earlier = carried;
+    if (lane_index() == 0) earlier = carried;
 #pragma unroll
     for (int distance = 1; distance < kWarp; distance *= 2) {
       const uint32_t further = __shfl_up_sync(kAllLanes, earlier, distance);
@@ -107,15 +134,14 @@ class SegmentIndex {
     }
 #pragma unroll
     for (uint32_t& value : own) value = combine(earlier, value);
-    __syncwarp();
-    publish<kList>(own);
     return earlier;
   }
 
   // Lists the sum of what `measure` gives for each segment's rows.
   template <List kList, size_t kEach, class Measure>
-  PDLQ_DEVICE void list_sums(const Own<kEach>& rows, int existing, Measure measure) const {
-    if (!needs(kList)) return;
+  PDLQ_DEVICE void list_sums(int warp, const Own<kEach>& rows, int existing, Measure measure) const {
+    if (!lists(warp, kList)) return;
+    const uint32_t carried = kEach == kFew || first_index_ == 0 ? 0 : ends<kList>()[kBatch - 1];
     Own<kEach> own;
 #pragma unroll
     for (int i = 0; i < static_cast<int>(kEach); ++i) {
@@ -123,11 +149,13 @@ class SegmentIndex {
       own[i] = static_cast<uint32_t>(measure(static_cast<int>(rows[i])));
       if (all_.scheme.recipe.has_whole_scale() && i >= existing) own[i] = 0;
     }
-    scan<kList>(own);
+    scan<kList>(own, carried);
+    __syncwarp();
+    publish<kList>(own, carried);
   }
 
   template <int kEach>
-  PDLQ_DEVICE void list_batch() const {
+  PDLQ_DEVICE void list_batch(int warp, uint32_t first_row) const {
     const Job& job = all_.job;
     const Recipe& recipe = all_.scheme.recipe;
     const int first = first_index_ + lane_index() * kEach;
@@ -138,19 +166,19 @@ class SegmentIndex {
       rows[i] = i < existing ? load<uint32_t>(reinterpret_cast<const uint8_t*>(job.sizes + first + i)) : 0;
 #pragma unroll
     for (uint32_t& size : rows) size = __vimin_s32_relu(static_cast<int>(size), job.slab_rows);  // clamp_size
+    const uint32_t start = has_offsets() ? scan<kRows>(rows, first_row) : 0;
+    if (warp == 0) publish<kRows>(rows, first_row);
     if (has_offsets()) {
-      const uint32_t start = scan<kRows>(rows);
 #pragma unroll
       for (int i = kEach - 1; i >= 0; --i) rows[i] -= i == 0 ? start : rows[i - 1];
-    } else {
-      publish<kRows>(rows);
     }
-    list_sums<kTiles>(rows, existing,
+    list_sums<kTiles>(warp, rows, existing,
                       [&](int count) { return tile_count(all_.tiling, recipe, {count, job.cols}); });
-    list_sums<kScaleRows>(rows, existing, [&](int count) { return footprint(recipe, count).scale_rows; });
+    list_sums<kScaleRows>(warp, rows, existing,
+                          [&](int count) { return footprint(recipe, count).scale_rows; });
     list_sums<kTransposedScaleCols>(
-        rows, existing, [&](int count) { return footprint(recipe, count).transposed_scale_cols; });
-    list_sums<kTransposedBytes>(rows, existing,
+        warp, rows, existing, [&](int count) { return footprint(recipe, count).transposed_scale_cols; });
+    list_sums<kTransposedBytes>(warp, rows, existing,
                                 [&](int count) { return footprint(recipe, count).transposed_row_bytes; });
   }
 

@@ -24,16 +24,20 @@ PDLQ_DEVICE void count_tile(const Job& job) {
     counters.set(kOutcome, counters.read(kJointAmax) | kSignBit);
 }
 
-// For every warp, so that none waits for the one that counts.
-PDLQ_DEVICE Magnitude wait_for_amax(const Job& job) {
+// The flagged amax, or zero if it is not there yet.
+PDLQ_DEVICE uint32_t look_for_amax(const Job& job) { return Counters(job, 0).read(kOutcome); }
+
+// For every warp, so that none waits for the one that counts. `flagged` is from an earlier look.
+PDLQ_DEVICE Magnitude wait_for_amax(const Job& job, uint32_t flagged) {
   constexpr unsigned kNapNanoseconds = 500;
   // A thread that spins must not hold up the one in its warp that counts.
   __syncwarp();
-  for (uint32_t looks = 0;; ++looks) {
-    if (const uint32_t flagged = Counters(job, 0).read(kOutcome); flagged != 0) return flagged & ~kSignBit;
+  for (uint32_t looks = 0; flagged == 0; ++looks) {
     if (looks == Counters::kMostLooks) Counters::give_up();
-    __nanosleep(kNapNanoseconds);
+    if (looks != 0) __nanosleep(kNapNanoseconds);
+    flagged = look_for_amax(job);
   }
+  return flagged & ~kSignBit;
 }
 
 }  // namespace pdlq::cuda

@@ -91,41 +91,58 @@ class EachTile<Compiled, Table> {
   PDLQ_DEVICE explicit EachTile(const Table& table) : table_(table) {}
 
   PDLQ_DEVICE void run() const {
-    const Header& header = table_.header;
-    const uint32_t ticket = take_ticket(table_.find(0).job);
-    if (ticket < header.ctas) {
-      const Tile tile = tile_of<Compiled>(header, table_.find(ticket));
-      typename Compiled::Body body(tile);
-      run_pass<Pass::kAmax>(tile, body);
-      if (thread_index() == 0) count_tile(tile.job);
+    uint32_t ticket = take_ticket(table_.find(0).job);
+    uint32_t first_look = 0;
+    if (kOverlaps && ticket >= table_.header.lag) {
+      const Tile tile = trailing(ticket);
+      typename Compiled::Body(tile).load();
+      first_look = look_for_amax(tile.job);
     }
-    if (ticket >= header.lag) {
-      Tile tile = tile_of<Compiled>(header, table_.find(ticket - header.lag));
-      tile.cache = Cache::kEvictFirst;
-      typename Compiled::Body body(tile);
-      body.load();
-      cast(body, Quantizer(tile, wait_for_amax(tile.job)));
-    }
+    if (ticket < table_.header.ctas) measure(ticket);
+    if (ticket < table_.header.lag) return;
+    if (kOverlaps) forget(ticket);
+    const Tile tile = trailing(ticket);
+    typename Compiled::Body body(tile);
+    if (!kOverlaps) body.load();
+    body.prepare();
+    cast(body, Quantizer(tile, Statistic{wait_for_amax(tile.job, first_look)}));
   }
 
  private:
+  // A patch loads into shared memory, which leaves the registers free to measure another meanwhile.
+  static constexpr bool kOverlaps = Compiled::kTiling.cut == Cut::kPatches;
+
+  [[nodiscard]] PDLQ_DEVICE Tile trailing(uint32_t ticket) const {
+    Tile tile = tile_of<Compiled>(table_.header, table_.find(ticket - table_.header.lag));
+    tile.cache = kOverlaps ? Cache::kNormal : Cache::kEvictFirst;
+    return tile;
+  }
+
+  PDLQ_DEVICE void measure(uint32_t ticket) const {
+    const Tile tile = tile_of<Compiled>(table_.header, table_.find(ticket));
+    typename Compiled::Body::Measurer body(tile);
+    run_pass<Pass::kAmax>(tile, body);
+    if (thread_index() == 0) count_tile(tile.job);
+  }
+
   const Table& table_;
 };
 
-// A tensor's CTAs stride over its live tiles, so time follows the live rows.
+// A tensor's CTAs take its live tiles, so time follows the live rows.
 template <class Compiled, class Table>
 class OverSegments {
  public:
   PDLQ_DEVICE explicit OverSegments(const Table& table)
-      : all_(tile_of<Compiled>(table.header, table.find(blockIdx.x))) {}
+      : all_(tile_of<Compiled>(table.header, table.find(blockIdx.x))), resident_(table.header.resident) {}
 
   PDLQ_DEVICE void run() const {
     const bool uses_shared_memory = all_.tiling.cut != Cut::kStrips || all_.scheme.recipe.has_whole_scale();
+    if constexpr (Compiled::kPass != Pass::kDequantize && Compiled::kStrides) prefetch_first_rows(all_);
     SegmentIndex segments(all_);
     for (uint32_t next = all_.index; segments.seek(next); next += all_.count) {
       const Tile tile = segments.tile(next);
       if constexpr (kMeets<Compiled>) {
-        measure_then_cast<typename Compiled::Body>(tile.index, tile.count, all_.count, [&](uint32_t index) {
+        measure_then_cast<typename Compiled::Body>(tile.index, tile.count, resident_, [&](uint32_t index) {
           Tile other = tile;
           other.index = index;
           return other;
@@ -134,12 +151,14 @@ class OverSegments {
         typename Compiled::Body body(tile);
         run_pass<Compiled::kPass>(tile, body);
       }
+      if (!Compiled::kStrides) return;
       if (uses_shared_memory) __syncthreads();
     }
   }
 
  private:
   Tile all_;  // the tensor as one segment, with a tile for each of its CTAs
+  uint32_t resident_;
 };
 
 }  // namespace pdlq::cuda

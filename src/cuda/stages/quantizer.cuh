@@ -20,34 +20,51 @@ struct Target {
   bool opens_block;  // and so stores its scale
 };
 
+PDLQ_DEVICE bool opens_block(const Recipe& recipe, const Spot& spot) {
+  const bool is_corner = ((spot.col & ((1 << recipe.block.col_shift) - 1)) |
+                          (spot.row & ((1 << recipe.scale_row_shift()) - 1))) == 0;
+  return is_corner && spot.count > 0 && !recipe.per_tensor();
+}
+
+// A chunk's addresses are formed here, after the sync, so they may depend on device memory.
+PDLQ_DEVICE Target aim(const Recipe& recipe, const OutputMap& map, const Spot& spot) {
+  return {spot, map.codes_at(recipe, spot.row, spot.col), map.scale_at(recipe, spot.row, spot.col),
+          opens_block(recipe, spot)};
+}
+
+// The same for a chunk near another. Within a patch, setting a bit of the row or column moves every address
+// by a constant, so `step` must have only bits that the other's place lacks.
+PDLQ_DEVICE Target aim_beside(const Recipe& recipe, const OutputMap& map, const Target& other, Extent step) {
+  const Spot spot = Spot::within(map.extent, other.spot.row + step.rows, other.spot.col + step.cols);
+  const uint8_t* scale =
+      map.scales.address(recipe, step.rows >> recipe.scale_row_shift(), step.cols >> recipe.block.col_shift);
+  return {spot, other.codes + (map.codes_at(recipe, step.rows, step.cols) - map.codes),
+          other.scale + (scale - map.scales.base), opens_block(recipe, spot)};
+}
+
+// The same for a body whose loads are in flight, which has time to spare now and none once they are back.
+PDLQ_DEVICE Target aim_early(const Recipe& recipe, const OutputMap& map, const Spot& spot) {
+  Target target = aim(recipe, map, spot);
+  compute_now(target.codes);
+  if (!recipe.per_tensor()) compute_now(target.scale);
+  return target;
+}
+
 // Every thread of a CTA must make the same calls.
 class Quantizer {
  public:
-  PDLQ_DEVICE explicit Quantizer(const Tile& tile) : tile_(tile), recipe_(tile.scheme.recipe) {
+  // `given` is the job's `whole` for the segment, if the recipe has a whole-tensor scale.
+  PDLQ_DEVICE Quantizer(const Tile& tile, float given) : tile_(tile), recipe_(tile.scheme.recipe) {
     if (!recipe_.has_whole_scale()) return;
-    whole_ = load_whole_scale(recipe_, tile.job, tile.segment);
+    whole_ = whole_scale(recipe_.rule, given, tile.job.whole_is_scale != 0);
     records_amax_ = cast_records_amax(recipe_, tile.job);
   }
 
   // Under an amax that this launch has found.
-  PDLQ_DEVICE Quantizer(const Tile& tile, Magnitude amax)
-      : tile_(tile), recipe_(tile.scheme.recipe), whole_(whole_scale(recipe_.rule, from_bits(amax), false)) {}
-
-  // A chunk's addresses are formed here, after the sync, so they may depend on device memory.
-  [[nodiscard]] PDLQ_DEVICE Target aim(const OutputMap& map, const Spot& spot) const {
-    const bool is_corner = ((spot.col & ((1 << recipe_.block.col_shift) - 1)) |
-                            (spot.row & ((1 << recipe_.scale_row_shift()) - 1))) == 0;
-    return {spot, map.codes_at(recipe_, spot.row, spot.col), map.scale_at(recipe_, spot.row, spot.col),
-            is_corner && spot.count > 0 && !recipe_.per_tensor()};
-  }
-
-  // The same for a body whose loads are in flight, which has time to spare now and none once they are back.
-  [[nodiscard]] PDLQ_DEVICE Target aim_early(const OutputMap& map, const Spot& spot) const {
-    Target target = aim(map, spot);
-    compute_now(target.codes);
-    if (!recipe_.per_tensor()) compute_now(target.scale);
-    return target;
-  }
+  PDLQ_DEVICE Quantizer(const Tile& tile, Statistic all)
+      : tile_(tile),
+        recipe_(tile.scheme.recipe),
+        whole_(whole_scale(recipe_.rule, from_bits(all.amax), false)) {}
 
   template <int kCount>
   PDLQ_DEVICE Statistic measure(const Chunk<kCount>& chunk) {

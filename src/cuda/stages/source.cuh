@@ -24,6 +24,8 @@ class Source {
     return job_.values + offset(first_row_ + spot.row, job_.values_stride, spot.col);
   }
 
+  [[nodiscard]] PDLQ_DEVICE int64_t row_bytes() const { return job_.values_stride * size_of(scheme_.type); }
+
   // `first` is the spot's own address.
   [[nodiscard]] PDLQ_DEVICE const uint8_t* second_address(const Spot& spot, const uint8_t* first) const {
     return scheme_.adds_residual != 0 ? job_.residual + offset(spot.row, job_.residual_stride, spot.col)
@@ -33,7 +35,8 @@ class Source {
   [[nodiscard]] PDLQ_DEVICE Operands load(const Spot& spot, const uint8_t* from) const {
     Operands operands = {load_raw<kCount>(scheme_.type, from, spot.count, aligned(), cache_), {}};
     if (has_second())
-      operands.second = load_raw<kCount>(scheme_.type, second_address(spot, from), spot.count, aligned());
+      operands.second =
+          load_raw<kCount>(scheme_.type, second_address(spot, from), spot.count, aligned(), cache_);
     return operands;
   }
 

@@ -38,6 +38,7 @@ struct Compiled {
   static constexpr Variant kVariant = variants::kAll[Name::kIndex];
   static constexpr Pass kPass = kVariant.pass;
   static constexpr Tiling kTiling = kVariant.tiling;
+  static constexpr bool kStrides = kVariant.strides();
   static_assert(kTiling.chunk_shift == kChunkShift || kPass == Pass::kDequantize ||
                     kVariant.serves.values_of(option_of(&Scheme::unaligned)) == 1,
                 "short chunks must be aligned");

@@ -18,6 +18,14 @@ PDLQ_DEVICE int cluster_shift() {
   return log2_of(size);
 }
 
+// Waits for those threads of the cluster that have not ended. It only keeps time, and orders no memory.
+PDLQ_DEVICE void keep_step_with_cluster() {
+#if __CUDA_ARCH__ >= 900
+  if (cluster_shift() != 0)
+    asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+#endif
+}
+
 // Some warps each post a letter to every CTA, which then waits only for its own mail: a barrier with a
 // release would wait for global stores too. Each type has one mailbox, which serves once.
 template <class Letter>
@@ -74,17 +82,19 @@ class Mailbox {
   }
 };
 
-// Reductions over a team that is the whole cluster, or else lies within a CTA. Every thread must construct
+// Reductions over a team that is the whole cluster, or else lies within a CTA. Every thread must open
 // it, and then call once each reduction that it announced, the sum first.
 class Cluster {
  public:
   // `shift` is cluster_shift(), or 0 in a kernel that has no clusters.
   PDLQ_DEVICE Cluster(int shift, int threads, bool sums, bool merges)
-      : shift_(shift), warps_(threads >> kWarpShift), sums_(sums) {
-    if (shift == 0) return;
+      : shift_(shift), warps_(threads >> kWarpShift), sums_(sums), merges_(merges) {}
+
+  PDLQ_DEVICE void open() const {
+    if (shift_ == 0) return;
     if (thread_index() == 0) {
-      if (sums) Mailbox<float>::expect(kPartialSums / kWarp);
-      if (merges) Mailbox<Statistic>::expect(warps_ << shift);
+      if (sums_) Mailbox<float>::expect(kPartialSums / kWarp);
+      if (merges_) Mailbox<Statistic>::expect(warps_ << shift_);
     }
     __syncwarp();
 #if __CUDA_ARCH__ >= 900
@@ -125,6 +135,7 @@ class Cluster {
   int shift_;
   int warps_;
   bool sums_;
+  bool merges_;
 };
 
 }  // namespace pdlq::cuda

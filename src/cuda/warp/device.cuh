@@ -106,6 +106,8 @@ struct Tile {
   }
 };
 
+PDLQ_DEVICE OutputMap plain_map(const Tile& tile) { return plain_map(tile.scheme, tile.job, tile.segment); }
+
 // Up to a chunk of one row. Past the edge `count` is zero or less.
 struct Spot {
   int row;

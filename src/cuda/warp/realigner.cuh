@@ -1,73 +1,88 @@
-// Writes a warp's eight rows of transposed codes at any byte, as whole vectors but for each row's two ends.
+// Writes a warp's 16 rows of transposed codes at any byte, as whole vectors but for each row's two ends.
+//
+// Two CTAs share the 32-byte sector at each end. L2 joins their parts for free only if they are few and come
+// close together, from neighbouring multiprocessors. So each end is one store, and such a launch runs patches
+// that lie above each other in one cluster.
 #pragma once
 
 #include "cuda/warp/staging.cuh"
 
 namespace pdlq::cuda {
 
-// The codes wait in the part of the stage that their own values came from, which only this warp reads.
 class Realigner {
  public:
-  static constexpr int kRows = 8;
+  // The codes wait in the stage, so the whole CTA must have finished reading it. `row_bytes` is what a row of
+  // a full patch takes.
+  PDLQ_DEVICE explicit Realigner(int row_bytes)
+      : lanes_(row_bytes / kVectorBytes),
+        pitch_(row_bytes * 3 / 2),
+        rows_(reinterpret_cast<uint8_t*>(staged_vectors) + warp_index() * kRows * pitch_) {}
 
-  PDLQ_DEVICE Realigner(const Stage& stage, int first_col) : stage_(stage), first_col_(first_col) {}
-
-  // The warp must have read all its values, and synchronized since.
-  template <size_t kWords>
-  PDLQ_DEVICE void park(int row, int chunk, const std::array<uint32_t, kWords>& words) const {
-    uint8_t* to = byte(row, chunk * static_cast<int>(sizeof words));
-    if constexpr (kWords == 4) {
-      *reinterpret_cast<uint4*>(to) = {words[0], words[1], words[2], words[3]};
+  // A chunk's codes, in the first words.
+  PDLQ_DEVICE void park(int row, int chunk, const uint4& words) const {
+    uint8_t* to = rows_ + row * pitch_;
+    if (lanes_ == kChunksPerLine) {
+      reinterpret_cast<uint4*>(to)[chunk] = words;
     } else {
-      *reinterpret_cast<uint2*>(to) = {words[0], words[1]};
+      reinterpret_cast<uint2*>(to)[chunk] = {words.x, words.y};
     }
   }
 
-  // `corner` is the first row's first code, and `row_bytes` what a row of a full patch takes.
-  PDLQ_DEVICE void flush(uint8_t* corner, int64_t stride, Extent live_bytes, int row_bytes) const {
-    const int lanes = row_bytes / kVectorBytes;
-    const int rank = lane_index() & (lanes - 1);
+  // `corner` is the first row's first code.
+  PDLQ_DEVICE void flush(uint8_t* corner, int64_t stride, Extent live_bytes) const {
+    const bool has_ends =
+        (misalignment(corner, kVectorBytes) | (stride | live_bytes.cols) % kVectorBytes) != 0;
     __syncwarp();
+    write_vectors(corner, stride, live_bytes, has_ends ? kUnit : kVectorBytes);
+    if (!has_ends) return;
+    // A full row's two ends add up to one unit, and a shorter row's to under two.
 #pragma unroll 1
-    for (int row = lane_index() >> log2_of(lanes); row < live_bytes.rows; row += kWarp >> log2_of(lanes)) {
-      uint8_t* to = corner + row * stride;
-      const int head = min(static_cast<int>(-misalignment(to, kVectorBytes) % kVectorBytes), live_bytes.cols);
-      const int middle = (live_bytes.cols - head) & -kVectorBytes;
-      const int own = rank * kVectorBytes;
-      if (own < middle) store(to + head + own, shifted(row, own, head, row_bytes));
-#pragma unroll 1
-      for (int end = rank; end < live_bytes.cols - middle; end += lanes) {
-        const int at = end < head ? end : end + middle;
-        store(to + at, *byte(row, at));
-      }
-    }
+    for (int first = 0; first < (live_bytes.cols % kUnit == 0 ? kUnit : 2 * kUnit); first += kUnit)
+      write_ends(corner, stride, live_bytes, first + lane_index() % kUnit);
   }
 
  private:
-  // A row's vectors lie in lines that the stage keeps on different banks.
-  [[nodiscard]] PDLQ_DEVICE uint8_t* byte(int row, int at) const {
-    const int vector = at >> 4;
-    return reinterpret_cast<uint8_t*>(
-               stage_.vector_at((vector >> 1) * kChunk + row * 2 + (vector & 1), first_col_)) +
-           (at & (kVectorBytes - 1));
+  static constexpr int kRows = kChunk;
+  static constexpr int kUnit = 32;
+
+  static PDLQ_DEVICE int head_bytes(const uint8_t* row, int unit) {
+    return -static_cast<int>(reinterpret_cast<uintptr_t>(row)) & (unit - 1);
   }
 
-  // The 16 bytes that start `skew` after the vector at `at`.
-  [[nodiscard]] PDLQ_DEVICE uint4 shifted(int row, int at, int skew, int row_bytes) const {
-    const auto low = *reinterpret_cast<const uint4*>(byte(row, at));
-    const auto high = *reinterpret_cast<const uint4*>(byte(row, (at + kVectorBytes) & (row_bytes - 1)));
-    std::array<uint32_t, 8> words = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+  PDLQ_DEVICE void write_vectors(uint8_t* corner, int64_t stride, Extent live, int unit) const {
+    const int step = kWarp >> log2_of(lanes_);
+    const int first = lane_index() >> log2_of(lanes_);
+    const int own = (lane_index() & (lanes_ - 1)) * kVectorBytes;
+    uint8_t* to = corner + first * stride + own;
+    const uint8_t* from = rows_ + first * pitch_ + own;
 #pragma unroll
-    for (int step = 2; step >= 1; --step) {
-#pragma unroll
-      for (int i = 0; i < 4 + step; ++i) words[i] = (skew & 4 * step) != 0 ? words[i + step] : words[i];
+    for (int row = 0; row < kRows; row += step, to += step * stride) {
+      const int head = head_bytes(to - own, unit);
+      const auto* words = reinterpret_cast<const uint32_t*>(from + row * pitch_ + (head & -4));
+      const auto word = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 8 * head); };
+      const uint4 vector = {word(0), word(1), word(2), word(3)};
+      if (first + row < live.rows && (own | (unit - 1)) + head < live.cols) store(to + head, vector);
     }
-    const auto word = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 8 * skew); };
-    return {word(0), word(1), word(2), word(3)};
   }
 
-  const Stage& stage_;
-  int first_col_;
+  // Byte number `end` of each row's head and tail together.
+  PDLQ_DEVICE void write_ends(uint8_t* corner, int64_t stride, Extent live, int end) const {
+    constexpr int kStep = kWarp / kUnit;
+    const int first = lane_index() / kUnit;
+    uint8_t* to = corner + first * stride;
+    const uint8_t* from = rows_ + first * pitch_;
+#pragma unroll 4
+    for (int row = 0; row < kRows; row += kStep, to += kStep * stride) {
+      const int head = head_bytes(to, kUnit);
+      const auto at = static_cast<uint32_t>(end < head ? end : end + ((live.cols - head) & -kUnit));
+      if (first + row < live.rows && at < static_cast<uint32_t>(live.cols))
+        store(to + at, from[row * pitch_ + at]);
+    }
+  }
+
+  int lanes_;  // the vectors of a full row
+  int pitch_;  // keeps the rows that are parked together on different banks
+  uint8_t* rows_;
 };
 
 }  // namespace pdlq::cuda

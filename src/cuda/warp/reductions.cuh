@@ -144,8 +144,9 @@ PDLQ_DEVICE Statistic measure(const Recipe& recipe, const Chunk<kCount>& chunk) 
 // One thread's call is enough.
 PDLQ_DEVICE void raise_amax(Magnitude* amaxes, const Segment& segment, Magnitude amax) {
   if (amaxes == nullptr) return;
-  assume_global(amaxes);
-  atomicMax(amaxes + segment.index, amax);
+  // atomicMax may become an instruction that waits for a reply, and keeps its CTA from ending.
+  asm volatile("red.relaxed.gpu.global.max.u32 [%0], %1;" ::"l"(amaxes + segment.index), "r"(amax)
+               : "memory");
 }
 
 }  // namespace pdlq::cuda

@@ -7,6 +7,13 @@ namespace pdlq::cuda {
 
 extern __shared__ uint4 staged_vectors[];  // NOLINT(modernize-avoid-c-arrays): the launch sets its size
 
+// A line, as an even number of steps down from another in the same aligned run of 16. Such lines are laid out
+// alike, so an address serves for all of them.
+struct Line {
+  int first;
+  int down = 0;
+};
+
 class Stage {
  public:
   PDLQ_DEVICE explicit Stage(const Tile& tile)
@@ -19,12 +26,14 @@ class Stage {
 
   static PDLQ_DEVICE int lane_in_line() { return thread_index() % kChunksPerLine; }
 
-  // Starts to fill a line with the 128 values of a row that this lane's `spot` is among, and zeros past the
-  // edge. `wait` and `settle` finish it. Two 16-bit operands take the room of their float32 result.
-  PDLQ_DEVICE void fill(int line, const Spot& spot) const {
-    if (combines_ && !holds_operands()) return put(line, source_.read(spot).raw);
-    const Spot start = Spot::within(extent_, spot.row, spot.col - lane_in_line() * kChunk, kPatch);
-    const uint8_t* from = source_.address(start);
+  // Starts to fill a line with 128 values of a row, and zeros past the edge. This lane's chunk is at `col`,
+  // and as far down from `row` as the line is from its first. `wait` and `settle` finish it. Two 16-bit
+  // operands take the room of their float32 result.
+  PDLQ_DEVICE void fill(Line line, int row, int col) const {
+    if (combines_ && !holds_operands())
+      return put(line, source_.read(Spot::within(extent_, row + line.down, col)).raw);
+    const Spot start = Spot::within(extent_, row + line.down, col - lane_in_line() * kChunk, kPatch);
+    const uint8_t* from = source_.address({row, start.col}) + line.down * source_.row_bytes();
     copy(line, 0, from, start.count);
     if (source_.has_second()) copy(line, kSecondOperand, source_.second_address(start, from), start.count);
   }
@@ -35,8 +44,18 @@ class Stage {
     __syncwarp();
   }
 
+  // Ends a batch of fills, which may be empty.
+  static PDLQ_DEVICE void commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+  // The same for all but the last kLater batches.
+  template <int kLater>
+  static PDLQ_DEVICE void wait_for_all_but() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(kLater) : "memory");
+    __syncwarp();
+  }
+
   // Applies the prologue to a line. The whole warp must call it; each lane may then read its own chunk.
-  PDLQ_DEVICE void settle(int line) const {
+  PDLQ_DEVICE void settle(Line line) const {
     if (!holds_operands()) return;
     const Source<>::Operands operands = {read(input_type_, line, 0, lane_in_line()),
                                          read(input_type_, line, kSecondOperand, lane_in_line())};
@@ -44,9 +63,9 @@ class Stage {
     put(line, source_.combine(operands).raw);
   }
 
-  PDLQ_DEVICE void put(int line, const Raw<>& raw) const { write(type_, line, 0, raw); }
+  PDLQ_DEVICE void put(Line line, const Raw<>& raw) const { write(type_, line, 0, raw); }
 
-  [[nodiscard]] PDLQ_DEVICE Chunk<> chunk(int line, int index) const {
+  [[nodiscard]] PDLQ_DEVICE Chunk<> chunk(Line line, int index) const {
     return {type_, read(type_, line, 0, index)};
   }
 
@@ -61,14 +80,14 @@ class Stage {
 #pragma unroll
       for (int i = 0; i < kChunk; ++i) {
         const uint4* vector =
-            slot(type_, first_line + lane % 4 * kChunk + i % 2, 0, col / 4) + i / 2 * 2 * line_vectors();
+            slot(type_, {lane % 4 * kChunk + i % 2}, 0, col / 4) + (first_line + i / 2 * 2) * line_vectors();
         words[i] = reinterpret_cast<const uint32_t*>(vector)[col % 4];
       }
       return chunk;
     }
     // Each 8 x 8 matrix is a pair of lines from each of the four chunks, and gives every lane one word.
-    const uint4* row =
-        slot(type_, first_line + lane % 8 / 2 * kChunk + lane / 8 * 2 + lane % 2, 0, first_col / 8);
+    const uint4* row = slot(type_, {lane % 8 / 2 * kChunk + lane / 8 * 2 + lane % 2}, 0, first_col / 8) +
+                       first_line * line_vectors();
 #pragma unroll
     for (int i = 0; i < kChunk / 2; i += 4) {
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -77,11 +96,6 @@ class Stage {
                    : "memory");
     }
     return chunk;
-  }
-
-  // The vector of a line that starts at column `col`.
-  [[nodiscard]] PDLQ_DEVICE uint4* vector_at(int line, int col) const {
-    return slot(type_, line, 0, col * size_of(type_) / kVectorBytes);
   }
 
  private:
@@ -93,27 +107,28 @@ class Stage {
 
   // Of 128 values of `type` that start `first` vectors into a line. The swizzle keeps lanes on different
   // banks, whether they read one line, halves of two lines, or down the columns.
-  [[nodiscard]] PDLQ_DEVICE uint4* slot(Type type, int line, int first, int vector) const {
+  [[nodiscard]] PDLQ_DEVICE uint4* slot(Type type, Line line, int first, int vector) const {
     const int along = type == Type::kFp32 ? (vector >> 2 & 2) ^ (vector >> 4) : vector >> 3;
-    const int down = (line >> 3 & 6) | (line & 1);
-    return &staged_vectors[line * line_vectors() + first + (vector ^ along ^ down)];
+    const int down = (line.first >> 3 & 6) | (line.first & 1);
+    return &staged_vectors[line.first * line_vectors() + (vector ^ along ^ down)] +
+           (line.down * line_vectors() + first);
   }
 
-  [[nodiscard]] PDLQ_DEVICE Raw<> read(Type type, int line, int first, int index) const {
+  [[nodiscard]] PDLQ_DEVICE Raw<> read(Type type, Line line, int first, int index) const {
     Raw<> raw{};
     for_each_vector(
         type, [&](int i) { raw.set_vector(i, *slot(type, line, first, index * chunk_vectors(type) + i)); });
     return raw;
   }
 
-  PDLQ_DEVICE void write(Type type, int line, int first, const Raw<>& raw) const {
+  PDLQ_DEVICE void write(Type type, Line line, int first, const Raw<>& raw) const {
     for_each_vector(type, [&](int i) {
       *slot(type, line, first, lane_in_line() * chunk_vectors(type) + i) = raw.vector(i);
     });
   }
 
   // Aligned input goes there without passing through registers.
-  PDLQ_DEVICE void copy(int line, int first, const uint8_t* from, int count) const {
+  PDLQ_DEVICE void copy(Line line, int first, const uint8_t* from, int count) const {
     const int size = size_of(input_type_);
     if (!aligned_ && (misalignment(from, kVectorBytes) != 0 || count * size % kVectorBytes != 0)) {
       const int skipped = lane_in_line() * kChunk;
