@@ -244,6 +244,7 @@ RUST_ENUMS = {
     "Transposed": "Whether the transpose is quantized.",
     "Nonfinite": "What NaN and Inf become.",
     "Prologue": "A step in float32 before quantizing.",
+    "Round": "How a scaled value becomes a code.",
 }
 RUST_SPELLINGS = {"DEEPGEMM": "DeepGemm", "RMSNORM": "RmsNorm"}
 

@@ -85,7 +85,8 @@ pdlq_status pdlq_device_count(int32_t* count);
 /* ---- Recipes: how to quantize --------------------------------------------------------------------- */
 
 /* Immutable, so threads may share one, and tied to no device. A value decodes as code * scale, for NVFP4
- * (code * scale) * global_scale. docs/formats.md has the formulas. */
+ * (code * scale) * global_scale, and with zero points (code - zero point) * scale. docs/formats.md has the
+ * formulas. */
 typedef struct pdlq_recipe pdlq_recipe;
 
 enum {
@@ -95,7 +96,10 @@ enum {
   PDLQ_FORMAT_MXFP8 = 3, /* E4M3. This and the next two have E8M0 scales */
   PDLQ_FORMAT_MXFP8_E5M2 = 4,
   PDLQ_FORMAT_MXFP4 = 5, /* E2M1, two codes a byte, the even column in the low nibble */
-  PDLQ_FORMAT_NVFP4 = 6  /* E2M1 likewise, with E4M3 scales under a float32 global scale */
+  PDLQ_FORMAT_NVFP4 = 6, /* E2M1 likewise, with E4M3 scales under a float32 global scale */
+  /* Codes from -8 to 7, packed likewise as code + 8. Its float32 scales hold values of the input's type. For
+   * blocks 1X128, 1X64 and 1X32, and not with the transpose. */
+  PDLQ_FORMAT_INT4 = 7
 };
 
 /* The values that share a scale, as rows x columns. Blocks at an edge may be partial. */
@@ -106,7 +110,7 @@ enum {
   PDLQ_BLOCK_1X64 = 3,
   PDLQ_BLOCK_ROW = 4,
   PDLQ_BLOCK_TENSOR = 5,
-  PDLQ_BLOCK_1X32 = 6, /* MX */
+  PDLQ_BLOCK_1X32 = 6, /* MX, and float32 scales */
   PDLQ_BLOCK_1X16 = 7, /* NVFP4 */
   PDLQ_BLOCK_16X16 = 8 /* NVFP4; the scale is stored once for each of its rows */
 };
@@ -114,7 +118,7 @@ enum {
 /* Whose bytes to give, for finite blocks with a normal, non-zero amax. */
 enum {
   PDLQ_NUMERICS_TE = 0,      /* TransformerEngine: with everything */
-  PDLQ_NUMERICS_VLLM = 1,    /* FP8 with TENSOR, ROW, 1X128 or 1X64; INT8 with ROW */
+  PDLQ_NUMERICS_VLLM = 1,    /* FP8 with TENSOR, ROW, 1X128, 1X64 or 1X32; INT8 with ROW */
   PDLQ_NUMERICS_DEEPGEMM = 2 /* FP8 with 1X128 or 128X128 */
 };
 
@@ -122,7 +126,8 @@ enum {
   PDLQ_ROUNDING_DEFAULT = 0, /* UP for MX, else NONE */
   PDLQ_ROUNDING_NONE = 1,    /* float32 scales and NVFP4 */
   PDLQ_ROUNDING_UP = 2,      /* float32 scales and MX: up to a power of two, which never clips */
-  PDLQ_ROUNDING_FLOOR = 3    /* MX: the OCP rule */
+  PDLQ_ROUNDING_FLOOR = 3,   /* MX: the OCP rule */
+  PDLQ_ROUNDING_EVEN = 4     /* MXFP4: as FLOOR, but one higher once the amax's significand reaches 1.75 */
 };
 
 /* Where scale (r, c) lies, counted in scales. The call writes the padding, as zeros, unless you give a
@@ -134,7 +139,8 @@ enum {
   /* Power-of-two scales of blocks one row high, as E8M0 bytes: (c / 4 * stride + r) * 4 + c % 4, with rows
    * and columns padded to multiples of 4. Its stride counts 32-bit words. */
   PDLQ_LAYOUT_PACKED_UE8M0 = 3,
-  PDLQ_LAYOUT_SWIZZLED_128X4 = 4 /* MX and NVFP4: cuBLASLt's tiles of 128 x 4 scales. Takes no stride */
+  PDLQ_LAYOUT_SWIZZLED_128X4 = 4, /* MX and NVFP4: cuBLASLt's tiles of 128 x 4 scales. Takes no stride */
+  PDLQ_LAYOUT_COL_MAJOR = 5       /* float32 scales: c * stride + r, with no padding */
 };
 
 /* The transposed output is exactly what the recipe gives for the transposed tensor. Not for block ROW. */
@@ -154,7 +160,17 @@ enum {
   PDLQ_PROLOGUE_SWIGLU = 1, /* a row is [gate | up]; silu(gate) * up, of cols / 2 values, is quantized */
   /* s = input + residual, then s / sqrt(mean(s * s) + epsilon) * weight. Not with the transpose, with
    * segments or with a dynamic whole-tensor scale. */
-  PDLQ_PROLOGUE_RMSNORM = 2
+  PDLQ_PROLOGUE_RMSNORM = 2,
+  PDLQ_PROLOGUE_GEGLU = 3, /* as SWIGLU, with GELU in its tanh form for silu */
+  PDLQ_PROLOGUE_RELU2 = 4, /* max(input, 0) squared */
+  /* A row is [gate | up], and `grad` is the gradient of SwiGLU's result; [d gate | d up] is quantized. */
+  PDLQ_PROLOGUE_SWIGLU_BACKWARD = 5
+};
+
+/* How a scaled value becomes a code. */
+enum {
+  PDLQ_ROUND_NEAREST = 0,   /* ties to even */
+  PDLQ_ROUND_STOCHASTIC = 1 /* E4M3 and E2M1: up or down at random, by the tensor's `seed` */
 };
 
 typedef struct pdlq_recipe_options {
@@ -166,17 +182,31 @@ typedef struct pdlq_recipe_options {
   int32_t transposed;     /* PDLQ_TRANSPOSED_* */
   int32_t nonfinite;      /* PDLQ_NONFINITE_* */
   int32_t prologue;       /* PDLQ_PROLOGUE_* */
+
+  /* A power of two up to 256; 0: 1. The result is that of the values, after the prologue, followed by zero
+   * rows up to a multiple of this. Each segment is padded alone: see `sizes_out`. */
+  int32_t pad_rows;
+  int32_t rounding; /* PDLQ_ROUND_* */
+
+  /* Each of these is 0 or 1. */
+  /* NVFP4 with 1X16 and the transpose: each 16 values of a transposed row go through a Hadamard transform
+   * first, and that output has a whole-tensor scale of its own. The rows must be a multiple of 16, or be
+   * padded to one; a segment that is not loses the end of its last transform. */
+  int32_t hadamard;
+  int32_t asymmetric;   /* INT4, and INT8 with ROW: each block has a zero point */
+  int32_t scale_search; /* INT4, and NVFP4 with 1X16: the best of a few scales. Not with the transpose */
 } pdlq_recipe_options;
 
 pdlq_status pdlq_recipe_create(const pdlq_recipe_options* options, size_t options_size, pdlq_recipe** recipe);
 void pdlq_recipe_destroy(pdlq_recipe* recipe);
 
-/* The recipe's options, with the default block and rounding resolved. */
+/* The recipe's options, with the default block, scale rounding and pad_rows resolved. */
 pdlq_status pdlq_recipe_get_options(const pdlq_recipe* recipe, pdlq_recipe_options* options,
                                     size_t options_size);
 
 /* The name of a value of a field of pdlq_recipe_options, such as "1x128" for "block" and PDLQ_BLOCK_1X128.
- * NULL if the library has no such field or value, so counting up from 0 lists all that it has. */
+ * NULL if the library has no such field or value, so counting up from 0 lists all that it has. pad_rows is a
+ * number, and has no names. */
 const char* pdlq_recipe_option_name(const char* field, int32_t value);
 
 enum {
@@ -189,7 +219,7 @@ enum {
  * the recipe does. */
 typedef struct pdlq_recipe_traits {
   /* The element types of arrays that hold the codes and the scales, under torch's names: "float8_e4m3fn",
-   * "float4_e2m1fn_x2", "float32", and "int32" for four packed scales. */
+   * "float4_e2m1fn_x2", "uint8" for two INT4 codes, "float32", and "int32" for four packed scales. */
   const char* codes_dtype;
   const char* scales_dtype;
   const char* operands; /* the buffers of pdlq_tensor that the recipe takes, by name, parted by spaces */
@@ -217,6 +247,11 @@ typedef struct pdlq_recipe_traits {
   int32_t allows_dynamic_scale;    /* the whole-tensor scale need not be given */
   int32_t normalizes;              /* the prologue divides by a statistic of the row, and takes an epsilon */
   int32_t offsets_keep_one_matrix; /* under offsets, the plain scales are still one matrix over all rows */
+  int32_t takes_gate;              /* the prologue takes limit, alpha and beta */
+  int32_t has_zero_points;
+  int32_t has_transposed_scale; /* the transposed output has a whole-tensor scale of its own */
+
+  int32_t rows_multiple; /* the values are padded to a multiple of this many rows */
 } pdlq_recipe_traits;
 
 pdlq_status pdlq_recipe_get_traits(const pdlq_recipe* recipe, pdlq_recipe_traits* traits, size_t traits_size);
@@ -224,6 +259,7 @@ pdlq_status pdlq_recipe_get_traits(const pdlq_recipe* recipe, pdlq_recipe_traits
 /* ---- Quantizing ----------------------------------------------------------------------------------- */
 
 enum { PDLQ_TYPE_BF16 = 1, PDLQ_TYPE_FP16 = 2, PDLQ_TYPE_FP32 = 3 };
+enum { PDLQ_TYPE_INT32 = 4, PDLQ_TYPE_INT64 = 5 }; /* of slots */
 
 /* One matrix of a group. Pointers are to memory of the context's device, aligned for their element type.
  * Strides count elements (codes: bytes) from one row to the next, and 0 means dense. A tensor with no rows
@@ -237,7 +273,7 @@ typedef struct pdlq_tensor {
   const void* input;
   int64_t input_type; /* PDLQ_TYPE_* */
   int64_t rows;
-  int64_t cols; /* of the input: SwiGLU's outputs have half as many */
+  int64_t cols; /* of the input: the outputs of SWIGLU and GEGLU have half as many */
   int64_t input_stride;
 
   /* The outputs; pdlq_output_sizes gives their sizes. */
@@ -279,6 +315,56 @@ typedef struct pdlq_tensor {
   const void* weight;  /* `cols` values; NULL: all ones */
   int32_t weight_type; /* PDLQ_TYPE_*; 0: the input's */
   float epsilon;       /* 0: 1e-6 */
+
+  /* SWIGLU in general: with g = min(gate, limit) and u = clamp(up, -limit, limit), the value is
+   * g * sigmoid(alpha * g) * (u + beta). */
+  float limit; /* 0: none */
+  float alpha; /* 0: 1 */
+  float beta;
+
+  /* No scale is made from a larger amax, so larger values may saturate; 0: none. The `amax` output is not
+   * capped. Not with zero points, the search, or a given scale of block TENSOR. */
+  float amax_cap;
+
+  /* Optional output: the prologue's result in 16 bits. Those rounded values are then what is quantized. */
+  void* values_out;
+  int64_t values_out_stride;
+  int32_t values_out_type; /* PDLQ_TYPE_BF16 or PDLQ_TYPE_FP16; 0: the input's */
+
+  /* Slots, for a cache: row i goes to row slots[i] of the codes, scales and zero points, which have
+   * slot_count rows. A slot that is negative or too large is skipped; one that is named twice holds
+   * unspecified bytes. For layout ROW_MAJOR with blocks one row high, or block TENSOR. Not with segments,
+   * pad_rows, the transpose or a dynamic whole-tensor scale. */
+  int32_t slots_type; /* PDLQ_TYPE_INT32 or PDLQ_TYPE_INT64; 0: no slots */
+  const void* slots;  /* `rows` values, read when the work runs */
+  int64_t slot_count;
+  /* The rows of codes and scales may lie in pages. A page stride counts from one page's start to the next. */
+  int64_t page_rows; /* divides slot_count; 0: one page */
+  int64_t codes_page_stride;
+  int64_t scales_page_stride;
+
+  /* Optional output, under pad_rows: the padded offsets or counts, which describe the outputs. Under offsets
+   * those have room for rows + segments * (pad_rows - 1) rows; under counts, pad_rows must divide a slab. */
+  int32_t* sizes_out;
+
+  /* Output of an asymmetric recipe: a dense row-major matrix with one for each scale. */
+  int32_t* zero_points;
+
+  /* Stochastic rounding: a seed and an offset, read when the work runs. The transposed output adds 1 to the
+   * offset, and segment e adds 2 * e. */
+  const int64_t* seed;
+  int64_t seed_offset; /* is added to it too, so that the tensors of a group can share one `seed` */
+
+  /* SWIGLU_BACKWARD: the input's type and rows, and half its columns. */
+  const void* grad;
+  int64_t grad_stride;
+
+  /* Under `hadamard`, the whole-tensor scale above is the plain output's, and these are the transposed one's.
+   * Its amax is that of the transformed values. A share_id joins each side apart. */
+  float* transposed_global_scale;
+  const float* transposed_given_scale;
+  const float* transposed_given_amax;
+  float* transposed_amax;
 } pdlq_tensor;
 
 /* Past a limit, a call is refused at once. */
@@ -342,11 +428,12 @@ typedef struct pdlq_sizes {
   int64_t transposed_scale_cols;
   int64_t transposed_scales_stride;
   int64_t whole_tensor_scales; /* floats behind global_scale, amax and the given ones; 0: no such scale */
+  int64_t rows;                /* of the plain outputs: with any that pad_rows adds, or the slot_count */
+  int64_t zero_points_bytes;
 } pdlq_sizes;
 
 /* This query, the next and pdlq_describe_group follow no pointer and need no buffers. They only note which
- * of offsets, counts, given_scale, given_amax, amax, residual, weight and, for an empty tensor, the scales
- * are set. */
+ * of the optional ones are set and, for an empty tensor, whether the scales are. */
 pdlq_status pdlq_output_sizes(const pdlq_tensor* tensor, size_t tensor_size, pdlq_sizes* sizes,
                               size_t sizes_size);
 
@@ -357,16 +444,19 @@ pdlq_status pdlq_workspace_size(const pdlq_context* context, const pdlq_tensor* 
 /* ---- The amax alone ------------------------------------------------------------------------------- */
 
 /* Writes each tensor's `amax` and nothing else, so that ranks can all-reduce it and pass it back as
- * given_amax. It uses the input, the segments, and the recipe's `nonfinite` and SwiGLU; the recipe may be
- * any without RMSNorm, or NULL. The other outputs may stay set for the next step; given_scale, given_amax
- * and share_id must be zero. It needs no workspace, and makes the promises of pdlq_quantize_group. */
+ * given_amax. It uses the input, the segments, the recipe's `nonfinite` and the prologue, with the rounding
+ * of values_out; the recipe may be any without RMSNorm, or NULL. Under `hadamard` it writes whichever of
+ * `amax` and transposed_amax are set. The other fields may stay set for the next step, but the given scales
+ * and amaxes and share_id must be zero. It needs no workspace, and makes the promises of pdlq_quantize_group.
+ */
 pdlq_status pdlq_amax_group(const pdlq_context* context, const pdlq_tensor* tensors, size_t count,
                             size_t tensor_size, const pdlq_call_options* options, size_t options_size);
 
 /* ---- Dequantizing --------------------------------------------------------------------------------- */
 
 /* Codes and scales as pdlq_quantize_group wrote them. The transposed output of a tensor without segments
- * decodes as a matrix of its own: pass its buffers, with rows and cols swapped. */
+ * decodes as a matrix of its own: pass its buffers, with rows and cols swapped. A Hadamard transform is not
+ * undone. After pad_rows, pass the padded rows and sizes. */
 typedef struct pdlq_quantized {
   const pdlq_recipe* recipe; /* its format, block and layout say how to read the buffers */
   void* output;
@@ -382,6 +472,15 @@ typedef struct pdlq_quantized {
   const int32_t* offsets;
   const int32_t* counts;
   int64_t segments;
+  const int32_t* zero_points;
+
+  /* Gathers: row i of the output is row slots[i] of the stored ones, or zeros if that slot is skipped. */
+  int64_t slots_type;
+  const void* slots;
+  int64_t slot_count;
+  int64_t page_rows;
+  int64_t codes_page_stride;
+  int64_t scales_page_stride;
 } pdlq_quantized;
 
 /* Needs no workspace, and makes the promises of pdlq_quantize_group. */

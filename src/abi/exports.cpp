@@ -1,6 +1,7 @@
 // The functions of pdlquant.h.
 #include <pdlquant/pdlquant.h>
 
+#include <algorithm>
 #include <array>
 
 #include "abi/barrier.h"
@@ -129,7 +130,7 @@ pdlq_status pdlq_output_sizes(const pdlq_tensor* tensor, size_t tensor_size, pdl
                               size_t sizes_size) {
   return guarded([&] {
     const pdlq::Group group = read_group(Operation::kQuantize, tensor, 1, tensor_size, Purpose::kQuery);
-    pdlq::write_struct("sizes", sizes, "sizes_size", sizes_size, pdlq::output_sizes(group.items[0]));
+    pdlq::write_struct("sizes", sizes, "sizes_size", sizes_size, pdlq::output_sizes(group));
   });
 }
 
@@ -170,7 +171,9 @@ pdlq_status pdlq_describe_group(const pdlq_context* context, const pdlq_tensor* 
     for (size_t at = 0; at < schedule.launches.size(); ++at) {
       const pdlq::Launch& next = schedule.launches[at];
       indices.clear();
-      for (const pdlq::Member& member : schedule.members_of(next)) indices.push_back(member.item);
+      for (const pdlq::Member& member : schedule.members_of(next))
+        indices.push_back(group.items[member.item].tensor);
+      indices.erase(std::ranges::unique(indices).begin(), indices.end());
       const pdlq_launch launch = {indices.data(), indices.size(), static_cast<int32_t>(next.kernel.pass()),
                                   pdlq::roles_of(schedule.launches, at, call.flags),
                                   next.kernel.variant->name};

@@ -27,18 +27,10 @@ bool is_harmless(const Item& item, const Operand& one, const Runs& runs, const O
          (item.job.segment_count == 1 || runs.span() == other_runs.span());
 }
 
-// Only a refusal needs it, since twins make an item's index differ from its tensor's.
-size_t tensor_index(const Group& group, const Item& item) {
-  size_t index = 0;
-  for (const Item* earlier = group.items.data(); earlier != &item; ++earlier)
-    index += 1 + earlier->twins.size();
-  return index;
-}
-
 // The operand that `item` has at `pointer`.
 Region region_at(const Group& group, const Item& item, const void* pointer, bool written) {
   for (const Operand& operand : kOperands) {
-    const Region region = region_of(operand, group.operation, tensor_index(group, item), item);
+    const Region region = region_of(operand, group.operation, item);
     if (!region.empty() && region.pointer == pointer && region.written == written) return region;
   }
   return {};
@@ -60,15 +52,29 @@ void for_each_scalar_output(const Item& item, Visitor visit) {
 
 }  // namespace
 
-void check_aliases(Operation operation, size_t index, const Item& item) {
+void check_aliases(Operation operation, const Item& item) {
   for (size_t row = 0; row < kOperands.size(); ++row) {
-    const Region region = region_of(kOperands[row], operation, index, item);
+    const Region region = region_of(kOperands[row], operation, item);
     if (region.empty()) continue;
     for (const Operand& operand : std::span(kOperands).first(row)) {
       if (pointer_of(operand, item.job) != region.pointer) continue;
-      const Region earlier = region_of(operand, operation, index, item);
+      const Region earlier = region_of(operand, operation, item);
       if (earlier.empty() || !(region.written || earlier.written)) continue;
       if (!is_harmless(item, kOperands[row], region.runs, operand, earlier.runs))
+        refuse_overlap(region, earlier);
+    }
+  }
+}
+
+void check_aliases(Operation operation, const Item& plain, const Item& transposed) {
+  for (const Operand& operand : kOperands) {
+    const void* pointer = pointer_of(operand, transposed.job);
+    if (operand.side != Side::kTransposed || pointer == nullptr || !is_bound(pointer, plain.job)) continue;
+    const Region region = region_of(operand, operation, transposed);
+    for (const Operand& other : kOperands) {
+      const Region earlier = region_of(other, operation, plain);
+      if (!region.empty() && !earlier.empty() && earlier.pointer == pointer &&
+          (region.written || earlier.written))
         refuse_overlap(region, earlier);
     }
   }

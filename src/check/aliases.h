@@ -14,8 +14,11 @@ template <size_t kEnd = kOperands.size()>
   return found;
 }
 
-// Among the operands of tensors[index]. Needed only if two of them have one pointer.
-[[gnu::cold]] void check_aliases(Operation operation, size_t index, const Item& item);
+// Among the operands of one item. Needed only if two of them have one pointer.
+[[gnu::cold]] void check_aliases(Operation operation, const Item& item);
+
+// Between the two items of one tensor.
+void check_aliases(Operation operation, const Item& plain, const Item& transposed);
 
 // Refuses a given scale or amax that another tensor of the group overwrites.
 void check_given_values(const Group& group);

@@ -32,15 +32,19 @@ struct Scaling {
   Choices layouts;
 };
 
+constexpr Choices kGroups = any_of(PDLQ_BLOCK_1X128, PDLQ_BLOCK_1X64, PDLQ_BLOCK_1X32);
+constexpr Choices kFloatLayouts =
+    any_of(PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_ROW_MAJOR_4, PDLQ_LAYOUT_COL_MAJOR_4, PDLQ_LAYOUT_COL_MAJOR);
+
 constexpr Scaling kFloatScaled = {
-    ScaleType::kFloat32,
-    any_of(PDLQ_BLOCK_1X128, PDLQ_BLOCK_128X128, PDLQ_BLOCK_1X64, PDLQ_BLOCK_ROW, PDLQ_BLOCK_TENSOR),
-    any_of(PDLQ_ROUNDING_NONE, PDLQ_ROUNDING_UP),
-    any_of(PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_ROW_MAJOR_4, PDLQ_LAYOUT_COL_MAJOR_4,
-           PDLQ_LAYOUT_PACKED_UE8M0)};
+    ScaleType::kFloat32, kGroups | any_of(PDLQ_BLOCK_128X128, PDLQ_BLOCK_ROW, PDLQ_BLOCK_TENSOR),
+    any_of(PDLQ_ROUNDING_NONE, PDLQ_ROUNDING_UP), kFloatLayouts | any_of(PDLQ_LAYOUT_PACKED_UE8M0)};
+constexpr Scaling kGrouped = {ScaleType::kFloat32, kGroups, any_of(PDLQ_ROUNDING_NONE), kFloatLayouts};
 constexpr Scaling kMx = {ScaleType::kE8m0, any_of(PDLQ_BLOCK_1X32),
                          any_of(PDLQ_ROUNDING_UP, PDLQ_ROUNDING_FLOOR),
                          any_of(PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_PACKED_UE8M0, PDLQ_LAYOUT_SWIZZLED_128X4)};
+constexpr Scaling kMxOrEven = {kMx.scale_type, kMx.blocks, kMx.roundings | any_of(PDLQ_ROUNDING_EVEN),
+                               kMx.layouts};
 constexpr Scaling kNv = {ScaleType::kE4m3, any_of(PDLQ_BLOCK_1X16, PDLQ_BLOCK_16X16),
                          any_of(PDLQ_ROUNDING_NONE),
                          any_of(PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_SWIZZLED_128X4)};
@@ -49,17 +53,22 @@ struct Format {
   const char* name;
   Element element;
   Scaling scaling;
+  // The blocks that allow each of these.
+  Choices asymmetric = 0;
+  Choices scale_search = 0;
+  Choices hadamard = 0;
 };
 
 // Indexed by PDLQ_FORMAT_*.
 constexpr auto kFormats = std::to_array<Format>({
     {"fp8", Element::kE4m3, kFloatScaled},
     {"fp8_e5m2", Element::kE5m2, kFloatScaled},
-    {"int8", Element::kInt8, kFloatScaled},
+    {"int8", Element::kInt8, kFloatScaled, any_of(PDLQ_BLOCK_ROW)},
     {"mxfp8", Element::kE4m3, kMx},
     {"mxfp8_e5m2", Element::kE5m2, kMx},
-    {"mxfp4", Element::kE2m1, kMx},
-    {"nvfp4", Element::kE2m1, kNv},
+    {"mxfp4", Element::kE2m1, kMxOrEven},
+    {"nvfp4", Element::kE2m1, kNv, 0, any_of(PDLQ_BLOCK_1X16), any_of(PDLQ_BLOCK_1X16)},
+    {"int4", Element::kInt4, kGrouped, kGroups, kGroups},
 });
 
 // The pairings in which a peer library has a rule of its own.
@@ -71,7 +80,7 @@ struct Preset {
 };
 
 constexpr auto kPresets = std::to_array<Preset>({
-    {PDLQ_NUMERICS_VLLM, PDLQ_FORMAT_FP8, any_of(PDLQ_BLOCK_1X128, PDLQ_BLOCK_1X64), Formula::kVllmBlock},
+    {PDLQ_NUMERICS_VLLM, PDLQ_FORMAT_FP8, kGroups, Formula::kVllmBlock},
     {PDLQ_NUMERICS_VLLM, PDLQ_FORMAT_FP8, any_of(PDLQ_BLOCK_ROW), Formula::kVllmRow},
     {PDLQ_NUMERICS_VLLM, PDLQ_FORMAT_FP8, any_of(PDLQ_BLOCK_TENSOR), Formula::kVllmTensor},
     {PDLQ_NUMERICS_VLLM, PDLQ_FORMAT_INT8, any_of(PDLQ_BLOCK_ROW), Formula::kVllmInt8},
@@ -85,12 +94,16 @@ constexpr auto kBlocks = std::to_array<Shifts>(
 constexpr std::array kBlockNames = {"default", "1x128", "128x128", "1x64", "row",
                                     "tensor",  "1x32",  "1x16",    "16x16"};
 constexpr std::array kNumericsNames = {"te", "vllm", "deepgemm"};
-constexpr std::array kRoundingNames = {"default", "none", "up", "floor"};
-constexpr std::array kLayoutNames = {"row_major", "row_major_4", "col_major_4", "packed_ue8m0",
-                                     "swizzled_128x4"};
+constexpr std::array kRoundingNames = {"default", "none", "up", "floor", "even"};
+constexpr std::array kLayouts = {Layout::kRowMajor,    Layout::kRowMajor4,     Layout::kColMajor4,
+                                 Layout::kPackedUe8m0, Layout::kSwizzled128x4, Layout::kColMajor};
+constexpr std::array kLayoutNames = {"row_major",    "row_major_4",    "col_major_4",
+                                     "packed_ue8m0", "swizzled_128x4", "col_major"};
 constexpr std::array kTransposedNames = {"no", "also", "only"};
 constexpr std::array kNonfiniteNames = {"propagate", "saturate"};
-constexpr std::array kPrologueNames = {"none", "swiglu", "rmsnorm"};
+constexpr std::array kPrologueNames = {"none", "swiglu", "rmsnorm", "geglu", "relu2", "swiglu_backward"};
+constexpr std::array kRoundNames = {"nearest", "stochastic"};
+constexpr std::array kSwitchNames = {"no", "yes"};
 constexpr auto kFormatNames = [] {
   std::array<const char*, kFormats.size()> names{};
   std::ranges::transform(kFormats, names.begin(), &Format::name);
@@ -107,6 +120,8 @@ std::span<const char* const> names_of(std::string_view field) {
   if (field == "transposed") return kTransposedNames;
   if (field == "nonfinite") return kNonfiniteNames;
   if (field == "prologue") return kPrologueNames;
+  if (field == "rounding") return kRoundNames;
+  if (field == "hadamard" || field == "asymmetric" || field == "scale_search") return kSwitchNames;
   return {};
 }
 
@@ -164,6 +179,20 @@ Formula preset_formula(const Option& numerics, const Option& format, const Optio
   return formula;
 }
 
+// `blocks` are those of the format that allow the switch.
+void restrict_switch(const Option& option, Choices blocks, const Option& format, const Option& block) {
+  if (option.value() == 0) return;
+  if (blocks == 0) option.restrict_to(any_of(0), format.text());
+  block.restrict_to(blocks, option.text() + " and " + format.text());
+}
+
+int32_t pad_shift_of(int32_t pad_rows) {
+  constexpr int32_t kMost = 256;
+  if (pad_rows < 0 || pad_rows > kMost || std::popcount(static_cast<uint32_t>(pad_rows)) > 1)
+    Fields("options").refuse("pad_rows", pad_rows, fmt::format("a power of two up to {}", kMost));
+  return std::countr_zero(static_cast<uint32_t>(std::max(pad_rows, 1)));
+}
+
 }  // namespace
 
 const char* option_name(std::string_view field, int value) {
@@ -190,8 +219,15 @@ pdlq_recipe make_recipe(const pdlq_recipe_options& options) {
   const Option transposed("transposed", options.transposed);
   const Option nonfinite("nonfinite", options.nonfinite);
   const Option prologue("prologue", options.prologue);
+  const Option round("rounding", options.rounding);
+  const Option hadamard("hadamard", options.hadamard);
+  const Option asymmetric("asymmetric", options.asymmetric);
+  const Option search("scale_search", options.scale_search);
+  const int32_t pad_shift = pad_shift_of(options.pad_rows);
 
-  const auto& [name, element, scaling] = kFormats[static_cast<size_t>(format.value())];
+  const Format& row = kFormats[static_cast<size_t>(format.value())];
+  const Element element = row.element;
+  const Scaling& scaling = row.scaling;
   block.default_to_first(scaling.blocks);
   rounding.default_to_first(scaling.roundings);
   block.restrict_to(scaling.blocks, format.text());
@@ -206,22 +242,42 @@ pdlq_recipe make_recipe(const pdlq_recipe_options& options) {
   if (traits_of(static_cast<Prologue>(prologue.value())).normalizes)
     transposed.restrict_to(any_of(PDLQ_TRANSPOSED_NO), prologue.text());
 
+  restrict_switch(hadamard, row.hadamard, format, block);
+  restrict_switch(asymmetric, row.asymmetric, format, block);
+  restrict_switch(search, row.scale_search, format, block);
+  if (element == Element::kInt4) transposed.restrict_to(any_of(PDLQ_TRANSPOSED_NO), format.text());
+  if (element != Element::kE4m3 && element != Element::kE2m1)
+    round.restrict_to(any_of(PDLQ_ROUND_NEAREST), format.text());
+  if (hadamard.value() != 0) transposed.restrict_to(~any_of(PDLQ_TRANSPOSED_NO), hadamard.text());
+  if (asymmetric.value() != 0) rounding.restrict_to(any_of(PDLQ_ROUNDING_NONE), asymmetric.text());
+  if (search.value() != 0) {
+    transposed.restrict_to(any_of(PDLQ_TRANSPOSED_NO), search.text());
+    round.restrict_to(any_of(PDLQ_ROUND_NEAREST), search.text());
+  }
+  const Formula own_formula = rounding.value() == PDLQ_ROUNDING_EVEN ? Formula::kEven : Formula::kTe;
+
   pdlq_recipe made = {options, {}};
   made.options.block = block.value();
   made.options.scale_rounding = rounding.value();
+  made.options.pad_rows = 1 << pad_shift;
   made.recipe = {
       .element = element,
       .rule = {.type = scaling.scale_type,
-               .formula = numerics.value() == PDLQ_NUMERICS_TE ? Formula::kTe
+               .formula = numerics.value() == PDLQ_NUMERICS_TE ? own_formula
                                                                : preset_formula(numerics, format, block),
                .largest = traits_of(element).largest,
                .inverse_largest = traits_of(element).inverse_largest,
                .rounds_up = rounding.value() == PDLQ_ROUNDING_UP ? 1 : 0},
       .block = shape,
-      .layout = static_cast<Layout>(layout.value()),
+      .layout = kLayouts[static_cast<size_t>(layout.value())],
       .transposed = static_cast<Transposed>(transposed.value()),
       .prologue = static_cast<Prologue>(prologue.value()),
       .saturates = nonfinite.value(),
+      .pad_shift = pad_shift,
+      .stochastic = round.value(),
+      .hadamard = hadamard.value(),
+      .affine = asymmetric.value(),
+      .searches = search.value(),
   };
   made.operands = operand_names(made.recipe);
   return made;

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "model/group.h"
+#include "check/used.h"
 #include "model/layout.h"
 
 namespace pdlq {
@@ -18,21 +18,41 @@ struct Field {
   size_t in_job = 0;
 };
 
+// A Hadamard transform gives each output a whole-tensor scale of its own, and so an item of its own.
+enum class Side : uint8_t { kNeither, kPlain, kTransposed };
+
 struct Operand {
   // Its elements. Values have the input's type.
-  enum Holds : uint8_t { kValues, kWeights, kCodes, kScales, kWholeScales, kAmaxes, kSizes };
+  enum Holds : uint8_t {
+    kValues,
+    kKeptValues,
+    kWeights,
+    kCodes,
+    kScales,
+    kZeroPoints,
+    kWholeScales,
+    kAmaxes,
+    kSizes,
+    kSlots,
+    kSeeds,
+  };
 
   // The values that it has an element for, or a code or a scale.
   enum Covers : uint8_t {
     kInput,
-    kPlain,  // those after the prologue
+    kHalfOfInput,
+    kResults,  // of the prologue
+    kPlain,    // the same with any rows of padding, or those that slots name
     kTransposed,
     kOneRow,
-    kSegments,  // not values, but each segment
+    kRows,      // from here on not values, but each row
+    kSegments,  // each segment
+    kTwo,
   };
 
   enum Access : uint8_t {
     kRead,
+    kSteering,  // read, but ignored by the amax alone
     kWritten,
     kUpdated,  // read, and written too unless the sum has a buffer of its own
     kSource,   // read, but written by dequantizing
@@ -48,9 +68,8 @@ struct Operand {
   Access access;
   Need need;
 
-  // Null if the call takes the operand. Otherwise it completes "it must be NULL ...", as `worded` fills it
-  // in.
-  const char* (*refusal)(Operation, const Recipe&);
+  const char* (*refusal)(Operation, const Recipe&);  // of used.h
+  Side side = Side::kNeither;
 
   // Where operands share a field of Job, or its value: whether it stands for this one.
   bool (*owns_field)(const Item&) = [](const Item&) { return true; };
@@ -60,48 +79,21 @@ inline bool updates_in_place(const Job& job) {
   return job.residual_out == job.residual && job.residual_out_stride == job.residual_stride;
 }
 
-// When each operand is used.
-namespace used {
-
-constexpr const char* only_if(bool holds, const char* otherwise) { return holds ? nullptr : otherwise; }
-
-constexpr const char* always(Operation /*operation*/, const Recipe& /*recipe*/) { return nullptr; }
-
-constexpr const char* with_plain(Operation /*operation*/, const Recipe& recipe) {
-  return only_if(recipe.writes_plain(), "when the recipe is transposed only");
+// For the operands of the whole-tensor scale, whose twins have the same fields of Job.
+template <Side kSide>
+bool is_on(const Item& item) {
+  return (item.scheme.recipe.hadamard != 0) == (kSide == Side::kTransposed);
 }
 
-constexpr const char* with_transpose(Operation /*operation*/, const Recipe& recipe) {
-  return only_if(recipe.writes_transposed(), "unless the recipe is transposed");
+template <Side kSide>
+bool is_given_scale_on(const Item& item) {
+  return is_on<kSide>(item) && item.job.whole_is_scale != 0;
 }
 
-constexpr const char* with_global_scale(Operation /*operation*/, const Recipe& recipe) {
-  return only_if(recipe.has_global_scale(), "unless the format is nvfp4");
+template <Side kSide>
+bool is_given_amax_on(const Item& item) {
+  return is_on<kSide>(item) && item.job.whole_is_scale == 0 && !item.dynamic;
 }
-
-constexpr const char* with_whole_scale(Operation operation, const Recipe& recipe) {
-  if (operation == Operation::kAmax) return "for the amax alone";
-  return only_if(recipe.has_whole_scale(), "unless the recipe has block tensor or is nvfp4");
-}
-
-constexpr const char* with_unrounded_whole_scale(Operation operation, const Recipe& recipe) {
-  if (const char* refusal = with_whole_scale(operation, recipe)) return refusal;
-  return only_if(recipe.rule.rounds_up == 0, "with scale_rounding up; give an amax");
-}
-
-constexpr const char* with_an_amax(Operation operation, const Recipe& recipe) {
-  return operation == Operation::kAmax ? nullptr : with_whole_scale(operation, recipe);
-}
-
-constexpr const char* with_norm(Operation /*operation*/, const Recipe& recipe) {
-  return only_if(recipe.normalizes(), "unless the prologue is {norms}");
-}
-
-constexpr const char* without_norm(Operation /*operation*/, const Recipe& recipe) {
-  return only_if(!recipe.normalizes(), "with {prologue}, which takes no segments");
-}
-
-}  // namespace used
 
 #define PDLQ_FIELD(name, in_job) \
   Field { #name, offsetof(pdlq_tensor, name), offsetof(Job, in_job) }
@@ -115,32 +107,51 @@ inline constexpr auto kOperands = [] {
   using enum Operand::Access;
   using enum Operand::Need;
   constexpr auto kUnlessGiven = kUnlessItRepeatsTheGivenScale;
+  constexpr Side kFirst = Side::kPlain;
+  constexpr Side kSecond = Side::kTransposed;
   return std::to_array<Operand>({
       {PDLQ_STRIDED(input, values), kValues, kInput, kSource, kRequired, used::always},
-      {PDLQ_STRIDED(codes, plain.codes), kCodes, kPlain, kResult, kRequired, used::with_plain},
-      {PDLQ_STRIDED(scales, plain.scales), kScales, kPlain, kResult, kUnlessGiven, used::with_plain},
+      {PDLQ_STRIDED(codes, plain.codes), kCodes, kPlain, kResult, kRequired, used::with_plain, kFirst},
+      {PDLQ_STRIDED(scales, plain.scales), kScales, kPlain, kResult, kUnlessGiven, used::with_plain, kFirst},
       {PDLQ_STRIDED(transposed_codes, transposed.codes), kCodes, kTransposed, kResult, kRequired,
-       used::with_transpose},
+       used::with_transpose, kSecond},
       {PDLQ_STRIDED(transposed_scales, transposed.scales), kScales, kTransposed, kResult, kUnlessGiven,
-       used::with_transpose},
+       used::with_transpose, kSecond},
 
       {PDLQ_FLAT(global_scale, global_scale), kWholeScales, kSegments, kResult, kUnlessGiven,
-       used::with_global_scale},
+       used::with_global_scale, kFirst, is_on<kFirst>},
       {PDLQ_FLAT(given_scale, whole), kWholeScales, kSegments, kRead, kOptional,
-       used::with_unrounded_whole_scale, [](const Item& item) { return item.job.whole_is_scale != 0; }},
-      {PDLQ_FLAT(given_amax, whole), kAmaxes, kSegments, kRead, kOptional, used::with_whole_scale,
-       [](const Item& item) { return item.job.whole_is_scale == 0 && !item.dynamic; }},
-      {PDLQ_FLAT(amax, amax), kAmaxes, kSegments, kWritten, kOptional, used::with_an_amax},
+       used::with_unrounded_whole_scale, kFirst, is_given_scale_on<kFirst>},
+      {PDLQ_FLAT(given_amax, whole), kAmaxes, kSegments, kRead, kOptional, used::with_whole_scale, kFirst,
+       is_given_amax_on<kFirst>},
+      {PDLQ_FLAT(amax, amax), kAmaxes, kSegments, kWritten, kOptional, used::with_an_amax, kFirst,
+       is_on<kFirst>},
 
-      {PDLQ_FLAT(offsets, sizes), kSizes, kSegments, kRead, kOptional, used::without_norm,
+      {PDLQ_FLAT(offsets, sizes), kSizes, kSegments, kRead, kOptional, used::without_norm, Side::kNeither,
        [](const Item& item) { return item.scheme.segments == Segments::kOffsets; }},
-      {PDLQ_FLAT(counts, sizes), kSizes, kSegments, kRead, kOptional, used::without_norm,
+      {PDLQ_FLAT(counts, sizes), kSizes, kSegments, kRead, kOptional, used::without_norm, Side::kNeither,
        [](const Item& item) { return item.scheme.segments == Segments::kCounts; }},
 
       {PDLQ_STRIDED(residual, residual), kValues, kInput, kUpdated, kOptional, used::with_norm},
       {PDLQ_STRIDED(residual_out, residual_out), kValues, kInput, kWritten, kOptional, used::with_norm,
-       [](const Item& item) { return !updates_in_place(item.job); }},
+       Side::kNeither, [](const Item& item) { return !updates_in_place(item.job); }},
       {PDLQ_FLAT(weight, weight), kWeights, kOneRow, kRead, kOptional, used::with_norm},
+
+      {PDLQ_STRIDED(values_out, values_out), kKeptValues, kResults, kResult, kOptional, used::with_prologue},
+      {PDLQ_FLAT(slots, slots), kSlots, kRows, kSteering, kOptional, used::with_whole_rows},
+      {PDLQ_FLAT(sizes_out, sizes_out), kSizes, kSegments, kResult, kOptional, used::with_padded_rows},
+      {PDLQ_FLAT(zero_points, zero_points), kZeroPoints, kPlain, kResult, kRequired, used::with_zero_points},
+      {PDLQ_FLAT(seed, seed), kSeeds, kTwo, kSteering, kRequired, used::with_noise},
+      {PDLQ_STRIDED(grad, grad), kValues, kHalfOfInput, kRead, kRequired, used::with_gradient},
+
+      {PDLQ_FLAT(transposed_global_scale, global_scale), kWholeScales, kSegments, kResult, kUnlessGiven,
+       used::with_hadamard, kSecond, is_on<kSecond>},
+      {PDLQ_FLAT(transposed_given_scale, whole), kWholeScales, kSegments, kRead, kOptional,
+       used::with_hadamard_scale, kSecond, is_given_scale_on<kSecond>},
+      {PDLQ_FLAT(transposed_given_amax, whole), kAmaxes, kSegments, kRead, kOptional,
+       used::with_hadamard_scale, kSecond, is_given_amax_on<kSecond>},
+      {PDLQ_FLAT(transposed_amax, amax), kAmaxes, kSegments, kWritten, kOptional, used::with_hadamard,
+       kSecond, is_on<kSecond>},
   });
 }();
 
@@ -172,24 +183,33 @@ inline const void* pointer_of(const Operand& operand, const Job& job) {
 [[gnu::always_inline]] inline int element_size(const Operand& operand, const Scheme& scheme) {
   switch (operand.holds) {
     case Operand::kValues: return size_of(scheme.type);
+    case Operand::kKeptValues: return sizeof(uint16_t);
     case Operand::kWeights: return size_of(scheme.weight_type);
     case Operand::kCodes: return 1;
     case Operand::kScales: return scheme.recipe.scale_size();
     case Operand::kWholeScales:
     case Operand::kAmaxes: return sizeof(float);
+    case Operand::kZeroPoints:
     case Operand::kSizes: return sizeof(int32_t);
+    case Operand::kSlots: return 1 << static_cast<int>(scheme.slots);
+    case Operand::kSeeds: return sizeof(int64_t);
   }
   __builtin_unreachable();
 }
 
 [[gnu::always_inline]] inline Extent covered(const Operand& operand, const Item& item) {
   const Job& job = item.job;
+  const int rows = input_rows(item.scheme, job);
   switch (operand.covers) {
-    case Operand::kInput: return {job.rows, job.cols * item.scheme.recipe.input_width()};
-    case Operand::kPlain: return {job.rows, job.cols};
+    case Operand::kInput: return {rows, job.cols * item.scheme.recipe.input_width()};
+    case Operand::kHalfOfInput: return {rows, job.cols / 2};
+    case Operand::kResults: return {rows, job.cols};
+    case Operand::kPlain: return {stored_rows(item.scheme, job), job.cols};
     case Operand::kTransposed: return {job.cols, job.rows};
     case Operand::kOneRow: return {1, job.cols};
+    case Operand::kRows: return {1, rows};
     case Operand::kSegments: return {1, job.segment_count};
+    case Operand::kTwo: return {1, 2};
   }
   __builtin_unreachable();
 }
@@ -202,7 +222,8 @@ inline const void* pointer_of(const Operand& operand, const Job& job) {
 
 [[gnu::always_inline]] inline bool is_written(const Operand& operand, Operation operation, const Job& job) {
   switch (operand.access) {
-    case Operand::kRead: return false;
+    case Operand::kRead:
+    case Operand::kSteering: return false;
     case Operand::kWritten: return true;
     case Operand::kUpdated: return updates_in_place(job);
     case Operand::kSource: return operation == Operation::kDequantize;

@@ -14,6 +14,7 @@ Runs runs_of(const Operand& operand, const Item& item) {
     const OutputRuns runs = operand.covers == Operand::kTransposed ? transposed_runs(item) : plain_runs(item);
     return operand.holds == Operand::kCodes ? runs.codes : runs.scales;
   }
+  if (operand.holds == Operand::kZeroPoints) return zero_point_runs(item);
   const Extent extent = covered(operand, item);
   const int64_t row_bytes = int64_t{extent.cols} * element_size(operand, item.scheme);
   if (operand.stride.name == nullptr) return Runs::flat(extent.rows * row_bytes);
@@ -26,11 +27,11 @@ std::string Region::name() const {
   return (tensor == kCallOptions ? Fields("options") : Fields::of_tensor(tensor)).name(field);
 }
 
-Region region_of(const Operand& operand, Operation operation, size_t index, const Item& item) {
+Region region_of(const Operand& operand, Operation operation, const Item& item) {
   const void* pointer = pointer_of(operand, item.job);
   if (pointer == nullptr || !operand.owns_field(item)) return {};
-  return {static_cast<uint32_t>(index), named_for(operation, operand).pointer.name, pointer,
-          runs_of(operand, item), is_written(operand, operation, item.job)};
+  return {item.tensor, named_for(operation, operand).pointer.name, pointer, runs_of(operand, item),
+          is_written(operand, operation, item.job)};
 }
 
 Region workspace_region(const Group& group, const void* workspace) {
@@ -40,12 +41,15 @@ Region workspace_region(const Group& group, const void* workspace) {
 
 std::vector<Region> regions_of(const Group& group, const void* workspace) {
   std::vector<Region> regions;
-  const auto add = [&](const Region& region) {
-    if (!region.empty()) regions.push_back(region);
+  const auto add = [&](Region region) {
+    if (region.empty()) return;
+    for (int64_t left = std::exchange(region.runs.repeats, 1); left > 0; --left) {
+      regions.push_back(region);
+      if (left > 1) region.pointer = static_cast<const std::byte*>(region.pointer) + region.runs.repeat_pitch;
+    }
   };
-  for (size_t index = 0; index < group.items.size(); ++index) {
-    for (const Operand& operand : kOperands)
-      add(region_of(operand, group.operation, index, group.items[index]));
+  for (const Item& item : group.items) {
+    for (const Operand& operand : kOperands) add(region_of(operand, group.operation, item));
   }
   add(workspace_region(group, workspace));
   return regions;

@@ -25,12 +25,11 @@ struct Region {
   [[nodiscard]] std::string name() const;
 };
 
-// Of the item that came from tensors[index].
-Region region_of(const Operand& operand, Operation operation, size_t index, const Item& item);
+Region region_of(const Operand& operand, Operation operation, const Item& item);
 
 Region workspace_region(const Group& group, const void* workspace);
 
-// Leaves out the empty ones. The group has no twins.
+// Leaves out the empty ones, and gives each repeat as one of its own. The group has no twins.
 std::vector<Region> regions_of(const Group& group, const void* workspace);
 
 [[noreturn]] void refuse_overlap(const Region& one, const Region& other);

@@ -29,13 +29,29 @@ Runs matrix_runs(const Recipe& recipe, const Output& output, Extent values) {
           size * output.scales_stride};
 }
 
+// `rows` would lie so in one page. They are given with as few repeats as can be.
+Runs in_pages(Runs rows, int64_t page_rows, int64_t page_pitch) {
+  const int64_t pages = rows.count / page_rows;
+  if (pages <= 1 || page_pitch == page_rows * rows.pitch) return rows;
+  if (rows.pitch == rows.bytes) return {pages, page_rows * rows.bytes, page_pitch};
+  if (pages < page_rows) return {page_rows, rows.bytes, rows.pitch, pages, page_pitch};
+  return {pages, rows.bytes, page_pitch, page_rows, rows.pitch};
+}
+
 }  // namespace
 
 OutputRuns plain_runs(const Item& item) {
   const Recipe& recipe = item.scheme.recipe;
   const Job& job = item.job;
   if (!recipe.writes_plain()) return {};
-  const Runs codes = {job.rows, code_bytes(recipe.element, job.cols), job.plain.codes_stride};
+  const int rows = stored_rows(item.scheme, job);
+  const Runs codes = {rows, code_bytes(recipe.element, job.cols), job.plain.codes_stride};
+  if (item.scheme.slots != Slots::kNone) {
+    const Pages& pages = job.pages;
+    return {in_pages(codes, pages.rows, pages.codes_stride),
+            in_pages(matrix_runs(recipe, job.plain, {rows, job.cols}), pages.rows,
+                     pages.scales_stride * recipe.scale_size())};
+  }
   if (scales_are_one_matrix(item.scheme))
     return {codes, matrix_runs(recipe, job.plain, {job.rows, job.cols})};
   const int cols = padded(recipe.layout, scale_extent(recipe, {0, job.cols})).cols;
@@ -55,33 +71,44 @@ OutputRuns transposed_runs(const Item& item) {
           Runs::flat(worst_footprint(item, &Footprint::transposed_scale_cols) * rows * recipe.scale_size())};
 }
 
-pdlq_sizes output_sizes(const Item& item) {
-  const Recipe& recipe = item.scheme.recipe;
-  const Job& job = item.job;
-  const bool slabs = item.scheme.segments == Segments::kCounts;
+Runs zero_point_runs(const Item& item) {
+  const Extent scales = scale_extent(item.scheme.recipe, {stored_rows(item.scheme, item.job), item.job.cols});
+  return Runs::flat(item.scheme.recipe.affine != 0 ? int64_t{sizeof(int32_t)} * scales.rows * scales.cols
+                                                   : 0);
+}
+
+pdlq_sizes output_sizes(const Group& group) {
   pdlq_sizes sizes{};
-  if (recipe.writes_plain()) {
-    const OutputRuns runs = plain_runs(item);
-    const Extent scales = scale_extent(recipe, {job.slab_rows, job.cols});
-    sizes.codes_bytes = runs.codes.span();
-    sizes.codes_row_bytes = runs.codes.bytes;
-    sizes.scales_bytes = runs.scales.span();
-    sizes.scale_rows = scales.rows;
-    sizes.scale_cols = scales.cols;
-    sizes.scales_stride = slabs ? dense_stride(recipe.layout, scales) : job.plain.scales_stride;
+  for (const Item& item : group.items) {
+    const Recipe& recipe = item.scheme.recipe;
+    const Job& job = item.job;
+    const bool slabs = item.scheme.segments == Segments::kCounts;
+    sizes.rows = stored_rows(item.scheme, job);
+    const int rows = slabs ? job.slab_rows : static_cast<int>(sizes.rows);
+    if (recipe.writes_plain()) {
+      const OutputRuns runs = plain_runs(item);
+      const Extent scales = scale_extent(recipe, {rows, job.cols});
+      sizes.codes_bytes = runs.codes.span();
+      sizes.codes_row_bytes = code_bytes(recipe.element, job.cols);
+      sizes.scales_bytes = runs.scales.span();
+      sizes.scale_rows = scales.rows;
+      sizes.scale_cols = scales.cols;
+      sizes.scales_stride = slabs ? dense_stride(recipe.layout, scales) : job.plain.scales_stride;
+      sizes.zero_points_bytes = zero_point_runs(item).span();
+    }
+    if (recipe.writes_transposed()) {
+      const OutputRuns runs = transposed_runs(item);
+      const Extent scales = scale_extent(recipe, {job.cols, rows});
+      sizes.transposed_codes_bytes = runs.codes.span();
+      sizes.transposed_codes_row_bytes = code_bytes(recipe.element, rows);
+      sizes.transposed_scales_bytes = runs.scales.span();
+      sizes.transposed_scale_rows = scales.rows;
+      sizes.transposed_scale_cols = scales.cols;
+      sizes.transposed_scales_stride =
+          slabs ? dense_stride(recipe.layout, scales) : job.transposed.scales_stride;
+    }
+    sizes.whole_tensor_scales = recipe.has_whole_scale() ? job.segment_count : 0;
   }
-  if (recipe.writes_transposed()) {
-    const OutputRuns runs = transposed_runs(item);
-    const Extent scales = scale_extent(recipe, {job.cols, job.slab_rows});
-    sizes.transposed_codes_bytes = runs.codes.span();
-    sizes.transposed_codes_row_bytes = code_bytes(recipe.element, job.slab_rows);
-    sizes.transposed_scales_bytes = runs.scales.span();
-    sizes.transposed_scale_rows = scales.rows;
-    sizes.transposed_scale_cols = scales.cols;
-    sizes.transposed_scales_stride =
-        slabs ? dense_stride(recipe.layout, scales) : job.transposed.scales_stride;
-  }
-  sizes.whole_tensor_scales = recipe.has_whole_scale() ? job.segment_count : 0;
   return sizes;
 }
 

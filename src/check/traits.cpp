@@ -12,6 +12,7 @@ const char* dtype_of(Element element) {
     case Element::kE5m2: return "float8_e5m2";
     case Element::kInt8: return "int8";
     case Element::kE2m1: return "float4_e2m1fn_x2";
+    case Element::kInt4: return "uint8";
   }
   __builtin_unreachable();
 }
@@ -59,6 +60,10 @@ pdlq_recipe_traits exported_traits(const pdlq_recipe& made) {
       .allows_dynamic_scale = recipe.has_whole_scale() && !recipe.normalizes(),
       .normalizes = recipe.normalizes(),
       .offsets_keep_one_matrix = scales_are_one_matrix({.recipe = recipe, .segments = Segments::kOffsets}),
+      .takes_gate = traits_of(recipe.prologue).takes_gate,
+      .has_zero_points = recipe.affine,
+      .has_transposed_scale = recipe.hadamard,
+      .rows_multiple = side_of(recipe.pad_shift),
   };
 }
 

@@ -91,17 +91,18 @@ size_t before_alias(const TwinList& twins, const void* buffer) {
 
 TwinList twins_of(const Descriptors<pdlq_tensor>& tensors, size_t index, const Item& item) {
   const Recipe& recipe = item.scheme.recipe;
-  if (item.empty() || recipe.has_whole_scale() || recipe.writes_transposed()) return {};
+  if (item.empty() || recipe.has_whole_scale() || recipe.writes_transposed() || uses_end_of_job(item.scheme))
+    return {};
   // The item has its scales, so the descriptors reach at least to kEndOfBuffers.
   const std::byte* next = tensors.bytes_of(index + 1);
   if (index + 1 == tensors.count() || !ShapePattern(tensors.bytes_of(index))(next)) return {};
 
   TwinList twins(next, count_twins(tensors, index, item), tensors.size_of_each());
-  for (const Operand& operand : kOperands) {
-    const void* shared = pointer_of(operand, item.job);
-    if (shared != nullptr && operand.pointer.in_tensor >= kEndOfBuffers)
+  for_each_operand([&]<size_t kRow> {
+    const void* shared = pointer_of(kOperands[kRow], item.job);
+    if (shared != nullptr && kOperands[kRow].pointer.in_tensor >= kEndOfBuffers)
       twins = {next, before_alias(twins, shared), tensors.size_of_each()};
-  }
+  });
   return twins;
 }
 

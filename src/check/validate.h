@@ -8,7 +8,7 @@ namespace pdlq {
 
 enum class Purpose : uint8_t {
   kQuery,   // needs no buffers
-  kRun,     // gives an item for each tensor
+  kRun,     // gives no twins
   kLaunch,  // may give items with twins, so the descriptors must outlive the group
 };
 

@@ -38,15 +38,17 @@ template <class Visitor>
 void for_each_segment(const Item& item, Visitor visit) {
   const Job& job = item.job;
   const Recipe& recipe = item.scheme.recipe;
-  if (item.scheme.segments == Segments::kNone) return visit(only_segment(job));
+  if (item.scheme.segments == Segments::kNone) return visit(only_segment(item.scheme, job));
   for (Segment segment; segment.index < job.segment_count; ++segment.index) {
     const int size = clamp_size(job, job.sizes[segment.index]);
     if (item.scheme.segments == Segments::kCounts) {
       visit(slab_segment(recipe, job, segment.index, size));
       continue;
     }
-    segment.rows = std::max(size - segment.first_row, 0);
+    segment.input_rows = std::max(size - segment.first_input_row, 0);
+    segment.rows = round_up(segment.input_rows, recipe.pad_shift);
     visit(segment);
+    segment.first_input_row += segment.input_rows;
     segment.first_row += segment.rows;
     segment.before.add(footprint(recipe, segment.rows));
   }
@@ -128,8 +130,14 @@ void clear(const Job& job) {
 void store_whole_scales(const Item& item) {
   const DefaultFloatMode mode;
   for_each_segment(item, [&](const Segment& segment) {
-    store_whole_scale(item.scheme, item.job, segment,
-                      load_whole_scale(item.scheme.recipe, item.job, segment));
+    store_whole_scale(item.scheme, item.job, segment, load_whole_scale(item.scheme, item.job, segment));
+  });
+}
+
+void store_padded_sizes(const Item& item) {
+  const bool are_offsets = item.scheme.segments == Segments::kOffsets;
+  for_each_segment(item, [&](const Segment& segment) {
+    item.job.sizes_out[segment.index] = (are_offsets ? segment.first_row : 0) + segment.rows;
   });
 }
 
@@ -155,6 +163,7 @@ void run(const Group& group, int threads, Isa isa) {
   for (const Item& item : group.items) {
     if (group.operation == Operation::kQuantize && item.scheme.recipe.has_whole_scale())
       store_whole_scales(item);
+    if (item.job.sizes_out != nullptr) store_padded_sizes(item);
   }
 }
 

@@ -46,16 +46,24 @@ inline bool measure(const Blocks& blocks, bool saturates, Magnitude* amaxes) {
 template <class Encoding, class Input>
 void encode_block(const Recipe& recipe, const uint8_t* values, int pairs, Magnitude bound, Scale scale,
                   uint32_t* __restrict words) {
-  const auto encode_with = [=, saturates = recipe.saturates != 0](auto scaled) {
-    const auto code = [=](float value) {
-      return Encoding::encode(scaled(saturates ? nan_to_zero(value) : value));
-    };
+  const auto encode_by = [=, saturates = recipe.saturates != 0](auto code_of) {
+    const auto code = [=](float value) { return code_of(saturates ? nan_to_zero(value) : value); };
     for (ptrdiff_t i = 0; i < pairs; ++i) {
       const Pair pair = Input::pair(values, i);
       words[i] = code(pair.low) | code(pair.high) << 16;
     }
   };
-  if (scale.poisoned) return static_cast<void>(std::fill_n(words, pairs, 0));
+  const auto encode_with = [=](auto scaled) {
+    encode_by([=](float value) { return Encoding::encode(scaled(value)); });
+  };
+  if (scale.poisoned) return static_cast<void>(std::fill_n(words, pairs, Encoding::encode(0) * 0x10001U));
+  if constexpr (Encoding::kElement == Element::kInt4)
+    return encode_with([=](float value) { return value / from_bits(scale.stored) + scale.zero; });
+  if (Encoding::kElement == Element::kInt8 && recipe.affine != 0) {
+    return encode_by([=](float value) {
+      return to_bits(affine_int8_code(value * scale.multiplier, scale.zero) + Int8::kRounder) & 0xFFU;
+    });
+  }
   if (Encoding::kElement == Element::kE4m3 && recipe.rule.divides())
     return encode_with([=](float value) { return divide(value, scale); });
   if constexpr (requires { Encoding::encode_size(0); }) {
@@ -105,6 +113,7 @@ inline void encode(const Recipe& recipe, const Blocks& blocks, const Magnitude* 
   if (traits_of(recipe.element).bits == 4) {
     for (size_t i = 0; i < static_cast<size_t>(bytes); ++i)
       codes[i] = static_cast<uint8_t>(words[i] | words[i] >> 12);
+    if (recipe.element == Element::kInt4 && live % 2 != 0) codes[bytes - 1] &= 0xFU;
   } else {
     for (ptrdiff_t i = 0; i < bytes; ++i) codes[i] = static_cast<uint8_t>(read<uint16_t>(words.data(), i));
   }

@@ -1,6 +1,7 @@
 #include "cpu/loops.h"
 
-#include "cpu/cast.h"
+#include "cpu/refine.h"
+#include "numerics/hadamard.h"
 #include "numerics/prologue.h"
 
 namespace pdlq::cpu {
@@ -19,10 +20,26 @@ void store(Type type, const float* values, int count, uint8_t* to) {
   });
 }
 
-void activate(Prologue prologue, float* values, const float* second, int count) {
+void activate(Prologue prologue, const Gate* gate, float* values, const float* second, int count) {
   with_prologue(prologue, [=]<class Policy>(Policy) {
+    if constexpr (Policy::kTraits.takes_gate) {
+      if (gate != nullptr) {
+        const Gate shape = *gate;
+        for (int i = 0; i < count; ++i) values[i] = Policy::activate(values[i], second[i], shape);
+        return;
+      }
+    }
     if constexpr (Policy::kTraits.activates) {
       for (int i = 0; i < count; ++i) values[i] = Policy::activate(values[i], second[i]);
+    }
+  });
+}
+
+void differentiate(Prologue prologue, bool of_second, float* values, const float* second, const float* grad,
+                   int count) {
+  with_prologue(prologue, [=]<class Policy>(Policy) {
+    if constexpr (Policy::kTraits.differentiates) {
+      for (int i = 0; i < count; ++i) values[i] = Policy::gradient(values[i], second[i], grad[i], of_second);
     }
   });
 }
@@ -57,8 +74,8 @@ void decode(Element element, const uint8_t* codes, int count, float* values) {
   });
 }
 
-void rescale(Type type, float* values, int count, float scale, float global_scale) {
-  for (int i = 0; i < count; ++i) values[i] = saturate(type, values[i] * scale * global_scale);
+void rescale(Type type, float* values, int count, float zero, float scale, float global_scale) {
+  for (int i = 0; i < count; ++i) values[i] = saturate(type, (values[i] - zero) * scale * global_scale);
 }
 
 // In bands, since a column of the whole square falls into too few cache sets.
@@ -67,6 +84,19 @@ void transpose(const float* from, float* to) {
   for (int row = 0; row < kSquare; row += kBand) {
     for (int col = 0; col < kSquare; ++col) {
       for (int r = row; r < row + kBand; ++r) to[col * kSquare + r] = from[r * kSquare + col];
+    }
+  }
+}
+
+void transform_columns(float* values) {
+  for (int top = 0; top < kSquare; top += kHadamardRun, values += ptrdiff_t{kHadamardRun} * kSquare) {
+    for (size_t col = 0; col < kSquare; ++col) {
+      std::array<float, kHadamardRun> run;
+      PDLQ_UNROLL
+      for (size_t i = 0; i < run.size(); ++i) run[i] = values[i * kSquare + col];
+      hadamard(run);
+      PDLQ_UNROLL
+      for (size_t i = 0; i < run.size(); ++i) values[i * kSquare + col] = rounded_to(Type::kBf16, run[i]);
     }
   }
 }
@@ -100,9 +130,11 @@ struct Avx512 {
 #endif
 
 template <template <auto> class For>
-constexpr Loops kLoops = {For<load>::run,       For<store>::run,       For<activate>::run, For<add>::run,
-                          For<apply_norm>::run, For<add_squares>::run, For<measure>::run,  For<encode>::run,
-                          For<decode>::run,     For<rescale>::run,     For<transpose>::run};
+constexpr Loops kLoops = {
+    For<load>::run,          For<store>::run,          For<activate>::run,    For<differentiate>::run,
+    For<add>::run,           For<apply_norm>::run,     For<add_squares>::run, For<measure>::run,
+    For<measure_range>::run, For<measure_errors>::run, For<dither>::run,      For<encode>::run,
+    For<decode>::run,        For<rescale>::run,        For<transpose>::run,   For<transform_columns>::run};
 
 }  // namespace
 

@@ -1,13 +1,13 @@
 #include "cpu/task.h"
 
 #include <atomic>
+#include <optional>
 
+#include "cpu/scaler.h"
 #include "cpu/source.h"
 
 namespace pdlq::cpu {
 namespace {
-
-constexpr int kLeastBlock = 16;
 
 void raise_amax(Magnitude* amaxes, int index, Magnitude amax) {
   if (amaxes == nullptr) return;
@@ -43,17 +43,18 @@ class Worker {
         recipe_(scheme_.recipe),
         job_(task.item->job),
         scratch_(scratch),
-        source_(loops, scheme_, job_, task.segment.first_row),
+        source_(loops, scheme_, job_, task.segment),
+        scaler_(loops, scheme_, job_, task.segment),
         plain_(plain_map(scheme_, job_, task.segment)) {}
 
   void run() {
     if (task_.step == Step::kDequantize) return dequantize();
     if (task_.step == Step::kAmax) {
-      for (int row = task_.row; row < row_end(); ++row) amax_ = at_least(amax_, row_amax(row, 1));
+      measure();
       raise_amax(job_.joint_amax, task_.segment.index, amax_);
       return raise_amax(job_.amax, task_.segment.index, amax_);
     }
-    if (recipe_.has_whole_scale()) whole_ = load_whole_scale(recipe_, job_, task_.segment);
+    if (recipe_.has_whole_scale()) whole_ = load_whole_scale(scheme_, job_, task_.segment);
     if (needs_squares(task_.step, recipe_)) {
       cast_squares();
     } else {
@@ -79,7 +80,7 @@ class Worker {
 
   // The input where it lies if possible, and else a float32 copy. `norms` has one entry for each row.
   Panel fetch(int row, int col, Extent extent, const float* norms, Source::Read read) {
-    if (source_.is_ready(extent.cols) && !recipe_.writes_transposed())
+    if (source_.is_ready(row, extent) && !recipe_.writes_transposed())
       return {scheme_.type, source_.address(row, col), job_.values_stride, row, col, extent};
     for (int r = 0; r < extent.rows; ++r) {
       float* values = scratch_.values.data() + ptrdiff_t{r} * kSquare;
@@ -89,41 +90,89 @@ class Worker {
     return buffered(scratch_.values.data(), row, col, extent);
   }
 
-  Magnitude row_amax(int row, float norm) {
-    Magnitude amax = 0;
+  // Visits a row's runs, each as one block.
+  template <class Visitor>
+  void sweep(int row, float norm, Source::Read read, Visitor visit) {
     for_each_run(kRun, [&](int col, int count) {
-      const Panel run = fetch(row, col, {1, count}, &norm, Source::Read::kEarly);
-      loops_.measure({run.type, run.values, 1, round_up(count, 7)}, recipe_.saturates != 0, &amax);
+      const Panel run = fetch(row, col, {1, count}, &norm, read);
+      visit(Blocks{run.type, run.values, 1, round_up(count, 7)}, count);
     });
-    return amax;
+  }
+
+  void raise_to_row(Magnitude& amax, int row, float norm, Source::Read read) {
+    sweep(row, norm, read,
+          [&](const Blocks& run, int) { loops_.measure(run, recipe_.saturates != 0, &amax); });
+  }
+
+  void measure() {
+    if (recipe_.hadamard == 0) {
+      for (int row = task_.row; row < row_end(); ++row) raise_to_row(amax_, row, 1, Source::Read::kEarly);
+      return;
+    }
+    for_each_square(Source::Read::kEarly, [&](const Panel& square) {
+      loops_.transform_columns(scratch_.values.data());
+      for (int r = 0; r < kSquare; ++r)
+        loops_.measure({square.type, square.row_at(r), 1, kSquare}, recipe_.saturates != 0, &amax_);
+    });
+  }
+
+  Scale scale_of_row(int row, float norm) {
+    if (recipe_.affine == 0) {
+      Statistic statistic{};
+      raise_to_row(statistic.amax, row, norm, Source::Read::kEarly);
+      return scale_of_block(scheme_, job_, statistic, {});
+    }
+    Range range{};
+    sweep(row, norm, Source::Read::kEarly, [&](const Blocks& run, int live) {
+      loops_.measure_range(run, recipe_.saturates != 0, live, &range);
+    });
+    return scale_of_block(scheme_, range);
+  }
+
+  // None if the row's slot is skipped.
+  [[nodiscard]] std::optional<OutputMap> map_of(int row) const {
+    if (scheme_.slots == Slots::kNone) return plain_;
+    const int slot = slot_of(scheme_, job_, row);
+    return slot < 0 ? std::nullopt : std::optional(at_slot(recipe_, job_, plain_, slot));
   }
 
   void cast_rows() {
     for (int row = task_.row; row < row_end(); ++row) {
       const float norm = source_.norm_of(row);
+      const std::optional<OutputMap> map = map_of(row);
+      if (!map) {
+        raise_to_row(amax_, row, norm, Source::Read::kLast);
+        continue;
+      }
       if (recipe_.per_row()) {
-        whole_ = block_scale(recipe_.rule, {row_amax(row, norm)}, {});
-        plain_.store_scale(recipe_, row, 0, whole_.stored);
+        whole_ = scale_of_row(row, norm);
+        map->store_scale(recipe_, row, 0, whole_);
       }
       for_each_run(kRun, [&](int col, int count) {
-        cast(plain_, fetch(row, col, {1, count}, &norm, Source::Read::kLast));
+        cast(*map, fetch(row, col, {1, count}, &norm, Source::Read::kLast));
       });
     }
   }
 
-  void cast_squares() {
+  template <class Visitor>
+  void for_each_square(Source::Read read, Visitor visit) {
     const int rows = task_.extent.rows;
     std::array<float, kSquare> norms{};
     for (int r = 0; r < rows; ++r) norms[static_cast<size_t>(r)] = source_.norm_of(task_.row + r);
-    float* square = scratch_.values.data();
-    float* turned = scratch_.other.data();
-    std::fill(square + ptrdiff_t{rows} * kSquare, square + Scratch::kValues, 0.0F);
     for_each_run(kSquare, [&](int col, int count) {
-      const Panel panel = fetch(task_.row, col, {rows, count}, norms.data(), Source::Read::kLast);
-      if (recipe_.writes_plain()) cast(plain_, panel);
+      std::fill(scratch_.values.begin() + ptrdiff_t{rows} * kSquare, scratch_.values.end(), 0.0F);
+      visit(fetch(task_.row, col, {rows, count}, norms.data(), read));
+    });
+  }
+
+  void cast_squares() {
+    for_each_square(Source::Read::kLast, [&](const Panel& square) {
+      if (recipe_.writes_plain()) cast(plain_, square);
       if (!recipe_.writes_transposed()) return;
-      loops_.transpose(square, turned);
-      cast(transposed_map(scheme_, job_, task_.segment), buffered(turned, col, task_.row, {count, rows}));
+      if (recipe_.hadamard != 0) loops_.transform_columns(scratch_.values.data());
+      loops_.transpose(scratch_.values.data(), scratch_.other.data());
+      cast(transposed_map(scheme_, job_, task_.segment),
+           buffered(scratch_.other.data(), square.col, square.row, {square.extent.cols, square.extent.rows}));
     });
   }
 
@@ -134,45 +183,13 @@ class Worker {
     const auto blocks = [&](int r) { return Blocks{panel.type, panel.row_at(r), count, width}; };
     for (int top = 0; top < panel.extent.rows; top += height) {
       const int bottom = std::min(top + height, panel.extent.rows);
-      bool finite = true;
-      std::fill_n(amaxes_.begin(), count, 0);
+      scaler_.start(count);
+      for (int r = top; r < bottom; ++r) scaler_.measure(blocks(r));
+      if (recipe_.has_whole_scale()) amax_ = at_least(amax_, scaler_.amax());
+      scaler_.find_scales(blocks(top), whole_);
+      scaler_.store_scales(map, panel.row + top, panel.col, bottom - top);
       for (int r = top; r < bottom; ++r)
-        finite &= loops_.measure(blocks(r), recipe_.saturates != 0, amaxes_.data());
-      find_scales(map, panel.row + top, panel.col, {bottom - top, count});
-      for (int r = top; r < bottom; ++r) {
-        loops_.encode(recipe_, blocks(r), finite ? amaxes_.data() : nullptr, scales_.data(),
-                      panel.extent.cols, map.codes_at(recipe_, panel.row + r, panel.col));
-      }
-    }
-  }
-
-  // For a band of `band.rows` rows and `band.cols` blocks.
-  // The copies let the compiler keep in registers what a stored byte might otherwise change.
-  [[gnu::flatten]] void find_scales(const OutputMap map, int row, int col, Extent band) {
-    const Recipe recipe = recipe_;
-    if (recipe.has_whole_scale())
-      amax_ = at_least(amax_, *std::max_element(amaxes_.begin(), amaxes_.begin() + band.cols));
-    if (recipe.block.col_shift == kWholeShift) {
-      scales_[0] = whole_;
-      return;
-    }
-    const auto blocks = static_cast<size_t>(band.cols);
-    const auto by_rule = [&](const ScaleRule& rule) {
-      for (size_t block = 0; block < blocks; ++block)
-        scales_[block] = block_scale(rule, {amaxes_[block]}, whole_);
-    };
-    // The default rule gets a loop of its own, without the other rules' branches.
-    const ScaleRule by_default = {ScaleType::kFloat32, Formula::kTe, recipe.rule.largest,
-                                  recipe.rule.inverse_largest, 0};
-    if (recipe.rule == by_default) {
-      by_rule(by_default);
-    } else {
-      by_rule(recipe.rule);
-    }
-    for (int r = row; r < row + (recipe.scale_row_shift() == 0 ? band.rows : 1); ++r) {
-      for (size_t block = 0; block < blocks; ++block)
-        map.store_scale(recipe, r, col + (static_cast<int>(block) << recipe.block.col_shift),
-                        scales_[block].stored);
+        scaler_.encode(blocks(r), map, panel.row + r, panel.col, panel.extent.cols);
     }
   }
 
@@ -182,11 +199,18 @@ class Worker {
     const Type type = scheme_.type;
     float* values = scratch_.values.data();
     for (int row = task_.row; row < row_end(); ++row) {
+      const std::optional<OutputMap> map = map_of(row);
       for_each_run(kRun, [&](int col, int count) {
-        loops_.decode(recipe_.element, plain_.codes_at(recipe_, row, col), count, values);
-        for (int first = 0; first < count; first += width) {
-          const float scale = decode_scale(recipe_, plain_.load_scale(recipe_, row, col + first));
-          loops_.rescale(type, values + first, std::min(count - first, width), scale, global);
+        if (map) {
+          loops_.decode(recipe_.element, map->codes_at(recipe_, row, col), count, values);
+        } else {
+          std::fill_n(values, count, 0.0F);
+        }
+        for (int first = 0; map && first < count; first += width) {
+          const float scale = decode_scale(recipe_, map->load_scale(recipe_, row, col + first));
+          const int32_t zero = recipe_.affine != 0 ? *map->zero_point_at(recipe_, row, col + first) : 0;
+          loops_.rescale(type, values + first, std::min(count - first, width), static_cast<float>(zero),
+                         scale, global);
         }
         loops_.store(
             type, values, count,
@@ -202,11 +226,10 @@ class Worker {
   const Job& job_;
   Scratch& scratch_;
   Source source_;
+  Scaler scaler_;
   OutputMap plain_;
   Scale whole_{};  // of the tensor, or of the current row
   Magnitude amax_ = 0;
-  std::array<Scale, kRun / kLeastBlock> scales_{};
-  std::array<Magnitude, kRun / kLeastBlock> amaxes_{};
 };
 
 }  // namespace

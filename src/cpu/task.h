@@ -5,7 +5,7 @@
 
 #include "cpu/loops.h"
 #include "model/group.h"
-#include "model/placement.h"
+#include "model/scaling.h"
 
 namespace pdlq::cpu {
 
@@ -34,7 +34,8 @@ inline bool needs_whole_rows(Step step, const Recipe& recipe) {
 }
 
 inline bool needs_squares(Step step, const Recipe& recipe) {
-  return step == Step::kCast && (recipe.has_square_blocks() || recipe.writes_transposed());
+  return recipe.hadamard != 0 ||
+         (step == Step::kCast && (recipe.has_square_blocks() || recipe.writes_transposed()));
 }
 
 void run_task(const Loops& loops, const Task& task, Scratch& scratch);

@@ -7,7 +7,7 @@ endfunction()
 
 pdlq_add_cuda_objects(pdlq_cuda
   host/backend.cu host/device.cpp host/memory.cpp host/runtime.cpp
-  variants/general.cu variants/patches.cu variants/rows.cu variants/strips.cu variants/decode.cu)
+  variants/patches.cu variants/rows.cu variants/strips.cu variants/general.cu variants/common.cu variants/decode.cu)
 target_link_libraries(pdlq_cuda PRIVATE pdlq_fmt)
 
 # Apart, so that the tests can link libraries with a fault planted in it.

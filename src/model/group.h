@@ -45,6 +45,7 @@ class TwinList {
 struct Item {
   Scheme scheme;
   Job job;
+  uint32_t tensor;  // its descriptor's index. One with a Hadamard transform gives an item for each output
   // A family is the tensors that share one dynamic amax, or one such tensor alone. This is the index of the
   // first of them.
   uint32_t family;
@@ -78,13 +79,14 @@ struct Group {
 inline bool needs_clear(const Item& item) { return item.dynamic || item.job.amax != nullptr; }
 
 inline bool needs_amax(Operation operation, const Item& item) {
-  return !item.empty() && (item.dynamic || operation == Operation::kAmax);
+  return !item.empty() && (item.dynamic || (operation == Operation::kAmax && item.job.amax != nullptr));
 }
 
 inline bool needs_cast(Operation operation, const Item& item) {
   if (operation == Operation::kAmax) return false;
   if (!item.empty()) return true;
   const Job& job = item.job;
+  if (job.sizes_out != nullptr) return true;
   const bool has_scales = job.plain.scales != nullptr || job.transposed.scales != nullptr;
   return operation == Operation::kQuantize &&
          (item.scheme.recipe.per_tensor() ? has_scales : job.global_scale != nullptr);

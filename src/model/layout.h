@@ -15,9 +15,7 @@ struct Extent {
   constexpr bool operator==(const Extent&) const = default;
 };
 
-PDLQ_SHARED constexpr bool is_col_major(Layout layout) {
-  return layout == Layout::kColMajor4 || layout == Layout::kPackedUe8m0;
-}
+PDLQ_SHARED constexpr bool is_col_major(Layout layout) { return has(layout, kByCols); }
 
 // The unpadded scale matrix of a tensor. Block `tensor` has its scale even when empty.
 PDLQ_SHARED constexpr Extent scale_extent(const Recipe& recipe, Extent values) {
@@ -27,10 +25,7 @@ PDLQ_SHARED constexpr Extent scale_extent(const Recipe& recipe, Extent values) {
 
 // The log2 of the multiple that each side is padded to.
 PDLQ_SHARED constexpr Shifts padding_of(Layout layout) {
-  return {layout == Layout::kSwizzled128x4 ? 7
-          : is_col_major(layout)           ? 2
-                                           : 0,
-          layout == Layout::kRowMajor || layout == Layout::kColMajor4 ? 0 : 2};
+  return {has(layout, kInTiles) ? 7 : has(layout, kPadsRows) ? 2 : 0, has(layout, kPadsCols) ? 2 : 0};
 }
 
 PDLQ_SHARED constexpr Extent padded(Layout layout, Extent scales) {

@@ -3,6 +3,7 @@
 
 #include "model/job.h"
 #include "model/layout.h"
+#include "model/tiling.h"
 
 namespace pdlq {
 
@@ -27,19 +28,24 @@ PDLQ_SHARED Footprint footprint(const Recipe& recipe, int rows) {
 
 struct Segment {
   int index = 0;
-  int first_row = 0;
+  int first_row = 0;  // of the outputs, where pad_rows may have added zeros
   int rows = 0;
   Footprint before;
+  int first_input_row = 0;
+  int input_rows = 0;
 };
 
-PDLQ_SHARED Segment only_segment(const Job& job) { return {0, 0, job.rows, {}}; }
+PDLQ_SHARED Segment only_segment(const Scheme& scheme, const Job& job) {
+  return {0, 0, job.rows, {}, 0, scheme.recipe.pad_shift != 0 ? job.slab_rows : job.rows};
+}
 
 // Clamps an entry of `sizes`. Offsets must also be made non-decreasing.
 PDLQ_SHARED int clamp_size(const Job& job, int size) { return at_most(at_least(size, 0), job.slab_rows); }
 
 // Segment `index` under counts, whose slabs are all laid out for their full height.
 PDLQ_SHARED Segment slab_segment(const Recipe& recipe, const Job& job, int index, int rows) {
-  Segment segment = {index, index * job.slab_rows, rows, {}};
+  const int first_row = index * job.slab_rows;
+  Segment segment = {index, first_row, round_up(rows, recipe.pad_shift), {}, first_row, rows};
   segment.before.add(footprint(recipe, job.slab_rows), index);
   return segment;
 }
@@ -52,11 +58,12 @@ PDLQ_SHARED constexpr bool scales_are_one_matrix(const Scheme& scheme) {
 }
 
 // An empty output may be null, and so may scales that would only repeat a given one.
-PDLQ_SHARED uint8_t* advance(uint8_t* buffer, int64_t bytes) {
+template <class T>
+PDLQ_SHARED T* advance(T* buffer, int64_t elements) {
 #ifndef __CUDA_ARCH__
   if (buffer == nullptr) return nullptr;
 #endif
-  return buffer + bytes;
+  return buffer + elements;
 }
 
 // One output of one segment, addressed from the segment's own first row and column.
@@ -66,6 +73,9 @@ struct OutputMap {
   int64_t codes_stride;
   ScaleMatrix scales;
   int first_scale_row;
+  bool is_transpose = false;
+  int32_t* zero_points = nullptr;
+  int zero_points_stride = 0;
 
   [[nodiscard]] PDLQ_SHARED uint8_t* codes_at(const Recipe& recipe, int row, int col) const {
     return codes + static_cast<uint32_t>(row) * codes_stride +
@@ -82,9 +92,14 @@ struct OutputMap {
                           col >> recipe.block.col_shift);
   }
 
-  void store_scale(const Recipe& recipe, int row, int col, uint32_t stored) const {
+  [[nodiscard]] PDLQ_SHARED int32_t* zero_point_at(const Recipe& recipe, int row, int col) const {
+    return zero_points + int64_t{row} * zero_points_stride + (col >> recipe.block.col_shift);
+  }
+
+  void store_scale(const Recipe& recipe, int row, int col, const Scale& scale) const {
     scales.store(recipe, first_scale_row + (row >> recipe.scale_row_shift()), col >> recipe.block.col_shift,
-                 stored);
+                 scale.stored);
+    if (recipe.affine != 0) *zero_point_at(recipe, row, col) = static_cast<int32_t>(scale.zero);
   }
 };
 
@@ -122,6 +137,32 @@ PDLQ_SHARED OutputMap plain_map(const Scheme& scheme, const Job& job, const Segm
         own_scales(recipe, out.scales, before, {room_for(scheme, job, segment), job.cols}, map.extent);
     map.first_scale_row = 0;
   }
+  if (recipe.affine != 0) {
+    map.zero_points = advance(job.zero_points, int64_t{segment.first_row} * all.cols);
+    map.zero_points_stride = all.cols;
+  }
+  return map;
+}
+
+// Negative for a row that is skipped.
+PDLQ_SHARED int slot_of(const Scheme& scheme, const Job& job, int row) {
+  assume_global(job.slots);
+  const int64_t slot = scheme.slots == Slots::kInt32 ? reinterpret_cast<const int32_t*>(job.slots)[row]
+                                                     : reinterpret_cast<const int64_t*>(job.slots)[row];
+  return static_cast<uint64_t>(slot) < static_cast<uint64_t>(job.pages.slot_count) ? static_cast<int>(slot)
+                                                                                   : -1;
+}
+
+// The plain map, with every row at `slot`.
+PDLQ_SHARED OutputMap at_slot(const Recipe& recipe, const Job& job, OutputMap map, int slot) {
+  const Pages& pages = job.pages;
+  const uint32_t page = quotient(static_cast<uint32_t>(slot), pages.reciprocal);
+  const uint32_t row = static_cast<uint32_t>(slot) - page * static_cast<uint32_t>(pages.rows);
+  map.codes += page * pages.codes_stride + row * map.codes_stride;
+  if (!recipe.per_tensor())
+    map.scales.base += (page * pages.scales_stride + int64_t{row} * map.scales.stride) * recipe.scale_size();
+  if (recipe.affine != 0) map.zero_points += int64_t{slot} * map.zero_points_stride;
+  map.codes_stride = map.scales.stride = map.zero_points_stride = 0;
   return map;
 }
 
@@ -131,22 +172,21 @@ PDLQ_SHARED OutputMap transposed_map(const Scheme& scheme, const Job& job, const
   const Extent live = {job.cols, segment.rows};
   const Extent all = scale_extent(recipe, live);
   if (scheme.segments == Segments::kNone) {
-    return {live, out.codes, out.codes_stride, {out.scales, out.scales_stride, all, out.pads != 0}, 0};
+    return {live, out.codes, out.codes_stride, {out.scales, out.scales_stride, all, out.pads != 0}, 0, true};
   }
   const int room = room_for(scheme, job, segment);
   const int64_t before = int64_t{segment.before.transposed_scale_cols} * padded(recipe.layout, all).rows;
-  return {live, advance(out.codes, int64_t{segment.before.transposed_row_bytes} * job.cols),
-          code_bytes(recipe.element, room), own_scales(recipe, out.scales, before, {job.cols, room}, live),
-          0};
+  return {live,
+          advance(out.codes, int64_t{segment.before.transposed_row_bytes} * job.cols),
+          code_bytes(recipe.element, room),
+          own_scales(recipe, out.scales, before, {job.cols, room}, live),
+          0,
+          true};
 }
 
 PDLQ_SHARED float load_whole(const Job& job, const Segment& segment) {
   assume_global(job.whole);
   return job.whole[segment.index];
-}
-
-inline Scale load_whole_scale(const Recipe& recipe, const Job& job, const Segment& segment) {
-  return whole_scale(recipe.rule, load_whole(job, segment), job.whole_is_scale != 0);
 }
 
 PDLQ_SHARED void store_whole_scale(const Scheme& scheme, const Job& job, const Segment& segment,

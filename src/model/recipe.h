@@ -8,13 +8,21 @@
 
 namespace pdlq {
 
+// A layout is a sum of these, so that a kernel tests each in one instruction.
+enum LayoutBit : uint8_t { kByCols = 1, kPadsCols = 2, kPadsRows = 4, kInTiles = 8 };
+
 enum class Layout : int32_t {
-  kRowMajor = PDLQ_LAYOUT_ROW_MAJOR,
-  kRowMajor4 = PDLQ_LAYOUT_ROW_MAJOR_4,
-  kColMajor4 = PDLQ_LAYOUT_COL_MAJOR_4,
-  kPackedUe8m0 = PDLQ_LAYOUT_PACKED_UE8M0,
-  kSwizzled128x4 = PDLQ_LAYOUT_SWIZZLED_128X4,
+  kRowMajor = 0,
+  kRowMajor4 = kPadsCols,
+  kColMajor = kByCols,
+  kColMajor4 = kByCols | kPadsRows,
+  kPackedUe8m0 = kByCols | kPadsRows | kPadsCols,
+  kSwizzled128x4 = kInTiles | kPadsCols,
 };
+
+PDLQ_SHARED constexpr bool has(Layout layout, LayoutBit bit) {
+  return (static_cast<int32_t>(layout) & bit) != 0;
+}
 
 enum class Transposed : int32_t {
   kNo = PDLQ_TRANSPOSED_NO,
@@ -41,12 +49,20 @@ struct Recipe {
   Transposed transposed;
   Prologue prologue;
   int32_t saturates;
+  int32_t pad_shift;  // the log2 of pad_rows
+  int32_t stochastic;
+  int32_t hadamard;  // an item with it has only the transposed output
+  int32_t affine;    // has zero points
+  int32_t searches;
 
   constexpr bool operator==(const Recipe&) const = default;
 
   // The input's columns for each column that is quantized.
   [[nodiscard]] PDLQ_SHARED constexpr int input_width() const { return traits_of(prologue).width; }
   [[nodiscard]] PDLQ_SHARED constexpr bool normalizes() const { return traits_of(prologue).normalizes; }
+  [[nodiscard]] PDLQ_SHARED constexpr bool differentiates() const {
+    return traits_of(prologue).differentiates;
+  }
 
   [[nodiscard]] PDLQ_SHARED constexpr bool writes_plain() const { return transposed != Transposed::kOnly; }
   [[nodiscard]] PDLQ_SHARED constexpr bool writes_transposed() const { return transposed != Transposed::kNo; }

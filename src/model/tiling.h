@@ -52,6 +52,7 @@ struct Tiling {
 PDLQ_SHARED int log2_of(int power_of_two) { return bit_width(static_cast<uint32_t>(power_of_two)) - 1; }
 
 constexpr bool can_run(Cut cut, Pass pass, const Recipe& recipe) {
+  if (pass == Pass::kAmax) return cut == (recipe.hadamard != 0 ? Cut::kPatches : Cut::kStrips);
   if (pass != Pass::kCast && pass != Pass::kAmaxThenCast) return true;
   if (recipe.has_square_blocks() || recipe.writes_transposed())
     return cut == (recipe.normalizes() ? Cut::kBands : Cut::kPatches);
@@ -86,10 +87,17 @@ PDLQ_SHARED constexpr int items_across(const Tiling& tiling, const Recipe& recip
   return at_least(count, 1);
 }
 
-// index / items_across is the high half of 2 * index * reciprocal, exactly, while their product is under
-// 2^63.
 constexpr uint64_t reciprocal_of(int divisor) {
   return (uint64_t{1} << 63) / static_cast<uint64_t>(divisor) + 1;
+}
+
+// Exact while the product of the dividend and the divisor is under 2^63.
+PDLQ_SHARED uint32_t quotient(uint64_t dividend, uint64_t reciprocal) {
+#ifdef __CUDA_ARCH__
+  return static_cast<uint32_t>(__umul64hi(2 * dividend, reciprocal));
+#else
+  return static_cast<uint32_t>(__uint128_t{dividend} * reciprocal >> 63);
+#endif
 }
 
 PDLQ_SHARED uint32_t tiles_of_values(const Tiling& tiling, const Recipe& recipe, Extent extent) {
@@ -121,7 +129,8 @@ PDLQ_SHARED uint32_t tile_count(const Tiling& tiling, const Recipe& recipe, Exte
 
 // Whether each value comes of arithmetic on the input, before any statistic of its row.
 PDLQ_SHARED constexpr bool combines(const Scheme& scheme) {
-  return traits_of(scheme.recipe.prologue).activates || scheme.adds_residual != 0;
+  const PrologueTraits traits = traits_of(scheme.recipe.prologue);
+  return traits.activates || traits.differentiates || scheme.adds_residual != 0;
 }
 
 // Shared memory holds the input as it is, or else a prologue's results as float32.

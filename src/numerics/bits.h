@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cfloat>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -13,6 +14,15 @@
 #else
 #define PDLQ_SHARED inline
 #define PDLQ_RARE inline
+#endif
+
+// Goes before a shared loop of at most 16 steps, whose indices must become constants.
+#ifdef __CUDA_ARCH__
+#define PDLQ_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define PDLQ_UNROLL
+#else
+#define PDLQ_UNROLL _Pragma("GCC unroll 16")
 #endif
 
 // Goes before a shared template whose visitor may be for the host or the device alone.
@@ -52,6 +62,15 @@ PDLQ_SHARED constexpr T at_least(T value, T bound) {
   return value > bound ? value : bound;
 }
 
+// NaN becomes `least`.
+PDLQ_SHARED float clamp(float value, float least, float most) {
+#ifdef __CUDA_ARCH__
+  return fminf(fmaxf(value, least), most);
+#else
+  return at_most(at_least(value, least), most);
+#endif
+}
+
 // For a value above zero.
 PDLQ_SHARED int bit_width(uint32_t value) {
 #ifdef __CUDA_ARCH__
@@ -76,6 +95,7 @@ PDLQ_SHARED Magnitude canonical(Magnitude size) { return size > kInfinityBits ? 
 PDLQ_SHARED Magnitude finite_magnitude(float value) {
   return is_finite(magnitude(value)) ? magnitude(value) : 0;
 }
+PDLQ_SHARED float finite_or_zero(float value) { return is_finite(magnitude(value)) ? value : 0.0F; }
 PDLQ_SHARED float nan_to_zero(float value) { return value != value ? 0.0F : value; }
 
 }  // namespace pdlq

@@ -7,7 +7,7 @@
 
 namespace pdlq {
 
-enum class Element : int32_t { kE4m3, kE5m2, kInt8, kE2m1 };
+enum class Element : int32_t { kE4m3, kE5m2, kInt8, kE2m1, kInt4 };
 
 inline constexpr uint32_t kFp8Nan = 0x7F;
 
@@ -16,6 +16,8 @@ struct Fp8Encoding {
   static constexpr Element kElement = kWhich;
   static constexpr int kBits = 8;
   static constexpr float kLargest = kTop;
+  static constexpr int kFractionBits = kMantissa;
+  static constexpr Magnitude kSmallestNormal = Minifloat<kMantissa, kBias>::kSmallestNormal;
   // Under half a step more, so it still rounds to kLargest. A scaled amax may be a rounding error over.
   static constexpr float kMostUnclamped = kLargest * (1 + 1.0F / 32);
 
@@ -55,6 +57,23 @@ struct Int8 {
   static PDLQ_SHARED float decode(uint32_t code) { return static_cast<int8_t>(code); }
 };
 
+// A nibble is its code + 8. Its encoder takes no NaN.
+struct Int4 {
+  static constexpr Element kElement = Element::kInt4;
+  static constexpr int kBits = 4;
+  static constexpr float kLargest = 7;
+  static constexpr float kLeast = -8;
+  static constexpr uint32_t kZero = 8;
+  static constexpr float kRounder = Int8::kRounder;
+
+  // kRounder, plus the nibble.
+  static PDLQ_SHARED float biased(float value) { return clamp(value, kLeast, kLargest) + (kRounder + kZero); }
+  static PDLQ_SHARED uint32_t encode(float value) { return to_bits(biased(value)) & 0xFU; }
+  static PDLQ_SHARED float decode(uint32_t code) {
+    return from_bits(to_bits(kRounder) | code) - (kRounder + kZero);
+  }
+};
+
 // To [0, 1], which a GPU does for free on the way out of an FMA.
 PDLQ_SHARED float unit_clamp(float value) {
 #ifdef __CUDA_ARCH__
@@ -68,6 +87,8 @@ struct E2m1 {
   static constexpr Element kElement = Element::kE2m1;
   static constexpr int kBits = 4;
   static constexpr float kLargest = 6;
+  static constexpr int kFractionBits = 1;
+  static constexpr Magnitude kSmallestNormal = kExponentBias << kMantissaBits;
   static constexpr float kRounder = 0x1p23F;
 
   // The bits of kRounder, plus the code of |value|: four steps up to 2, two more up to 4, and one up to 6.
@@ -99,6 +120,7 @@ PDLQ_SHARED constexpr auto with_encoding(Element element, Visitor visit) {
     case Element::kE5m2: return visit(E5m2{});
     case Element::kInt8: return visit(Int8{});
     case Element::kE2m1: return visit(E2m1{});
+    case Element::kInt4: return visit(Int4{});
   }
   __builtin_unreachable();
 }

@@ -27,11 +27,18 @@ PDLQ_SHARED float one_plus_exp(float x) {
   return fmaf(p, from_bits((to_bits(biased_n) + kExponentBias) << kMantissaBits), 1.0F);
 }
 
-// x * sigmoid(x), with a relative error under 2^-20. Below -kGateLimit it is zero.
-PDLQ_SHARED float silu(float x) {
-  const float sigmoid = NormalDivision::reciprocal(one_plus_exp(at_least(-x, -kGateLimit)));
-  return x * (x < -kGateLimit ? 0.0F : sigmoid);
+// With a relative error under 2^-20. Below -kGateLimit it is zero.
+PDLQ_SHARED float sigmoid(float x) {
+  const float value = NormalDivision::reciprocal(one_plus_exp(at_least(-x, -kGateLimit)));
+  return x < -kGateLimit ? 0.0F : value;
 }
+
+// SwiGLU's numbers. Inf, 1 and -0 change no bit, not even of a zero.
+struct Gate {
+  float limit;
+  float alpha;
+  float beta;
+};
 
 // The order of a row's sum of squares: value i is added to partial sum (i / kSumRun) % kPartialSums, in
 // column order; then neighbouring partial sums are added pairwise until one is left.
@@ -50,14 +57,22 @@ enum class Prologue : int32_t {
   kNone = PDLQ_PROLOGUE_NONE,
   kSwiglu = PDLQ_PROLOGUE_SWIGLU,
   kRmsnorm = PDLQ_PROLOGUE_RMSNORM,
+  kGeglu = PDLQ_PROLOGUE_GEGLU,
+  kRelu2 = PDLQ_PROLOGUE_RELU2,
+  kSwigluBackward = PDLQ_PROLOGUE_SWIGLU_BACKWARD,
 };
-inline constexpr uint32_t kPrologues = 3;
+inline constexpr uint32_t kPrologues = 6;
 
 struct PrologueTraits {
-  int width = 1;           // the input's columns for each of the result's; with 2, a row is [first | second]
-  bool activates = false;  // its policy has `activate(first, second)`, which gives each value on its own
-  bool normalizes =
-      false;  // divides by a statistic of the row, and takes a weight, a residual and an epsilon
+  int width = 1;  // the input's columns for each of the result's; with 2, a row is [first | second]
+  // Its policy has `activate(first, second)`, which gives each value on its own, and +0 for zeros.
+  bool activates = false;
+  // It divides by a statistic of the row, and takes a weight, a residual and an epsilon.
+  bool normalizes = false;
+  bool takes_gate = false;  // and then `activate` with a Gate too
+  // It takes a gradient, and its policy has `gradient(first, second, grad, of_second)` for each half of a
+  // row.
+  bool differentiates = false;
 };
 
 // Each prologue is a policy, with its row of traits.
@@ -66,8 +81,38 @@ struct NoPrologue {
 };
 
 struct Swiglu {
+  static constexpr PrologueTraits kTraits = {.width = 2, .activates = true, .takes_gate = true};
+
+  static PDLQ_SHARED float activate(float gate, float up) { return gate * sigmoid(gate) * up; }
+
+  static PDLQ_SHARED float activate(float gate, float up, const Gate& shape) {
+    const float g = gate > shape.limit ? shape.limit : gate;
+    const float u = fabsf(up) > shape.limit ? copysignf(shape.limit, up) : up;
+    return fmaf(g * sigmoid(shape.alpha * g), u + shape.beta, shape.beta < 0 ? 0.0F : -0.0F);
+  }
+};
+
+struct Geglu {
   static constexpr PrologueTraits kTraits = {.width = 2, .activates = true};
-  static PDLQ_SHARED float activate(float gate, float up) { return silu(gate) * up; }
+
+  // (1 + tanh(y)) / 2 is sigmoid(2 * y), for y = sqrt(2 / pi) * (x + 0.044715 * x^3).
+  static PDLQ_SHARED float activate(float gate, float up) {
+    return gate * sigmoid(gate * fmaf(gate * gate, 0.07135481627F, 1.5957691216F)) * up;
+  }
+};
+
+struct Relu2 {
+  static constexpr PrologueTraits kTraits = {.activates = true};
+  static PDLQ_SHARED float activate(float x, float /*second*/) { return x < 0 ? 0 : x * x; }
+};
+
+struct SwigluBackward {
+  static constexpr PrologueTraits kTraits = {.differentiates = true};
+
+  static PDLQ_SHARED float gradient(float gate, float up, float grad, bool of_up) {
+    const float open = sigmoid(gate);
+    return grad * (of_up ? gate * open : up * (open * fmaf(gate, 1 - open, 1.0F)));
+  }
 };
 
 struct Rmsnorm {
@@ -82,15 +127,37 @@ PDLQ_SHARED constexpr auto with_prologue(Prologue prologue, Visitor visit) {
     case Prologue::kNone: return visit(NoPrologue{});
     case Prologue::kSwiglu: return visit(Swiglu{});
     case Prologue::kRmsnorm: return visit(Rmsnorm{});
+    case Prologue::kGeglu: return visit(Geglu{});
+    case Prologue::kRelu2: return visit(Relu2{});
+    case Prologue::kSwigluBackward: return visit(SwigluBackward{});
   }
   __builtin_unreachable();
 }
 
+// A bit for each prologue that has the trait.
+template <class Trait>
+constexpr uint32_t prologues_with(Trait PrologueTraits::* trait, Trait value) {
+  uint32_t set = 0;
+  for (uint32_t index = 0; index < kPrologues; ++index) {
+    if (with_prologue(static_cast<Prologue>(index), [=]<class Policy>(Policy) {
+          constexpr PrologueTraits kTraits = Policy::kTraits;
+          return kTraits.*trait == value;
+        }))
+      set |= 1U << index;
+  }
+  return set;
+}
+
+// From sets of bits, since a kernel that serves every prologue would make a jump of each switch.
 PDLQ_SHARED constexpr PrologueTraits traits_of(Prologue prologue) {
-  return with_prologue(prologue, []<class Policy>(Policy) {
-    constexpr PrologueTraits kTraits = Policy::kTraits;
-    return kTraits;
-  });
+  const auto is_in = [=](uint32_t set) { return (set >> static_cast<int>(prologue) & 1U) != 0; };
+  constexpr uint32_t kWide = prologues_with(&PrologueTraits::width, 2);
+  constexpr uint32_t kActivates = prologues_with(&PrologueTraits::activates, true);
+  constexpr uint32_t kNormalizes = prologues_with(&PrologueTraits::normalizes, true);
+  constexpr uint32_t kTakesGate = prologues_with(&PrologueTraits::takes_gate, true);
+  constexpr uint32_t kDifferentiates = prologues_with(&PrologueTraits::differentiates, true);
+  return {is_in(kWide) ? 2 : 1, is_in(kActivates), is_in(kNormalizes), is_in(kTakesGate),
+          is_in(kDifferentiates)};
 }
 
 }  // namespace pdlq

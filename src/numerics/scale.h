@@ -11,8 +11,8 @@ namespace pdlq {
 
 enum class ScaleType : int32_t { kFloat32, kE8m0, kE4m3 };
 
-// Whose rule a float32 scale follows.
-enum class Formula : int32_t { kTe, kVllmBlock, kVllmRow, kVllmTensor, kVllmInt8, kDeepGemm };
+// Whose rule a scale follows. The last is for E8M0, and the peers' are for float32.
+enum class Formula : int32_t { kTe, kVllmBlock, kVllmRow, kVllmTensor, kVllmInt8, kDeepGemm, kEven };
 
 struct ScaleRule {
   ScaleType type;
@@ -40,6 +40,7 @@ struct Scale {
   float multiplier;
   bool poisoned;       // the codes are all zero
   Magnitude amax = 0;  // of a block under an E4M3 scale, which may be too small for it
+  float zero = 0;      // the zero point, a whole number
 };
 
 // The biased exponent of the smallest power of two that is at least `value` and at least 2^-127.
@@ -97,20 +98,27 @@ PDLQ_SHARED Scale float_scale(const ScaleRule& rule, Magnitude amax) {
 
 PDLQ_SHARED Scale mx_scale(const ScaleRule& rule, Magnitude amax) {
   const uint32_t headroom = (to_bits(rule.largest) >> kMantissaBits) - kExponentBias;
-  const uint32_t exponent = rule.rounds_up != 0 ? exponent_up(from_bits(amax) * rule.inverse_largest)
-                                                : at_least(amax >> kMantissaBits, headroom) - headroom;
+  const uint32_t carry = rule.formula == Formula::kEven ? 1U << (kMantissaBits - 2) : 0;
+  const uint32_t exponent = rule.rounds_up != 0
+                                ? exponent_up(from_bits(amax) * rule.inverse_largest)
+                                : at_least((amax + carry) >> kMantissaBits, headroom) - headroom;
   const float multiplier = from_bits((2 * kExponentBias - exponent) << kMantissaBits);
   return {is_finite(amax) ? exponent : 0xFFU, multiplier, !is_finite(amax)};
 }
 
 // `Encoding` is E4M3, in whichever form the processor is fastest at.
 template <class Encoding>
-PDLQ_SHARED Scale nvfp4_scale(Magnitude amax, const Scale& global) {
-  const uint32_t code = Encoding::encode(from_bits(amax) * (global.multiplier * (1.0F / E2m1::kLargest)));
+PDLQ_SHARED float nvfp4_multiplier(uint32_t code, const Scale& global) {
   const float step = Encoding::decode(code) * from_bits(global.stored);
   // A step of zero has a reciprocal of Inf or NaN, which end alike.
   const float inverse = is_moderate(global.stored) ? NormalDivision::reciprocal(step) : rare_reciprocal(step);
-  const float multiplier = at_most(inverse, FLT_MAX);
+  return at_most(inverse, FLT_MAX);
+}
+
+template <class Encoding>
+PDLQ_SHARED Scale nvfp4_scale(Magnitude amax, const Scale& global) {
+  const uint32_t code = Encoding::encode(from_bits(amax) * (global.multiplier * (1.0F / E2m1::kLargest)));
+  const float multiplier = nvfp4_multiplier<Encoding>(code, global);
   const bool poisoned = global.poisoned || !is_finite(amax);
   return {poisoned ? kFp8Nan : code, multiplier, poisoned, amax};
 }
@@ -136,12 +144,12 @@ PDLQ_SHARED Scale whole_scale(const ScaleRule& rule, float value, bool is_scale)
 }
 
 // value / scale, correctly rounded, from the rounded reciprocal and one exact correction (Markstein). The
-// bound turns the NaN remainder of an infinite value into one that leaves it infinite; it is not needed where
-// such a value poisons its block.
+// bounds turn the remainder of an infinite quotient into one that leaves it infinite; they are not needed
+// where only a value that poisons its block has one.
 PDLQ_SHARED float divide(float value, const Scale& scale, bool may_be_infinite = true) {
   const float estimate = value * scale.multiplier;
   const float excess = fmaf(estimate, from_bits(scale.stored), -value);
-  return fmaf(-(may_be_infinite ? at_most(excess, FLT_MAX) : excess), scale.multiplier, estimate);
+  return fmaf(-(may_be_infinite ? clamp(excess, -FLT_MAX, FLT_MAX) : excess), scale.multiplier, estimate);
 }
 
 PDLQ_SHARED float decode_e8m0(uint32_t byte) {

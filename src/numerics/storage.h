@@ -28,6 +28,8 @@ PDLQ_SHARED uint32_t narrow(Type type, float value) {
   return Half::encode(at_most(magnitude(value), to_bits(65536.0F))) | (bits >> 16 & 0x8000U);
 }
 
+PDLQ_SHARED float rounded_to(Type type, float value) { return widen(type, narrow(type, value)); }
+
 // Limits a value to the type's finite range. NaN stays NaN.
 PDLQ_SHARED float saturate(Type type, float value) {
   const float largest = type == Type::kFp32 ? FLT_MAX : type == Type::kBf16 ? 0x1.FEp127F : 65504.0F;

@@ -20,11 +20,12 @@ Scheme scheme_under(Pass pass, Scheme scheme) {
   if (pass != Pass::kClear && pass != Pass::kAmax) return scheme;
   if (pass == Pass::kClear) scheme = {.type = Type::kBf16};
   Recipe& recipe = scheme.recipe;
-  recipe.element = {};
-  recipe.rule = {};
-  recipe.block = {kWholeShift, kWholeShift};
-  recipe.layout = {};
-  recipe.transposed = {};
+  recipe = {.block = {kWholeShift, kWholeShift},
+            .prologue = recipe.prologue,
+            .saturates = recipe.saturates,
+            .pad_shift = recipe.pad_shift,
+            .hadamard = recipe.hadamard};
+  scheme.caps_amax = 0;
   return scheme;
 }
 

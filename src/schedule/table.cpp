@@ -101,10 +101,13 @@ void write_table(const Group& group, const Schedule& schedule, const Launch& lau
     if (std::exchange(cols, item.job.cols) != item.job.cols) reciprocal = reciprocal_for(kernel, item.job);
     for (uint32_t copy = member.first_copy; copy < member.first_copy + member.copies; ++copy) {
       // Constant sizes copy inline. The next job overwrites any excess, and the last has its full room.
+      const auto copy_part = [&](size_t begin, size_t end) {
+        if (bytes > begin)
+          std::memcpy(record + begin, reinterpret_cast<const std::byte*>(&item.job) + begin, end - begin);
+      };
       std::memcpy(record, &item.job, kLeastBytes);
-      if (bytes > kLeastBytes)
-        std::memcpy(record + kLeastBytes, reinterpret_cast<const std::byte*>(&item.job) + kLeastBytes,
-                    sizeof(Job) - kLeastBytes);
+      copy_part(kLeastBytes, kUsualJobBytes);
+      copy_part(kUsualJobBytes, sizeof(Job));
       put(record + offsetof(Job, reciprocal), reciprocal);
       if (holds) put(record + offsetof(Job, family), member.family);
       if (copy != 0) {

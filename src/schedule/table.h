@@ -27,10 +27,13 @@ struct alignas(Job) Header {
 // CUDA's limit on a kernel's parameters, less the header.
 inline constexpr size_t kMostTableBytes = (32764 - sizeof(Header)) / alignof(Job) * alignof(Job);
 
+inline constexpr size_t kUsualJobBytes = offsetof(Job, epsilon) + alignof(Job);
+
 // The front of a Job that the kernel uses.
 constexpr size_t job_bytes(const Scheme& scheme) {
   const Recipe& recipe = scheme.recipe;
-  if (recipe.normalizes()) return sizeof(Job);
+  if (uses_end_of_job(scheme)) return sizeof(Job);
+  if (recipe.normalizes()) return kUsualJobBytes;
   if (recipe.has_whole_scale()) return offsetof(Job, residual);
   if (scheme.segments != Segments::kNone) return offsetof(Job, whole);
   return recipe.writes_transposed() ? offsetof(Job, sizes) : offsetof(Job, transposed);

@@ -42,6 +42,8 @@ inline constexpr Tiling kLongFp4Strips = {Cut::kStrips, 128, 4};
 inline constexpr Tiling kTicketedStrips = {.cut = Cut::kStrips, .threads = 256, .chunks = 4, .tickets = true};
 inline constexpr Tiling kTicketedFp4Strips = {
     .cut = Cut::kStrips, .threads = 256, .chunks = 4, .batch = 2, .tickets = true};
+inline constexpr Tiling kTicketedSearchStrips = {
+    .cut = Cut::kStrips, .threads = 256, .chunks = 4, .batch = 1, .tickets = true};
 inline constexpr Tiling kDecodeStrips = {.cut = Cut::kStrips, .threads = 256, .chunks = 4, .chunk_shift = 3};
 // CTAs of 256 threads take up to a twelfth longer on rows that leave some of them idle.
 inline constexpr Tiling kRows = {.cut = Cut::kRows, .threads = 128, .chunks = 2, .most_threads = 512};
@@ -90,8 +92,8 @@ inline constexpr int kRaggedCluster = 4;
 
 // The sizes of table that a kernel's parameter comes in, below the largest: for 32 and 256 plain tensors.
 // A launch with the largest takes over half as much host time again as one with the smallest.
-inline constexpr size_t kSmallTableBytes = 2560;
-inline constexpr size_t kMediumTableBytes = 17664;
+inline constexpr size_t kSmallTableBytes = 2688;
+inline constexpr size_t kMediumTableBytes = 17792;
 
 // Twins that overflow the small table have a table of their own, up to this many. It is as cheap to launch.
 inline constexpr uint32_t kMostTwins = 256;

@@ -30,6 +30,7 @@ inline constexpr Serves kFp32 = from(Type::kFp32);
 inline constexpr Serves kUnaligned = any(&Scheme::unaligned);
 
 inline constexpr Serves kBy128 = by(0, kPatchShift);
+inline constexpr Serves kByGroup = one_of(&Shifts::col_shift, 5, 6, kPatchShift);
 inline constexpr Serves kBySquare = by(kPatchShift, kPatchShift);
 inline constexpr Serves kByRow = by(0, kWholeShift);
 inline constexpr Serves kByTensor = by(kWholeShift, kWholeShift);
@@ -49,6 +50,7 @@ inline constexpr Serves kMxfp8 = kMx + to(Element::kE4m3);
 inline constexpr Serves kMxfp4 = kMx + to(Element::kE2m1);
 inline constexpr Serves kNvfp4 = one_of(&ScaleRule::type, ScaleType::kE4m3) + to(Element::kE2m1) + by(0, 4) +
                                  one_of(&Recipe::layout, Layout::kRowMajor, Layout::kSwizzled128x4);
+inline constexpr Serves kInt4 = to(Element::kInt4) + kByGroup + any(&Recipe::layout);
 // What most callers run.
 inline constexpr Serves kDefault = kBf16 + to(Element::kE4m3) + kBy128 + any(&ScaleRule::rounds_up) +
                                    one_of(&Recipe::layout, Layout::kRowMajor, Layout::kColMajor4);
@@ -56,6 +58,8 @@ inline constexpr Serves kDefault = kBf16 + to(Element::kE4m3) + kBy128 + any(&Sc
 inline constexpr Serves kSwiglu = one_of(&Recipe::prologue, Prologue::kSwiglu);
 inline constexpr Serves kNorm =
     one_of(&Recipe::prologue, Prologue::kRmsnorm) + one_of(&Scheme::weight_type, Type::kBf16, Type::kFp16);
+inline constexpr Serves kOrSwiglu = one_of(&Recipe::prologue, Prologue::kNone, Prologue::kSwiglu);
+inline constexpr Serves kOrResidual = any(&Scheme::adds_residual);
 inline constexpr Serves kAddNorm = kNorm + one_of(&Scheme::adds_residual, 1);
 inline constexpr Serves kAllBf16 = kBf16 + one_of(&Scheme::weight_type, Type::kBf16);
 inline constexpr Serves kAllFp16 = kFp16 + one_of(&Scheme::weight_type, Type::kFp16);
@@ -68,22 +72,50 @@ inline constexpr Serves kSegments = one_of(&Scheme::segments, Segments::kOffsets
 inline constexpr Serves kOffsets = one_of(&Scheme::segments, Segments::kOffsets);
 inline constexpr Serves kCounts = one_of(&Scheme::segments, Segments::kCounts);
 
+inline constexpr Serves kAnyType = from(Type::kBf16, Type::kFp16, Type::kFp32);
+inline constexpr Serves kOrEven = one_of(&ScaleRule::formula, Formula::kTe, Formula::kEven);
+inline constexpr Serves kAffine = one_of(&Recipe::affine, 1);
+inline constexpr Serves kOrAffine = any(&Recipe::affine);
+inline constexpr Serves kSearch = one_of(&Recipe::searches, 1);
+inline constexpr Serves kStochastic = one_of(&Recipe::stochastic, 1);
+inline constexpr Serves kOrStochastic = any(&Recipe::stochastic);
+inline constexpr Serves kHadamard = one_of(&Recipe::hadamard, 1) + kBf16;
+inline constexpr Serves kOnlyTransposed = one_of(&Recipe::transposed, Transposed::kOnly);
+inline constexpr Serves kBackward = one_of(&Recipe::prologue, Prologue::kSwigluBackward);
+inline constexpr Serves kOrPadded = any(&Recipe::pad_shift);
+inline constexpr Serves kSlots =
+    one_of(&Scheme::slots, Slots::kInt32, Slots::kInt64) + one_of(&Recipe::layout, Layout::kRowMajor);
+// An engine's options that cost a few instructions each, and so share their variants.
+inline constexpr Serves kMore = kOrPadded + any(&Scheme::caps_amax);
+inline constexpr Serves kOrKept = any(&Scheme::kept_type);
+inline constexpr Serves kActivation =
+    one_of(&Recipe::prologue, Prologue::kSwiglu, Prologue::kGeglu, Prologue::kRelu2) +
+    any(&Scheme::shapes_gate) + kOrKept + kMore;
+inline constexpr Serves kNormAndMore = kNorm + kOrResidual + kOrKept + kMore;
+
+// Each format but INT4, from any type, however it lies.
+inline constexpr Serves kCommon =
+    kAnyType + to(Element::kE4m3, Element::kE5m2, Element::kInt8, Element::kE2m1) + kFloatScales + kAnyBlock +
+    any(&ScaleRule::type, &Recipe::saturates) + kUnaligned;
+
 // Every option but segments, which take a walk of their own.
 inline constexpr Serves kGeneral = kAnything + one_of(&Scheme::segments, Segments::kNone);
 // These narrow it to what one cut can meet, so that the rest is not compiled.
 inline constexpr Serves kUntransposed = one_of(&Recipe::transposed, Transposed::kNo);
-inline constexpr Serves kNoPrologue =
-    one_of(&Recipe::prologue, Prologue::kNone) + one_of(&Scheme::adds_residual, 0);
+inline constexpr Serves kTransforms = kUntransposed + one_of(&Recipe::hadamard, 1);  // under the amax alone
+inline constexpr Serves kNoSlots = one_of(&Scheme::slots, Slots::kNone);
+inline constexpr Serves kSpansRows = to(Element::kE4m3, Element::kE5m2, Element::kInt8, Element::kE2m1) +
+                                     one_of(&Recipe::affine, 0) + one_of(&Recipe::searches, 0) + kNoSlots;
+inline constexpr Serves kWholeRows = kByRow + to(Element::kE4m3, Element::kE5m2, Element::kInt8) +
+                                     one_of(&ScaleRule::type, ScaleType::kFloat32) +
+                                     one_of(&Recipe::searches, 0);
 constexpr Serves prologues_that(bool normalize) {
   Serves serves;
-  for (uint32_t value = 0; value < kPrologues; ++value) {
-    if (traits_of(static_cast<Prologue>(value)).normalizes == normalize)
-      serves.values[option_of(&Recipe::prologue)] |= 1U << value;
-  }
+  serves.values[option_of(&Recipe::prologue)] = prologues_with(&PrologueTraits::normalizes, normalize);
   return serves;
 }
 inline constexpr Serves kNoNorm = prologues_that(false) + one_of(&Scheme::adds_residual, 0);
-inline constexpr Serves kOnlyNorm = prologues_that(true) + kUntransposed;
+inline constexpr Serves kOnlyNorm = prologues_that(true) + kUntransposed + one_of(&Recipe::hadamard, 0);
 
 // Each form of table is a kernel to build and load, so a variant has only those that its callers need.
 inline constexpr TableForms kOne(TableForm::kSingle);

@@ -81,7 +81,7 @@ float rounded(float value, std::int32_t type) {
 TEST_P(Dequantize, GivesCodeTimesScaleRoundedAndSaturated) {
   Random random = seeded(13);
   std::vector<Case> cases;
-  for (const Recipe& recipe : basic_recipes()) {
+  for (const Recipe& recipe : basic_signed_recipes()) {
     for (const std::int32_t type : kTypes) {
       const Fill fill = random.pick(std::array{Fill::kOrdinary, Fill::kExtreme, Fill::kNonfinite});
       cases.push_back({.recipe = recipe,

@@ -168,6 +168,63 @@ TEST_P(Refusals, BadPrologueOperands) {
                   {TENSOR(offsets), {kABuffer}}});
 }
 
+TEST_P(Refusals, ABadGateCapOrValuesOut) {
+  constexpr std::int64_t kNan = 0x7FC00000;
+  constexpr std::int64_t kNegative = std::bit_cast<std::int32_t>(-1.0F);
+  constexpr std::int64_t kOne = std::bit_cast<std::int32_t>(1.0F);
+  Case c = simple_case({.prologue = PDLQ_PROLOGUE_SWIGLU}, 4, 128);
+  c.kept_type = PDLQ_TYPE_FP16;
+  expect_refused(GetParam(), c,
+                 {{TENSOR(limit), {kNan, kNegative}},
+                  {TENSOR(alpha), {kNan}},
+                  {TENSOR(beta), {kNan}},
+                  {TENSOR(amax_cap), {kNan, kNegative}},
+                  {TENSOR(values_out), {0, kAnOddAddress}},
+                  {TENSOR(values_out_stride), {127, -128, kMost}},
+                  {TENSOR(values_out_type), {PDLQ_TYPE_FP32, -1}}});
+  expect_refused(GetParam(), simple_case({}, 4, 128),
+                 {{TENSOR(limit), {kOne}},
+                  {TENSOR(beta), {kOne}},
+                  {TENSOR(values_out), {kABuffer}},
+                  {TENSOR(sizes_out), {kABuffer}},
+                  {TENSOR(zero_points), {kABuffer}},
+                  {TENSOR(seed), {kABuffer}},
+                  {TENSOR(seed_offset), {1}},
+                  {TENSOR(grad), {kABuffer}},
+                  {TENSOR(transposed_amax), {kABuffer}}});
+}
+
+TEST_P(Refusals, BadSlots) {
+  Case c = simple_case({.format = PDLQ_FORMAT_INT4, .asymmetric = 1}, 4, 256);
+  c.slots_type = PDLQ_TYPE_INT64;
+  c.pages = c.page_rows = 3;
+  expect_refused(GetParam(), c,
+                 {{TENSOR(slots), {0, kAnOddAddress}},
+                  {TENSOR(slots_type), {0, PDLQ_TYPE_FP32, 6}},
+                  {TENSOR(slot_count), {-1, 10, PDLQ_MAX_EXTENT + 1}},
+                  {TENSOR(page_rows), {-1, 2, kMost}},
+                  {TENSOR(codes_page_stride), {383, -384, kMost}},
+                  {TENSOR(scales_page_stride), {5, -6, kMost}},
+                  {TENSOR(zero_points), {0, kAnOddAddress}}});
+}
+
+TEST_P(Refusals, BadOperandsOfTraining) {
+  const Recipe recipe = {.format = PDLQ_FORMAT_NVFP4,
+                         .transposed = PDLQ_TRANSPOSED_ALSO,
+                         .prologue = PDLQ_PROLOGUE_SWIGLU_BACKWARD,
+                         .rounding = PDLQ_ROUND_STOCHASTIC,
+                         .hadamard = 1};
+  expect_refused(GetParam(), simple_case(recipe, 16, 256),
+                 {{TENSOR(rows), {15}},
+                  {TENSOR(cols), {255}},
+                  {TENSOR(seed), {0, kAnOddAddress}},
+                  {TENSOR(grad), {0, kAnOddAddress}},
+                  {TENSOR(grad_stride), {127, kMost}},
+                  {TENSOR(global_scale), {0}},
+                  {TENSOR(transposed_global_scale), {0, kAnOddAddress}},
+                  {TENSOR(transposed_given_scale), {kAnOddAddress}}});
+}
+
 TEST_P(Refusals, ABadAmaxCall) {
   Case c = simple_case({.block = PDLQ_BLOCK_TENSOR}, 4, 256);
   c.amax = true;
@@ -265,13 +322,22 @@ TEST(Recipes, AnUnknownOptionIsRefusedByName) {
     EXPECT_TRUE(refused(try_recipe({.transposed = bad}), {"transposed"}));
     EXPECT_TRUE(refused(try_recipe({.nonfinite = bad}), {"nonfinite"}));
     EXPECT_TRUE(refused(try_recipe({.prologue = bad}), {"prologue"}));
+    EXPECT_TRUE(refused(try_recipe({.pad_rows = bad}), {"pad_rows"}));
+    EXPECT_TRUE(refused(try_recipe({.rounding = bad}), {"rounding"}));
+    EXPECT_TRUE(refused(try_recipe({.hadamard = bad}), {"hadamard"}));
+    EXPECT_TRUE(refused(try_recipe({.asymmetric = bad}), {"asymmetric"}));
+    EXPECT_TRUE(refused(try_recipe({.scale_search = bad}), {"scale_search"}));
   }
   EXPECT_TRUE(refused(try_recipe({.format = count_of("format")}), {"format"}));
 }
 
 TEST(Recipes, APairingWithNoMeaningIsUnsupported) {
   const std::vector<std::pair<Recipe, std::string>> pairings = {
-      {{.block = PDLQ_BLOCK_1X32}, "block"},
+      {{.block = PDLQ_BLOCK_1X16}, "block"},
+      {{.format = PDLQ_FORMAT_INT8, .rounding = PDLQ_ROUND_STOCHASTIC}, "rounding"},
+      {{.format = PDLQ_FORMAT_NVFP4, .hadamard = 1}, "hadamard"},
+      {{.asymmetric = 1}, "asymmetric"},
+      {{.scale_search = 1}, "scale_search"},
       {{.format = PDLQ_FORMAT_NVFP4, .block = PDLQ_BLOCK_1X128}, "block"},
       {{.format = PDLQ_FORMAT_MXFP8, .numerics = PDLQ_NUMERICS_VLLM}, "numerics"},
       {{.block = PDLQ_BLOCK_ROW, .numerics = PDLQ_NUMERICS_DEEPGEMM}, "numerics"},
@@ -289,7 +355,7 @@ TEST(Recipes, APairingWithNoMeaningIsUnsupported) {
 TEST(Recipes, EveryFormatHasItsBlocks) {
   std::vector<int> blocks(static_cast<std::size_t>(count_of("format")));
   for (const Recipe& recipe : basic_recipes()) ++blocks[static_cast<std::size_t>(recipe.format)];
-  std::vector<int> least = {5, 5, 5, 1, 1, 1, 2};
+  std::vector<int> least = {6, 6, 6, 1, 1, 1, 2, 3};
   ASSERT_GE(blocks.size(), least.size());
   least.resize(blocks.size(), 1);
   for (std::size_t format = 0; format < blocks.size(); ++format)

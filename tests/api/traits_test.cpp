@@ -48,7 +48,7 @@ std::int64_t blocks_in(std::int64_t extent, std::int64_t side) {
 
 TEST(Traits, AreEnoughToWorkOutEveryRecipesSizes) {
   constexpr std::int64_t kRows = 259;
-  constexpr std::int64_t kCols = 333;
+  constexpr std::int64_t kCols = 334;
   const float given = 1;
   for (const Recipe& recipe : all_recipes()) {
     SCOPED_TRACE(name_of(recipe));
@@ -83,13 +83,14 @@ TEST(Traits, AreEnoughToWorkOutEveryRecipesSizes) {
 }
 
 TEST(Traits, ListTheOperandsThatARecipeTakes) {
-  EXPECT_STREQ(traits_of({}).operands, "input codes scales offsets counts");
+  EXPECT_STREQ(traits_of({}).operands, "input codes scales offsets counts slots");
   EXPECT_STREQ(
       traits_of({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ONLY}).operands,
       "input transposed_codes transposed_scales global_scale given_scale given_amax amax offsets counts");
   const Recipe normed = {
       .block = PDLQ_BLOCK_TENSOR, .scale_rounding = PDLQ_ROUNDING_UP, .prologue = PDLQ_PROLOGUE_RMSNORM};
-  EXPECT_STREQ(traits_of(normed).operands, "input codes scales given_amax amax residual residual_out weight");
+  EXPECT_STREQ(traits_of(normed).operands,
+               "input codes scales given_amax amax residual residual_out weight values_out slots");
 }
 
 TEST(Traits, NeedARecipeAndRoom) {

@@ -134,7 +134,7 @@ TEST_P(Values, RoundTripErrorIsWithinTheFormatsBound) {
 TEST_P(Values, NanOrInfInAnyPositionTouchesOnlyItsOwnBlock) {
   for (const float special : {kNan, kInf, -kInf}) {
     std::vector<Case> cases;
-    for (Recipe recipe : basic_recipes()) {
+    for (Recipe recipe : basic_signed_recipes()) {
       for (std::size_t position = 0; position < 64; ++position) {
         recipe.nonfinite = position < 32 ? PDLQ_NONFINITE_PROPAGATE : PDLQ_NONFINITE_SATURATE;
         std::vector<float> values(position % 2 == 0 ? 160 : 256, 1);
@@ -159,10 +159,10 @@ TEST_P(Values, ANanScaleHasOneBitPattern) {
 
 TEST_P(Values, ZerosGiveZeroCodesAndFiniteScales) {
   std::vector<Case> cases;
-  for (const Recipe& recipe :
-       recipes_where([](const Recipe& r) { return r.layout == PDLQ_LAYOUT_ROW_MAJOR; })) {
+  for (const Recipe& recipe : recipes_where(
+           [](const Recipe& r) { return r.layout == PDLQ_LAYOUT_ROW_MAJOR && has_signed_codes(r); })) {
     cases.push_back(simple_case(recipe, 3, 128));
-    cases.back().values = {0};
+    cases.back().values = cases.back().grad = {0};
   }
   const Result result = quantize(cases);
   for (std::size_t t = 0; t < cases.size(); ++t) {
@@ -218,9 +218,9 @@ TEST_P(Values, SubnormalInputsKeepTheirCodes) {
 TEST_P(Values, ARoundedScaleIsNotComputedInTheInputType) {
   for (Recipe recipe : blocks_of(PDLQ_FORMAT_FP8)) {
     recipe.scale_rounding = PDLQ_ROUNDING_UP;
-    const Result result = quantize({row_of(recipe, std::vector<float>(64, 0x1p-10F), PDLQ_TYPE_FP16)});
+    const Result result = quantize({row_of(recipe, std::vector<float>(32, 0x1p-10F), PDLQ_TYPE_FP16)});
     EXPECT_EQ(result.floats(kScales), std::vector{0x1p-18F}) << name_of(recipe);
-    EXPECT_EQ(result.bytes(kCodes), Bytes(64, 0x78)) << name_of(recipe);
+    EXPECT_EQ(result.bytes(kCodes), Bytes(32, 0x78)) << name_of(recipe);
   }
 }
 
@@ -275,7 +275,7 @@ Case every_value_at_unit_scale(const Recipe& recipe, std::int32_t type) {
 }
 
 TEST_P(Encoders, GiveTheNearestCodeForEveryValue) {
-  for (const Recipe& recipe : basic_recipes()) {
+  for (const Recipe& recipe : basic_signed_recipes()) {
     for (const std::int32_t type : kTypes) {
       const Case c = every_value_at_unit_scale(recipe, type);
       const std::vector<float> codes = quantize({c}).code_values();

@@ -106,20 +106,30 @@ class Trial {
 
   void dequantize(Member& member) {
     const pdlq_tensor& t = member.tensor();
+    const auto padded = [&](const int32_t* sizes) {
+      return sizes != nullptr && t.sizes_out != nullptr ? t.sizes_out : sizes;
+    };
     pdlq_quantized q{.recipe = t.recipe,
                      .output_type = PDLQ_TYPE_BF16 + choose_.up_to(2),
-                     .rows = t.rows,
+                     .rows = member.decoded_rows(),
                      .cols = t.cols / member.input_width(),
                      .codes = t.codes,
                      .scales = t.scales,
                      .codes_stride = t.codes_stride,
                      .scales_stride = t.scales_stride,
                      .global_scale = t.global_scale,
-                     .offsets = t.offsets,
-                     .counts = t.counts,
-                     .segments = t.segments};
+                     .offsets = padded(t.offsets),
+                     .counts = padded(t.counts),
+                     .segments = t.segments,
+                     .zero_points = t.zero_points,
+                     .slots_type = t.slots_type,
+                     .slots = t.slots,
+                     .slot_count = t.slot_count,
+                     .page_rows = t.page_rows,
+                     .codes_page_stride = t.codes_page_stride,
+                     .scales_page_stride = t.scales_page_stride};
     q.output_stride = member.stride(q.cols);
-    q.output = member.matrix(q.cols, q.output_stride, q.output_type);
+    q.output = member.matrix(q.rows, q.cols, q.output_stride, q.output_type);
     if (member.too_large()) return;
     const bool decoded = accepted(pdlq_dequantize_group(context_, &q, 1, sizeof q, nullptr, 0));
     const bool complete = t.codes != nullptr && t.scales != nullptr && t.given_scale == nullptr;
@@ -141,7 +151,7 @@ class Trial {
       t.amax = members_[i].block<float>(4 * std::max<int64_t>(t.segments, 1), 4);
       if (members_[i].too_large()) return;
       if (choose_.rarely()) continue;
-      t.given_scale = t.given_amax = nullptr;
+      t.given_scale = t.given_amax = t.transposed_given_scale = t.transposed_given_amax = nullptr;
       t.share_id = 0;
       if (choose_.often()) t.recipe = nullptr;
     }

@@ -7,6 +7,7 @@
 #include <bit>
 #include <memory>
 #include <random>
+#include <string>
 
 #include "choices.h"
 
@@ -36,6 +37,7 @@ class Member {
   [[nodiscard]] bool measured() const { return measured_; }
   [[nodiscard]] bool too_large() const { return too_large_; }
   [[nodiscard]] int64_t input_width() const { return traits_.input_width; }
+  [[nodiscard]] int64_t decoded_rows() const { return tensor_.slots_type != 0 ? tensor_.rows : sizes_.rows; }
 
   [[nodiscard]] const std::vector<Bytes>& buffers() const { return buffers_; }
   void restore(const std::vector<Bytes>& saved) {
@@ -53,11 +55,11 @@ class Member {
     return reinterpret_cast<T*>(buffer.data() + skipped);
   }
 
-  // Room for the tensor's rows under `stride`. A stride that must be refused gets none.
-  void* matrix(int64_t cols, int64_t stride, int64_t type) {
-    if (stride < 0 || stride > PDLQ_MAX_SPAN / std::max<int64_t>(tensor_.rows, 1)) return marker();
-    const int64_t last_row = (tensor_.rows - 1) * (stride == 0 ? cols : stride);
-    return block(tensor_.rows * cols == 0 ? 0 : (last_row + cols) * size_of_type(type), size_of_type(type));
+  // Room for rows under `stride`. A stride that must be refused gets none.
+  void* matrix(int64_t rows, int64_t cols, int64_t stride, int64_t type) {
+    if (stride < 0 || stride > PDLQ_MAX_SPAN / std::max<int64_t>(rows, 1)) return marker();
+    const int64_t last_row = (rows - 1) * (stride == 0 ? cols : stride);
+    return block(rows * cols == 0 ? 0 : (last_row + cols) * size_of_type(type), size_of_type(type));
   }
 
   int64_t stride(int64_t width) {
@@ -74,16 +76,30 @@ class Member {
     return reinterpret_cast<T*>(set ? uintptr_t{64} : 0);
   }
 
+  [[nodiscard]] bool takes(const std::string& operand) const {
+    return (" " + std::string(traits_.operands) + " ").find(" " + operand + " ") != std::string::npos;
+  }
+
+  float any_float() {
+    return choose_.often() ? std::bit_cast<float>(choose_.ConsumeIntegral<uint32_t>()) : 1.5F;
+  }
+
   void make_recipe() {
     const auto option = [&](const char* field) { return choose_.option(last_value_of(field)); };
-    const pdlq_recipe_options wanted{choose_.number<int32_t>(last_value_of("format")),
-                                     option("block"),
-                                     option("numerics"),
-                                     option("scale_rounding"),
-                                     option("layout"),
-                                     option("transposed"),
-                                     option("nonfinite"),
-                                     option("prologue")};
+    const pdlq_recipe_options wanted{
+        choose_.number<int32_t>(last_value_of("format")),
+        option("block"),
+        option("numerics"),
+        option("scale_rounding"),
+        option("layout"),
+        option("transposed"),
+        option("nonfinite"),
+        option("prologue"),
+        choose_.often() ? (choose_.rarely() ? choose_.number<int32_t>(300) : 1 << choose_.up_to(8)) : 0,
+        option("rounding"),
+        option("hadamard"),
+        option("asymmetric"),
+        option("scale_search")};
     Bytes sent = choose_.wire<pdlq_recipe_options>().pack_one(wanted);
     pdlq_recipe* recipe = nullptr;
     if (pdlq_recipe_create(as<pdlq_recipe_options>(sent), sent.size(), &recipe) == PDLQ_OK) {
@@ -109,8 +125,8 @@ class Member {
       t.transposed_scales_stride = stride(choose_.up_to(1100));
     }
 
-    const bool whole = traits_.has_whole_tensor_scale != 0;
-    t.global_scale = marker<float>((traits_.has_global_scale != 0) != choose_.rarely());
+    const bool whole = takes("given_amax");
+    t.global_scale = marker<float>(takes("global_scale") != choose_.rarely());
     t.given_scale = marker<float>(choose_.sets(whole));
     t.given_amax = marker<float>(choose_.sets(whole && t.given_scale == nullptr));
     t.amax = marker<float>(choose_.sets(whole));
@@ -128,12 +144,43 @@ class Member {
     if (choose_.sets(t.residual != nullptr)) t.residual_stride = stride(t.cols);
     if (choose_.sets(t.residual_out != nullptr)) t.residual_out_stride = stride(t.cols);
     if (choose_.sets(t.weight != nullptr)) t.weight_type = choose_.number<int32_t>(PDLQ_TYPE_FP32);
-    if (choose_.sets(normalizes)) t.epsilon = std::bit_cast<float>(choose_.ConsumeIntegral<uint32_t>());
+    if (choose_.sets(normalizes)) t.epsilon = any_float();
+    describe_further_options();
+  }
+
+  void describe_further_options() {
+    pdlq_tensor& t = tensor_;
+    for (float* number : {&t.limit, &t.alpha, &t.beta}) {
+      if (choose_.sets(traits_.takes_gate != 0)) *number = any_float();
+    }
+    if (choose_.often() && choose_.often()) t.amax_cap = any_float();
+    t.values_out = marker(choose_.sets(takes("values_out")));
+    if (choose_.sets(t.values_out != nullptr)) t.values_out_stride = stride(t.cols);
+    if (choose_.sets(t.values_out != nullptr)) t.values_out_type = choose_.number<int32_t>(PDLQ_TYPE_FP32);
+    if (choose_.sets(takes("slots") && t.segments == 0)) {
+      t.slots = marker();
+      t.slots_type = choose_.rarely() ? choose_.number<int32_t>(6) : PDLQ_TYPE_INT32 + choose_.up_to(1);
+      t.page_rows = choose_.number(5);
+      t.slot_count =
+          choose_.rarely() ? choose_.number(99) : std::clamp<int64_t>(t.page_rows, 1, 5) * choose_.up_to(70);
+      t.codes_page_stride = stride(5 * (std::clamp<int64_t>(t.cols, 0, 1100) + 9));
+      t.scales_page_stride = stride(choose_.up_to(1600));
+    }
+    t.sizes_out = marker<int32_t>((takes("sizes_out") && t.segments != 0) != choose_.rarely());
+    t.seed = marker<int64_t>(takes("seed") != choose_.rarely());
+    if (choose_.sets(t.seed != nullptr)) t.seed_offset = choose_.number(9);
+    t.grad = marker(takes("grad") != choose_.rarely());
+    if (choose_.sets(t.grad != nullptr)) t.grad_stride = stride(t.cols / 2);
+    const bool twins = traits_.has_transposed_scale != 0;
+    t.transposed_global_scale = marker<float>(twins != choose_.rarely());
+    t.transposed_given_scale = marker<float>(choose_.sets(twins));
+    t.transposed_given_amax = marker<float>(choose_.sets(twins && t.transposed_given_scale == nullptr));
+    t.transposed_amax = marker<float>(choose_.sets(twins));
   }
 
   void allocate() {
     pdlq_tensor& t = tensor_;
-    t.input = choose_.rarely() ? nullptr : matrix(t.cols, t.input_stride, t.input_type);
+    t.input = choose_.rarely() ? nullptr : matrix(t.rows, t.cols, t.input_stride, t.input_type);
     const auto output = [&](int64_t bytes, int64_t alignment) {
       return (bytes > 0) != choose_.rarely() ? block(bytes, alignment) : nullptr;
     };
@@ -150,14 +197,38 @@ class Member {
     t.given_scale = floats(t.given_scale);
     t.given_amax = floats(t.given_amax);
     t.amax = floats(t.amax);
+    t.transposed_global_scale = floats(t.transposed_global_scale);
+    t.transposed_given_scale = floats(t.transposed_given_scale);
+    t.transposed_given_amax = floats(t.transposed_given_amax);
+    t.transposed_amax = floats(t.transposed_amax);
+    t.zero_points = static_cast<int32_t*>(output(sizes_.zero_points_bytes, 4));
 
     if (t.offsets != nullptr) t.offsets = segment_sizes();
     if (t.counts != nullptr) t.counts = segment_sizes();
-    if (t.residual != nullptr) t.residual = matrix(t.cols, t.residual_stride, t.input_type);
-    if (t.residual_out != nullptr) t.residual_out = matrix(t.cols, t.residual_out_stride, t.input_type);
+    if (t.residual != nullptr) t.residual = matrix(t.rows, t.cols, t.residual_stride, t.input_type);
+    if (t.residual_out != nullptr)
+      t.residual_out = matrix(t.rows, t.cols, t.residual_out_stride, t.input_type);
     const int64_t weight_size = size_of_type(t.weight_type == 0 ? t.input_type : t.weight_type);
     if (t.weight != nullptr) t.weight = block(t.cols * weight_size, weight_size);
-    too_large_ = too_large_ || std::max(t.rows, t.cols) > kMostBytes;
+    if (t.values_out != nullptr)
+      t.values_out = matrix(t.rows, t.cols / input_width(), t.values_out_stride, PDLQ_TYPE_BF16);
+    if (t.slots != nullptr) t.slots = t.slots_type == PDLQ_TYPE_INT32 ? slots<int32_t>() : slots<int64_t>();
+    if (t.sizes_out != nullptr) t.sizes_out = block<int32_t>(4 * t.segments, 4);
+    if (t.seed != nullptr) t.seed = block<int64_t>(16, 8);
+    if (t.grad != nullptr) t.grad = matrix(t.rows, t.cols / 2, t.grad_stride, t.input_type);
+    too_large_ = too_large_ || std::max({t.rows, t.cols, sizes_.rows}) > kMostBytes;
+  }
+
+  // Any values, but none twice, since such a row holds unspecified bytes.
+  template <class T>
+  const void* slots() {
+    auto* first = block<T>(tensor_.rows * int64_t{sizeof(T)}, sizeof(T));
+    if (too_large_) return first;
+    auto next = static_cast<std::make_unsigned_t<T>>(choose_.number(9));
+    const auto step = static_cast<std::make_unsigned_t<T>>(choose_.number(2)) | 1U;
+    for (T& slot : std::span(first, static_cast<size_t>(tensor_.rows)))
+      slot = static_cast<T>((next += step) - 3);
+    return first;
   }
 
   // In any order, and past the rows at times: the library must clamp them.
@@ -185,7 +256,8 @@ class Member {
 
   Choices& choose_;
   std::unique_ptr<pdlq_recipe, decltype(&pdlq_recipe_destroy)> recipe_{nullptr, pdlq_recipe_destroy};
-  pdlq_recipe_traits traits_{.scale_bytes = 1, .input_width = 1};  // these stand if the recipe is refused
+  pdlq_recipe_traits traits_{
+      .operands = "", .scale_bytes = 1, .input_width = 1};  // these stand if the recipe is refused
   pdlq_tensor tensor_{};
   pdlq_sizes sizes_{};
   std::vector<Bytes> buffers_;

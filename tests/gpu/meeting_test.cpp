@@ -43,6 +43,7 @@ TEST_F(Meeting, ALongListTakesTicketsInstead) {
   for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP32}) {
     check(kPerTensor, type);
     check({.format = PDLQ_FORMAT_NVFP4}, type);
+    if (type == PDLQ_TYPE_BF16) check({.format = PDLQ_FORMAT_NVFP4, .scale_search = 1}, type);
     check({.format = PDLQ_FORMAT_NVFP4, .block = PDLQ_BLOCK_16X16, .transposed = PDLQ_TRANSPOSED_ALSO}, type);
   }
   check({.block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO}, PDLQ_TYPE_BF16);

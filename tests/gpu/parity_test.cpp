@@ -63,6 +63,41 @@ TEST_F(Parity, MixedGroups) {
   for (int trial = 0; trial < 12; ++trial) ASSERT_TRUE(gpu_equals_cpu(Group(random_group(random, 24, 600))));
 }
 
+// Alone in its call, each takes its tuned kernel.
+TEST_F(Parity, FurtherOptionsOnTidyTensors) {
+  Random random(32);
+  std::vector<Case> cases;
+  while (cases.size() < 1500) {
+    Recipe recipe = random.pick(kernel_recipes());
+    if (random.one_in(2)) recipe.format = PDLQ_FORMAT_FP8;
+    if (!is_valid(recipe)) continue;
+    Case c = tidy_case(random, random.one_in(2) ? for_gemm(recipe) : recipe);
+    if (normalizes(recipe)) c.weight_type = c.type;
+    if (!has_whole_scale(recipe) && !normalizes(recipe) && random.one_in(3)) {
+      c.rows = std::min<std::int64_t>(c.rows, 20);
+      split_randomly(random, c, random.one_in(2) ? Split::kOffsets : Split::kCounts,
+                     random.pick(std::array{1, 5, 70, 300}));
+    }
+    add_further_options(random, c);
+    cases.push_back(c);
+  }
+  expect_equal_in_batches(cases, 1, {{}});
+}
+
+TEST_F(Parity, FurtherOptionsOnTensorsOfManyTiles) {
+  Random random(33);
+  std::vector<Case> cases;
+  for (const Recipe& recipe : e4m3_and_e2m1_recipes()) {
+    if (!random.one_in(3)) continue;
+    Case c = simple_case(recipe, 1101, 2048, cases.size());
+    if (normalizes(recipe)) c.weight_type = c.type;
+    c.decoded_type = c.type;
+    add_further_options(random, c);
+    cases.push_back(c);
+  }
+  expect_equal_in_batches(cases, 1, {{}});
+}
+
 TEST_F(Parity, AlignedTensorsOfAnyWidth) {
   Random random(28);
   for (int trial = 0; trial < 4; ++trial) expect_equal_in_batches(aligned_cases(random), 1000, fused_ways());
@@ -241,7 +276,15 @@ TEST_F(Parity, ADynamicScaleOfATensorLargerThanL2) {
 
 // Every 16-bit value, once among its neighbours and once as the amax of a block of its own.
 TEST_F(Parity, EveryBf16AndFp16Value) {
-  const std::vector<Recipe> recipes = readable_recipes();
+  std::vector<Recipe> recipes = readable_recipes();
+  for (const std::int32_t search : {0, 1}) {
+    for (const std::int32_t asymmetric : {0, 1})
+      recipes.push_back({.format = PDLQ_FORMAT_INT4, .asymmetric = asymmetric, .scale_search = search});
+  }
+  recipes.insert(recipes.end(), {{.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW, .asymmetric = 1},
+                                 {.format = PDLQ_FORMAT_NVFP4, .scale_search = 1},
+                                 {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC},
+                                 {.block = PDLQ_BLOCK_TENSOR, .rounding = PDLQ_ROUND_STOCHASTIC}});
   for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP16}) {
     std::vector<float> in_order;
     std::vector<float> as_amax;

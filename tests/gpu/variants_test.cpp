@@ -28,7 +28,7 @@ struct Call {
 // One or two tensors, with some of everything that the choice of a variant depends on.
 Call some_call(Random& random) {
   // Most variants are for these.
-  static constexpr std::array<Recipe, 8> kUsual = {
+  static constexpr std::array<Recipe, 9> kUsual = {
       {{.block = PDLQ_BLOCK_1X128},
        {.block = PDLQ_BLOCK_1X128, .numerics = PDLQ_NUMERICS_DEEPGEMM},
        kPerTensor,
@@ -36,7 +36,8 @@ Call some_call(Random& random) {
        {.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW},
        {.format = PDLQ_FORMAT_MXFP8},
        {.format = PDLQ_FORMAT_MXFP4},
-       {.format = PDLQ_FORMAT_NVFP4}}};
+       {.format = PDLQ_FORMAT_NVFP4},
+       {.format = PDLQ_FORMAT_INT4}}};
   Recipe recipe = random.pick(kernel_recipes());
   if (random.one_in(2)) {
     const std::int32_t prologue = recipe.prologue;
@@ -45,8 +46,9 @@ Call some_call(Random& random) {
   }
   if (random.one_in(2)) recipe = for_gemm(recipe);
   if (random.one_in(12)) recipe.nonfinite = PDLQ_NONFINITE_SATURATE;
-  if (recipe.block != PDLQ_BLOCK_ROW && !normalizes(recipe) && random.one_in(3))
-    recipe.transposed = PDLQ_TRANSPOSED_ALSO;
+  Recipe both = recipe;
+  both.transposed = PDLQ_TRANSPOSED_ALSO;
+  if (random.one_in(3) && is_valid(both)) recipe = both;
   const bool wide = (recipe.block == PDLQ_BLOCK_ROW || normalizes(recipe)) && random.one_in(3);
   const std::int64_t rows = wide ? 2 : random.pick(std::array{1, 3, 5, 21, 37, 131});
   const std::int64_t cols = wide ? random.pick(std::array{4128, 7168, 12320, 16384, 20000, 140000})
@@ -65,6 +67,7 @@ Call some_call(Random& random) {
     c.amax = random.one_in(2);
     if (random.one_in(2) && !normalizes(recipe)) c.given_amax.assign(segments_of(c).size(), 2);
   }
+  if (random.one_in(3)) add_further_options(random, c);
   return {{static_cast<std::size_t>(random.between(1, 2)), c},
           random.one_in(2) ? PDLQ_SCHEDULE_CHAIN : PDLQ_SCHEDULE_AUTO};
 }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <sstream>
 
 namespace pdlq::test {
@@ -109,6 +110,33 @@ std::vector<Segment> segments_of(const Case& c) {
   return segments;
 }
 
+std::vector<Segment> padded_segments_of(const Case& c) {
+  std::vector<Segment> segments = segments_of(c);
+  const std::int64_t multiple = std::max(c.recipe.pad_rows, 1);
+  std::int64_t end = 0;
+  for (Segment& segment : segments) {
+    segment.rows = (segment.rows + multiple - 1) / multiple * multiple;
+    if (c.split == Split::kOffsets) segment.first = end;
+    end += segment.rows;
+  }
+  return segments;
+}
+
+std::vector<std::int64_t> slots_of(const Case& c) {
+  Random random(c.seed + 4);
+  const std::int64_t count = c.pages * c.page_rows;
+  std::vector<std::int64_t> slots(static_cast<std::size_t>(std::max(count, c.rows)));
+  std::iota(slots.begin(), slots.end(), 0);
+  for (std::size_t left = slots.size(); left > 1; --left)
+    std::swap(slots[left - 1], slots[random.next() % left]);
+  slots.resize(static_cast<std::size_t>(c.rows));
+  const std::int64_t far = c.slots_type == PDLQ_TYPE_INT64 ? std::int64_t{1} << 32 : INT32_MAX;
+  for (std::int64_t& slot : slots) {
+    if (random.one_in(6)) slot = random.pick(std::array{std::int64_t{-1}, count, far, -far});
+  }
+  return slots;
+}
+
 std::string name_of(const Case& c) {
   std::ostringstream out;
   out << name_of(c.recipe) << ", " << type_name(c.type) << " [" << c.rows << ", " << c.cols << ']';
@@ -128,6 +156,12 @@ std::string name_of(const Case& c) {
     out << (c.residual == Residual::kInPlace ? ", residual" : ", residual_out");
   if (c.weight_type != 0) out << ", " << type_name(c.weight_type) << " weight";
   if (c.epsilon != 0) out << ", epsilon " << c.epsilon;
+  if (c.limit != 0 || c.alpha != 0 || c.beta != 0)
+    out << ", gate " << c.limit << ' ' << c.alpha << ' ' << c.beta;
+  if (c.amax_cap != 0) out << ", amax_cap " << c.amax_cap;
+  if (c.kept_type != 0) out << ", " << type_name(c.kept_type) << " values_out";
+  if (c.slots_type != 0)
+    out << ", slots in " << c.pages << " pages of " << c.page_rows << ", gap " << c.page_gap;
   if (c.decoded_type != 0) out << ", dequantized to " << type_name(c.decoded_type);
   return out.str();
 }

@@ -44,6 +44,7 @@ struct Case {
   Split split = Split::kNone;
   std::vector<std::int32_t> sizes;  // the offsets or counts; dead rows hold NaN
 
+  // Under `hadamard` each of these holds for both outputs.
   std::vector<float> given_scale;
   std::vector<float> given_amax;
   bool amax = false;
@@ -52,6 +53,19 @@ struct Case {
   Residual residual = Residual::kNone;
   std::int32_t weight_type = 0;  // 0: no weight
   float epsilon = 0;
+
+  float limit = 0;
+  float alpha = 0;
+  float beta = 0;
+  float amax_cap = 0;
+  std::int32_t kept_type = 0;  // if set, that of values_out
+  std::vector<float> grad;     // as `values`
+  std::int64_t seed_offset = 0;
+
+  std::int32_t slots_type = 0;  // if set, see slots_of
+  std::int64_t pages = 0;
+  std::int64_t page_rows = 0;
+  std::int64_t page_gap = 0;
 
   std::int32_t decoded_type = 0;  // if set, the result is also dequantized, to this type
 };
@@ -66,6 +80,17 @@ struct Segment {
   std::int64_t rows = 0;
 };
 std::vector<Segment> segments_of(const Case& c);
+
+// The same in the outputs, where pad_rows may have moved them and added rows.
+std::vector<Segment> padded_segments_of(const Case& c);
+
+// One for each row. None is named twice, and some are out of range.
+std::vector<std::int64_t> slots_of(const Case& c);
+
+// The gradient that goes with the case's input, as a case.
+inline Case grad_of(const Case& c) {
+  return {.rows = c.rows, .cols = c.cols / 2, .type = c.type, .values = c.grad, .seed = c.seed + 3};
+}
 
 // Every row's values, dead ones too, each exact in the case's type.
 std::vector<float> values_of(const Case& c);
@@ -117,6 +142,9 @@ Case tidy_case(Random& random, const Recipe& recipe, std::int64_t max_rows = 300
 
 // Any shape, type, spacing, values and options that the recipe allows.
 Case random_case(Random& random, const Recipe& recipe, std::int64_t max_rows = 300);
+
+// Any of the recipe's options from pad_rows on, and of the tensor's from `limit` on, that go with the rest.
+void add_further_options(Random& random, Case& c);
 
 // Splits the rows into `count` segments of random sizes, some empty. For counts, `rows` becomes a slab.
 void split_randomly(Random& random, Case& c, Split split, std::int64_t count);

@@ -21,6 +21,16 @@ constexpr std::array<const char*, kSlotCount> kSlotNames = {"input",
                                                             "residual",
                                                             "residual_out",
                                                             "weight",
+                                                            "values_out",
+                                                            "slots",
+                                                            "sizes_out",
+                                                            "zero_points",
+                                                            "seed",
+                                                            "grad",
+                                                            "transposed_global_scale",
+                                                            "transposed_given_scale",
+                                                            "transposed_given_amax",
+                                                            "transposed_amax",
                                                             "dequantized output"};
 
 // The size queries note which pointers are set, and follow none.
@@ -57,6 +67,11 @@ void choose_strides(Member& member) {
     if (whole || one_matrix) shape.scales_stride = stride_for(dense.scales_stride, c.scales);
     if (whole) shape.transposed_scales_stride = stride_for(dense.transposed_scales_stride, c.scales);
   }
+  if (c.page_gap == 0) return;
+  shape.codes_page_stride = (c.page_rows * std::max(shape.codes_stride, dense.codes_row_bytes)) + c.page_gap;
+  if (c.recipe.block != PDLQ_BLOCK_TENSOR)
+    shape.scales_page_stride =
+        (c.page_rows * std::max(shape.scales_stride, dense.scales_stride)) + c.page_gap;
 }
 
 Region matrix(std::int64_t rows, std::int64_t cols, std::int32_t type, const Spacing& spacing) {
@@ -74,10 +89,17 @@ Member measure(const Case& c) {
   member.shape = {.recipe = handle_of(c.recipe), .input_type = c.type, .rows = c.rows, .cols = c.cols};
   member.shape.segments = std::ssize(c.sizes);
   member.shape.share_id = c.share_id;
+  member.shape.slots_type = c.slots_type;
+  member.shape.slot_count = c.pages * c.page_rows;
+  member.shape.page_rows = c.page_rows;
   auto& regions = member.regions;
   regions[kSizes] = words(c.sizes.size());
-  regions[kGivenScale] = words(c.given_scale.size());
-  regions[kGivenAmax] = words(c.given_amax.size());
+  const auto on_each_side = [&](Slot plain, Slot transposed, std::size_t count) {
+    if (has_plain_scale(c.recipe)) regions[plain] = words(count);
+    if (c.recipe.hadamard != 0) regions[transposed] = words(count);
+  };
+  on_each_side(kGivenScale, kTransposedGivenScale, c.given_scale.size());
+  on_each_side(kGivenAmax, kTransposedGivenAmax, c.given_amax.size());
   query_sizes(member);
   choose_strides(member);
   query_sizes(member);
@@ -97,9 +119,16 @@ Member measure(const Case& c) {
                                     member.shape.transposed_codes_stride);
   regions[kTransposedScales] = scales(sizes.transposed_scales_bytes, sizes.transposed_scales_stride);
 
-  const Region per_segment = words(std::max<std::size_t>(c.sizes.size(), 1));
-  if (has_global_scale(c.recipe)) regions[kGlobalScale] = per_segment;
-  if (c.amax) regions[kAmax] = per_segment;
+  const std::size_t segments = std::max<std::size_t>(c.sizes.size(), 1);
+  if (has_global_scale(c.recipe)) on_each_side(kGlobalScale, kTransposedGlobalScale, segments);
+  if (c.amax) on_each_side(kAmax, kTransposedAmax, segments);
+  if (c.kept_type != 0) regions[kValuesOut] = matrix(c.rows, output_cols(c), c.kept_type, c.input);
+  if (c.slots_type != 0)
+    regions[kSlots] = words(static_cast<std::size_t>(c.rows) * (c.slots_type == PDLQ_TYPE_INT64 ? 2 : 1));
+  if (c.recipe.pad_rows > 1) regions[kSizesOut] = regions[kSizes];
+  regions[kZeroPoints] = {.bytes = sizes.zero_points_bytes, .element = 4, .pitch = 4 * sizes.scale_cols};
+  if (c.recipe.rounding == PDLQ_ROUND_STOCHASTIC) regions[kSeed] = words(4);
+  if (takes(c.recipe, "grad")) regions[kGrad] = matrix(c.rows, c.cols / 2, c.type, c.input);
   if (c.residual != Residual::kNone) regions[kResidual] = regions[kInput];
   if (c.residual == Residual::kSeparate) regions[kResidualOut] = regions[kInput];
   if (c.weight_type != 0) regions[kWeight] = matrix(1, c.cols, c.weight_type, c.input);
@@ -136,8 +165,17 @@ void write_inputs(Bytes& image, const Member& member) {
     copy(Backend::kCpu, image.data() + region.offset, from, static_cast<std::size_t>(region.bytes));
   };
   write_words(kSizes, c.sizes.data());
-  write_words(kGivenScale, c.given_scale.data());
-  write_words(kGivenAmax, c.given_amax.data());
+  for (const Slot slot : {kGivenScale, kTransposedGivenScale}) write_words(slot, c.given_scale.data());
+  for (const Slot slot : {kGivenAmax, kTransposedGivenAmax}) write_words(slot, c.given_amax.data());
+  // The offset carries into its high word.
+  write_words(kSeed, std::array{Random(c.seed).next(), std::uint64_t{UINT32_MAX}}.data());
+  if (c.slots_type != 0) {
+    const std::vector<std::int64_t> slots = slots_of(c);
+    const std::vector<std::int32_t> narrow(slots.begin(), slots.end());
+    write_words(kSlots,
+                c.slots_type == PDLQ_TYPE_INT64 ? static_cast<const void*>(slots.data()) : narrow.data());
+  }
+  write_live_rows(image, member.regions[kGrad], grad_of(c));
   write_live_rows(image, member.regions[kInput], c);
   write_live_rows(image, member.regions[kResidual],
                   {.rows = c.rows, .cols = c.cols, .type = c.type, .seed = c.seed + 1});
@@ -186,6 +224,24 @@ pdlq_tensor tensor_at(const Member& member, const Addresses& at) {
   if (t.residual_out != nullptr) t.residual_out_stride = t.input_stride;
   if (t.weight != nullptr && c.weight_type != c.type) t.weight_type = c.weight_type;
   t.epsilon = c.epsilon;
+  t.limit = c.limit;
+  t.alpha = c.alpha;
+  t.beta = c.beta;
+  t.amax_cap = c.amax_cap;
+  t.values_out = at[kValuesOut];
+  if (t.values_out != nullptr) t.values_out_stride = stride_for(output_cols(c), c.input);
+  if (t.values_out != nullptr && c.kept_type != c.type) t.values_out_type = c.kept_type;
+  t.slots = at[kSlots];
+  t.sizes_out = reinterpret_cast<std::int32_t*>(at[kSizesOut]);
+  t.zero_points = reinterpret_cast<std::int32_t*>(at[kZeroPoints]);
+  t.seed = reinterpret_cast<std::int64_t*>(at[kSeed]);
+  t.seed_offset = c.seed_offset;
+  t.grad = at[kGrad];
+  if (t.grad != nullptr) t.grad_stride = stride_for(c.cols / 2, c.input);
+  t.transposed_global_scale = reinterpret_cast<float*>(at[kTransposedGlobalScale]);
+  t.transposed_given_scale = reinterpret_cast<float*>(at[kTransposedGivenScale]);
+  t.transposed_given_amax = reinterpret_cast<float*>(at[kTransposedGivenAmax]);
+  t.transposed_amax = reinterpret_cast<float*>(at[kTransposedAmax]);
   return t;
 }
 
@@ -193,21 +249,32 @@ pdlq_quantized quantized_at(const Member& member, const Addresses& at) {
   const Case& c = member.spec;
   const pdlq_tensor t = tensor_at(member, at);
   const bool turned = c.recipe.transposed == PDLQ_TRANSPOSED_ONLY;
-  const std::int64_t cols = turned ? c.rows : output_cols(c);
+  const std::int64_t rows = c.slots_type != 0 ? c.rows : member.sizes.rows;
+  const std::int64_t cols = turned ? rows : output_cols(c);
+  const auto padded = [&](const std::int32_t* sizes) {
+    return sizes != nullptr && t.sizes_out != nullptr ? t.sizes_out : sizes;
+  };
   return {.recipe = t.recipe,
           .output = at[kDecoded],
           .output_type = c.decoded_type,
-          .rows = turned ? output_cols(c) : c.rows,
+          .rows = turned ? output_cols(c) : rows,
           .cols = cols,
           .output_stride = stride_for(cols, c.input),
           .codes = turned ? t.transposed_codes : t.codes,
           .scales = turned ? t.transposed_scales : t.scales,
           .codes_stride = turned ? t.transposed_codes_stride : t.codes_stride,
           .scales_stride = turned ? t.transposed_scales_stride : t.scales_stride,
-          .global_scale = t.global_scale,
-          .offsets = t.offsets,
-          .counts = t.counts,
-          .segments = t.segments};
+          .global_scale = has_plain_scale(c.recipe) ? t.global_scale : t.transposed_global_scale,
+          .offsets = padded(t.offsets),
+          .counts = padded(t.counts),
+          .segments = t.segments,
+          .zero_points = t.zero_points,
+          .slots_type = t.slots_type,
+          .slots = t.slots,
+          .slot_count = t.slot_count,
+          .page_rows = t.page_rows,
+          .codes_page_stride = t.codes_page_stride,
+          .scales_page_stride = t.scales_page_stride};
 }
 
 Group::Group(const std::vector<Case>& cases, Operation operation) : operation_(operation) {

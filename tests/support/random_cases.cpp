@@ -54,11 +54,52 @@ void choose_options(Random& random, Case& c) {
   if (decodable && random.one_in(2)) c.decoded_type = random.pick(kTypes);
 }
 
+void choose_later_recipe_options(Random& random, Case& c) {
+  for (const auto option :
+       {&Recipe::rounding, &Recipe::hadamard, &Recipe::asymmetric, &Recipe::scale_search}) {
+    Recipe tried = c.recipe;
+    tried.*option = 1;
+    if (random.one_in(option == &Recipe::rounding ? 4 : 2) && is_valid(tried)) c.recipe = tried;
+  }
+  if (c.recipe.rounding != 0) c.seed_offset = random.between(-1, 1);
+  if (random.one_in(3)) c.recipe.pad_rows = random.pick(std::array{2, 4, 4, 16, 128, 256});
+  if (c.recipe.hadamard != 0 && (c.split != Split::kNone || c.rows % 16 != 0))
+    c.recipe.pad_rows = std::max(c.recipe.pad_rows, 16);
+  if (c.split != Split::kCounts || c.recipe.pad_rows == 0) return;
+  c.recipe.pad_rows = std::min(c.recipe.pad_rows, 16);
+  const std::int64_t step = c.recipe.pad_rows * std::ssize(c.sizes);
+  c.rows = (c.rows + step - 1) / step * step;
+}
+
+bool takes_slots(const Case& c) {
+  const bool is_dynamic = has_whole_scale(c.recipe) && c.given_scale.empty() && c.given_amax.empty();
+  return c.split == Split::kNone && !is_dynamic && takes(c.recipe, "slots");
+}
+
 }  // namespace
+
+void add_further_options(Random& random, Case& c) {
+  choose_later_recipe_options(random, c);
+  if (c.recipe.prologue == PDLQ_PROLOGUE_SWIGLU && random.one_in(2)) {
+    c.limit = random.pick(std::array{0.0F, 7.0F, 0.01F});
+    c.alpha = random.pick(std::array{0.0F, 1.702F});
+    c.beta = random.pick(std::array{0.0F, 1.0F, -0.5F});
+  }
+  if (c.recipe.prologue != PDLQ_PROLOGUE_NONE && random.one_in(2))
+    c.kept_type = random.one_in(2) ? PDLQ_TYPE_BF16 : PDLQ_TYPE_FP16;
+  if (c.recipe.asymmetric == 0 && c.recipe.scale_search == 0 && c.given_scale.empty() && random.one_in(4))
+    c.amax_cap = random.pick(std::array{1e-30F, 0.3F, 20.0F});
+  if (takes_slots(c) && !random.one_in(3)) {
+    c.slots_type = random.one_in(2) ? PDLQ_TYPE_INT32 : PDLQ_TYPE_INT64;
+    c.page_rows = random.pick(std::array{1, 3, 16});
+    c.pages = random.between(1, 2 + (2 * c.rows / c.page_rows));
+    c.page_gap = random.pick(std::array{0, 0, 1, 64});
+  }
+}
 
 Case simple_case(const Recipe& recipe, std::int64_t rows, std::int64_t cols, std::uint64_t seed) {
   Case c{.recipe = recipe, .rows = rows, .cols = cols, .seed = seed};
-  c.cols *= input_width(recipe);
+  c.cols *= takes(recipe, "grad") ? 1 + (cols % 2) : input_width(recipe);
   if (normalizes(recipe) && has_whole_scale(recipe)) c.given_amax = {4};
   return c;
 }
@@ -90,6 +131,7 @@ Case random_case(Random& random, const Recipe& recipe, std::int64_t max_rows) {
     split_randomly(random, c, split, random.between(1, split == Split::kCounts ? 3 : 9));
   }
   choose_options(random, c);
+  if (random.one_in(3)) add_further_options(random, c);
   return c;
 }
 

@@ -18,22 +18,25 @@ namespace {
 
 using Fields = std::array<std::int32_t, sizeof(Recipe) / sizeof(std::int32_t)>;
 
-constexpr std::array kFieldNames = {"format", "block",      "numerics",  "scale_rounding",
-                                    "layout", "transposed", "nonfinite", "prologue"};
+constexpr std::array kFieldNames = {"format",     "block",      "numerics",    "scale_rounding", "layout",
+                                    "transposed", "nonfinite",  "prologue",    "pad_rows",       "rounding",
+                                    "hadamard",   "asymmetric", "scale_search"};
 static_assert(kFieldNames.size() == Fields().size(), "name each field of pdlq_recipe_options, in order");
 
 // Extends the first `known` fields in every way, and keeps the recipes that the library accepts.
 void discover(Fields fields, std::size_t known, std::vector<Recipe>& found) {
-  if (known < fields.size()) {
-    for (; fields[known] < count_of(kFieldNames[known]); ++fields[known]) discover(fields, known + 1, found);
+  if (known < offsetof(Recipe, pad_rows) / sizeof(std::int32_t)) {
+    const std::int32_t count = count_of(kFieldNames[known]);
+    for (; fields[known] < count; ++fields[known]) discover(fields, known + 1, found);
     return;
   }
   const auto recipe = std::bit_cast<Recipe>(fields);
   if (recipe.block == PDLQ_BLOCK_DEFAULT || recipe.scale_rounding == PDLQ_ROUNDING_DEFAULT) return;
-  pdlq_recipe* handle = nullptr;
-  if (pdlq_recipe_create(&recipe, sizeof recipe, &handle) == PDLQ_OK) found.push_back(recipe);
-  pdlq_recipe_destroy(handle);
+  if (is_valid(recipe)) found.push_back(recipe);
 }
+
+// The later prologues take the paths of the first ones, so they are paired with fewer options.
+bool has_later_prologue(const Recipe& r) { return r.prologue > PDLQ_PROLOGUE_RMSNORM; }
 
 bool has_default_scales(const Recipe& r) {
   Recipe by_default;
@@ -63,10 +66,18 @@ std::int32_t count_of(const char* field) {
   return count;
 }
 
+bool is_valid(const Recipe& recipe) {
+  pdlq_recipe* handle = nullptr;
+  const pdlq_status status = pdlq_recipe_create(&recipe, sizeof recipe, &handle);
+  pdlq_recipe_destroy(handle);
+  return status == PDLQ_OK;
+}
+
 const std::vector<Recipe>& all_recipes() {
   static const std::vector<Recipe> recipes = [] {
     std::vector<Recipe> found;
     discover({}, 0, found);
+    std::erase_if(found, [](const Recipe& r) { return has_later_prologue(r) && !has_default_scales(r); });
     return found;
   }();
   return recipes;
@@ -86,15 +97,24 @@ const std::vector<Recipe>& basic_recipes() {
 }
 
 const std::vector<Recipe>& kernel_recipes() {
-  static const std::vector<Recipe> recipes = recipes_where(
-      [](const Recipe& r) { return has_default_scales(r) && r.transposed != PDLQ_TRANSPOSED_ONLY; });
+  static const std::vector<Recipe> recipes = recipes_where([](const Recipe& r) {
+    const bool is_usual = r.block == PDLQ_BLOCK_1X128 || r.block == PDLQ_BLOCK_ROW;
+    return has_default_scales(r) && r.transposed != PDLQ_TRANSPOSED_ONLY &&
+           (!has_later_prologue(r) || (r.format == PDLQ_FORMAT_FP8 && is_usual));
+  });
+  return recipes;
+}
+
+std::vector<Recipe> basic_signed_recipes() {
+  std::vector<Recipe> recipes;
+  std::ranges::copy_if(basic_recipes(), std::back_inserter(recipes), has_signed_codes);
   return recipes;
 }
 
 std::vector<Recipe> readable_recipes() {
   return recipes_where([](const Recipe& r) {
     return r.layout == PDLQ_LAYOUT_ROW_MAJOR && r.transposed == PDLQ_TRANSPOSED_NO &&
-           r.prologue == PDLQ_PROLOGUE_NONE;
+           r.prologue == PDLQ_PROLOGUE_NONE && has_signed_codes(r);
   });
 }
 
@@ -126,8 +146,9 @@ std::string name_of(const Recipe& recipe) {
   const auto fields = std::bit_cast<Fields>(recipe);
   std::string name = pdlq_recipe_option_name(kFieldNames[0], fields[0]);
   for (std::size_t i = 1; i < fields.size(); ++i) {
-    if (fields[i] != 0)
-      name += std::string(" ") + kFieldNames[i] + "=" + pdlq_recipe_option_name(kFieldNames[i], fields[i]);
+    if (fields[i] == 0) continue;
+    const char* value = pdlq_recipe_option_name(kFieldNames[i], fields[i]);
+    name += std::string(" ") + kFieldNames[i] + "=" + (value != nullptr ? value : std::to_string(fields[i]));
   }
   return name;
 }

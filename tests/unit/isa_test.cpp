@@ -22,7 +22,7 @@ std::vector<uint8_t> round_trip(cpu::Isa isa, const pdlq_recipe_options& options
   GroupBuilder builder;
   builder.add(kRows, kCols, options).input_type = type;
   Group group = builder.build();
-  const pdlq_sizes sizes = output_sizes(group.items[0]);
+  const pdlq_sizes sizes = output_sizes(group);
   std::vector<uint8_t> bytes(static_cast<size_t>(sizes.scales_bytes + sizes.codes_bytes) +
                              sizeof(float) * kRows * kCols);
   std::vector<uint8_t> workspace(group.workspace_bytes);

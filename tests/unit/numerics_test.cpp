@@ -48,7 +48,7 @@ TEST(Rmsnorm, IsWithinItsBoundOfFloat64) {
                      .weight = reinterpret_cast<uint8_t*>(weight.data()),
 
                      .epsilon = 1e-5F};
-    cpu::Source source(cpu::loops_for(cpu::best_isa()), scheme, job, 0);
+    cpu::Source source(cpu::loops_for(cpu::best_isa()), scheme, job, only_segment(scheme, job));
     std::vector<float> values(static_cast<size_t>(std::min(cols, cpu::kRun)));
     source.load(0, 0, static_cast<int>(values.size()), source.norm_of(0), cpu::Source::Read::kEarly,
                 values.data());

@@ -36,6 +36,7 @@ PDLQ_FORMAT_MXFP8 = 3
 PDLQ_FORMAT_MXFP8_E5M2 = 4
 PDLQ_FORMAT_MXFP4 = 5
 PDLQ_FORMAT_NVFP4 = 6
+PDLQ_FORMAT_INT4 = 7
 
 PDLQ_BLOCK_DEFAULT = 0
 PDLQ_BLOCK_1X128 = 1
@@ -55,12 +56,14 @@ PDLQ_ROUNDING_DEFAULT = 0
 PDLQ_ROUNDING_NONE = 1
 PDLQ_ROUNDING_UP = 2
 PDLQ_ROUNDING_FLOOR = 3
+PDLQ_ROUNDING_EVEN = 4
 
 PDLQ_LAYOUT_ROW_MAJOR = 0
 PDLQ_LAYOUT_ROW_MAJOR_4 = 1
 PDLQ_LAYOUT_COL_MAJOR_4 = 2
 PDLQ_LAYOUT_PACKED_UE8M0 = 3
 PDLQ_LAYOUT_SWIZZLED_128X4 = 4
+PDLQ_LAYOUT_COL_MAJOR = 5
 
 PDLQ_TRANSPOSED_NO = 0
 PDLQ_TRANSPOSED_ALSO = 1
@@ -72,6 +75,12 @@ PDLQ_NONFINITE_SATURATE = 1
 PDLQ_PROLOGUE_NONE = 0
 PDLQ_PROLOGUE_SWIGLU = 1
 PDLQ_PROLOGUE_RMSNORM = 2
+PDLQ_PROLOGUE_GEGLU = 3
+PDLQ_PROLOGUE_RELU2 = 4
+PDLQ_PROLOGUE_SWIGLU_BACKWARD = 5
+
+PDLQ_ROUND_NEAREST = 0
+PDLQ_ROUND_STOCHASTIC = 1
 
 PDLQ_ORDER_ROWS = 0
 PDLQ_ORDER_COLUMNS = 1
@@ -80,6 +89,9 @@ PDLQ_ORDER_TILES = 2
 PDLQ_TYPE_BF16 = 1
 PDLQ_TYPE_FP16 = 2
 PDLQ_TYPE_FP32 = 3
+
+PDLQ_TYPE_INT32 = 4
+PDLQ_TYPE_INT64 = 5
 
 PDLQ_SCHEDULE_AUTO = 0
 PDLQ_SCHEDULE_SERIAL = 1
@@ -139,6 +151,11 @@ class pdlq_recipe_options(Structure):
         ("transposed", c_int32),
         ("nonfinite", c_int32),
         ("prologue", c_int32),
+        ("pad_rows", c_int32),
+        ("rounding", c_int32),
+        ("hadamard", c_int32),
+        ("asymmetric", c_int32),
+        ("scale_search", c_int32),
     )
 
 
@@ -165,6 +182,10 @@ class pdlq_recipe_traits(Structure):
         ("allows_dynamic_scale", c_int32),
         ("normalizes", c_int32),
         ("offsets_keep_one_matrix", c_int32),
+        ("takes_gate", c_int32),
+        ("has_zero_points", c_int32),
+        ("has_transposed_scale", c_int32),
+        ("rows_multiple", c_int32),
     )
 
 
@@ -199,6 +220,29 @@ class pdlq_tensor(Structure):
         ("weight", c_void_p),
         ("weight_type", c_int32),
         ("epsilon", c_float),
+        ("limit", c_float),
+        ("alpha", c_float),
+        ("beta", c_float),
+        ("amax_cap", c_float),
+        ("values_out", c_void_p),
+        ("values_out_stride", c_int64),
+        ("values_out_type", c_int32),
+        ("slots_type", c_int32),
+        ("slots", c_void_p),
+        ("slot_count", c_int64),
+        ("page_rows", c_int64),
+        ("codes_page_stride", c_int64),
+        ("scales_page_stride", c_int64),
+        ("sizes_out", c_void_p),
+        ("zero_points", c_void_p),
+        ("seed", c_void_p),
+        ("seed_offset", c_int64),
+        ("grad", c_void_p),
+        ("grad_stride", c_int64),
+        ("transposed_global_scale", c_void_p),
+        ("transposed_given_scale", c_void_p),
+        ("transposed_given_amax", c_void_p),
+        ("transposed_amax", c_void_p),
     )
 
 
@@ -227,6 +271,8 @@ class pdlq_sizes(Structure):
         ("transposed_scale_cols", c_int64),
         ("transposed_scales_stride", c_int64),
         ("whole_tensor_scales", c_int64),
+        ("rows", c_int64),
+        ("zero_points_bytes", c_int64),
     )
 
 
@@ -246,6 +292,13 @@ class pdlq_quantized(Structure):
         ("offsets", c_void_p),
         ("counts", c_void_p),
         ("segments", c_int64),
+        ("zero_points", c_void_p),
+        ("slots_type", c_int64),
+        ("slots", c_void_p),
+        ("slot_count", c_int64),
+        ("page_rows", c_int64),
+        ("codes_page_stride", c_int64),
+        ("scales_page_stride", c_int64),
     )
 
 

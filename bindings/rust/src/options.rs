@@ -24,6 +24,8 @@ pub enum Format {
     Mxfp4 = sys::PDLQ_FORMAT_MXFP4,
     /// `PDLQ_FORMAT_NVFP4`
     Nvfp4 = sys::PDLQ_FORMAT_NVFP4,
+    /// `PDLQ_FORMAT_INT4`
+    Int4 = sys::PDLQ_FORMAT_INT4,
 }
 
 /// The values that share a scale, as rows x columns.
@@ -80,6 +82,8 @@ pub enum Rounding {
     Up = sys::PDLQ_ROUNDING_UP,
     /// `PDLQ_ROUNDING_FLOOR`
     Floor = sys::PDLQ_ROUNDING_FLOOR,
+    /// `PDLQ_ROUNDING_EVEN`
+    Even = sys::PDLQ_ROUNDING_EVEN,
 }
 
 /// Where each scale lies.
@@ -98,6 +102,8 @@ pub enum Layout {
     PackedUe8m0 = sys::PDLQ_LAYOUT_PACKED_UE8M0,
     /// `PDLQ_LAYOUT_SWIZZLED_128X4`
     Swizzled128x4 = sys::PDLQ_LAYOUT_SWIZZLED_128X4,
+    /// `PDLQ_LAYOUT_COL_MAJOR`
+    ColMajor = sys::PDLQ_LAYOUT_COL_MAJOR,
 }
 
 /// Whether the transpose is quantized.
@@ -138,4 +144,22 @@ pub enum Prologue {
     Swiglu = sys::PDLQ_PROLOGUE_SWIGLU,
     /// `PDLQ_PROLOGUE_RMSNORM`
     RmsNorm = sys::PDLQ_PROLOGUE_RMSNORM,
+    /// `PDLQ_PROLOGUE_GEGLU`
+    Geglu = sys::PDLQ_PROLOGUE_GEGLU,
+    /// `PDLQ_PROLOGUE_RELU2`
+    Relu2 = sys::PDLQ_PROLOGUE_RELU2,
+    /// `PDLQ_PROLOGUE_SWIGLU_BACKWARD`
+    SwigluBackward = sys::PDLQ_PROLOGUE_SWIGLU_BACKWARD,
+}
+
+/// How a scaled value becomes a code.
+#[repr(i32)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Round {
+    /// `PDLQ_ROUND_NEAREST`
+    #[default]
+    Nearest = sys::PDLQ_ROUND_NEAREST,
+    /// `PDLQ_ROUND_STOCHASTIC`
+    Stochastic = sys::PDLQ_ROUND_STOCHASTIC,
 }

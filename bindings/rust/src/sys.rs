@@ -29,6 +29,7 @@ pub const PDLQ_FORMAT_MXFP8: i32 = 3;
 pub const PDLQ_FORMAT_MXFP8_E5M2: i32 = 4;
 pub const PDLQ_FORMAT_MXFP4: i32 = 5;
 pub const PDLQ_FORMAT_NVFP4: i32 = 6;
+pub const PDLQ_FORMAT_INT4: i32 = 7;
 
 pub const PDLQ_BLOCK_DEFAULT: i32 = 0;
 pub const PDLQ_BLOCK_1X128: i32 = 1;
@@ -48,12 +49,14 @@ pub const PDLQ_ROUNDING_DEFAULT: i32 = 0;
 pub const PDLQ_ROUNDING_NONE: i32 = 1;
 pub const PDLQ_ROUNDING_UP: i32 = 2;
 pub const PDLQ_ROUNDING_FLOOR: i32 = 3;
+pub const PDLQ_ROUNDING_EVEN: i32 = 4;
 
 pub const PDLQ_LAYOUT_ROW_MAJOR: i32 = 0;
 pub const PDLQ_LAYOUT_ROW_MAJOR_4: i32 = 1;
 pub const PDLQ_LAYOUT_COL_MAJOR_4: i32 = 2;
 pub const PDLQ_LAYOUT_PACKED_UE8M0: i32 = 3;
 pub const PDLQ_LAYOUT_SWIZZLED_128X4: i32 = 4;
+pub const PDLQ_LAYOUT_COL_MAJOR: i32 = 5;
 
 pub const PDLQ_TRANSPOSED_NO: i32 = 0;
 pub const PDLQ_TRANSPOSED_ALSO: i32 = 1;
@@ -65,6 +68,12 @@ pub const PDLQ_NONFINITE_SATURATE: i32 = 1;
 pub const PDLQ_PROLOGUE_NONE: i32 = 0;
 pub const PDLQ_PROLOGUE_SWIGLU: i32 = 1;
 pub const PDLQ_PROLOGUE_RMSNORM: i32 = 2;
+pub const PDLQ_PROLOGUE_GEGLU: i32 = 3;
+pub const PDLQ_PROLOGUE_RELU2: i32 = 4;
+pub const PDLQ_PROLOGUE_SWIGLU_BACKWARD: i32 = 5;
+
+pub const PDLQ_ROUND_NEAREST: i32 = 0;
+pub const PDLQ_ROUND_STOCHASTIC: i32 = 1;
 
 pub const PDLQ_ORDER_ROWS: i32 = 0;
 pub const PDLQ_ORDER_COLUMNS: i32 = 1;
@@ -73,6 +82,9 @@ pub const PDLQ_ORDER_TILES: i32 = 2;
 pub const PDLQ_TYPE_BF16: i32 = 1;
 pub const PDLQ_TYPE_FP16: i32 = 2;
 pub const PDLQ_TYPE_FP32: i32 = 3;
+
+pub const PDLQ_TYPE_INT32: i32 = 4;
+pub const PDLQ_TYPE_INT64: i32 = 5;
 
 pub const PDLQ_SCHEDULE_AUTO: i32 = 0;
 pub const PDLQ_SCHEDULE_SERIAL: i32 = 1;
@@ -160,6 +172,11 @@ structs! {
         transposed: i32,
         nonfinite: i32,
         prologue: i32,
+        pad_rows: i32,
+        rounding: i32,
+        hadamard: i32,
+        asymmetric: i32,
+        scale_search: i32,
     }
 
     struct pdlq_recipe_traits {
@@ -184,6 +201,10 @@ structs! {
         allows_dynamic_scale: i32,
         normalizes: i32,
         offsets_keep_one_matrix: i32,
+        takes_gate: i32,
+        has_zero_points: i32,
+        has_transposed_scale: i32,
+        rows_multiple: i32,
     }
 
     struct pdlq_tensor {
@@ -216,6 +237,29 @@ structs! {
         weight: *const c_void,
         weight_type: i32,
         epsilon: f32,
+        limit: f32,
+        alpha: f32,
+        beta: f32,
+        amax_cap: f32,
+        values_out: *mut c_void,
+        values_out_stride: i64,
+        values_out_type: i32,
+        slots_type: i32,
+        slots: *const c_void,
+        slot_count: i64,
+        page_rows: i64,
+        codes_page_stride: i64,
+        scales_page_stride: i64,
+        sizes_out: *mut i32,
+        zero_points: *mut i32,
+        seed: *const i64,
+        seed_offset: i64,
+        grad: *const c_void,
+        grad_stride: i64,
+        transposed_global_scale: *mut f32,
+        transposed_given_scale: *const f32,
+        transposed_given_amax: *const f32,
+        transposed_amax: *mut f32,
     }
 
     struct pdlq_call_options {
@@ -240,6 +284,8 @@ structs! {
         transposed_scale_cols: i64,
         transposed_scales_stride: i64,
         whole_tensor_scales: i64,
+        rows: i64,
+        zero_points_bytes: i64,
     }
 
     struct pdlq_quantized {
@@ -257,6 +303,13 @@ structs! {
         offsets: *const i32,
         counts: *const i32,
         segments: i64,
+        zero_points: *const i32,
+        slots_type: i64,
+        slots: *const c_void,
+        slot_count: i64,
+        page_rows: i64,
+        codes_page_stride: i64,
+        scales_page_stride: i64,
     }
 
     struct pdlq_launch {

@@ -32,7 +32,10 @@ class Decode {
       });
       const float scale = decode_scale(recipe_, chunk.scale);
 #pragma unroll
-      for (float& value : values) value = value * scale * global;
+      for (float& value : values) {
+        if (recipe_.affine != 0) value -= static_cast<float>(chunk.zero_point);
+        value = chunk.is_skipped ? 0 : value * scale * global;
+      }
       const Type type = tile_.scheme.type;
       const int64_t first = (tile_.segment.first_row + chunk.spot.row) * job.values_stride + chunk.spot.col;
       store_values<Overflow::kSaturate>(type, job.values + first * size_of(type), chunk.spot.count, values);
@@ -47,11 +50,14 @@ class Decode {
     Spot spot;
     uint64_t codes;
     uint32_t scale;
+    int32_t zero_point;
+    bool is_skipped;
   };
 
-  [[nodiscard]] PDLQ_DEVICE Fetched fetch(const OutputMap& map, const Spot& spot) const {
-    Fetched chunk = {spot, 0, 0};
-    if (spot.count <= 0) return chunk;
+  [[nodiscard]] PDLQ_DEVICE Fetched fetch(OutputMap map, const Spot& spot) const {
+    Fetched chunk = {spot, 0, 0, 0, !follow_slot(tile_, spot, map)};
+    if (spot.count <= 0 || chunk.is_skipped) return chunk;
+    if (recipe_.affine != 0) chunk.zero_point = *map.zero_point_at(recipe_, spot.row, spot.col);
     chunk.scale = map.load_scale(recipe_, spot.row, spot.col);
     const uint8_t* from = map.codes_at(recipe_, spot.row, spot.col);
     const int bytes = code_bytes(recipe_.element, spot.count);

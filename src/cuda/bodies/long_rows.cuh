@@ -32,19 +32,18 @@ class LongRows {
     };
     Scale scale{};
     if (recipe_.per_row()) {
-      Statistic statistic{};
-      sweep([&](const Spot& spot, const Chunk<>& sum) {
-        statistic = Merge{}(statistic, measure(recipe_, normalize(spot, sum)));
-      });
-      scale = quantizer.scale_for(merge_threads(statistic, team_.shift));
+      RowMeter meter;
+      sweep([&](const Spot& spot, const Chunk<>& sum) { meter.add(tile_, spot, normalize(spot, sum)); });
+      scale = quantizer.scale_of_row(meter, [&](auto own) { return merge_threads(own, team_.shift); });
     }
 
     const OutputMap map = plain_map(tile_);
     sweep([&](const Spot& spot, const Chunk<>& sum) {
       source_.write_back(spot, sum);
       const Chunk<> chunk = normalize(spot, sum);
+      source_.keep(spot, chunk);
       if (!recipe_.per_row()) scale = quantizer.scale_of_lanes(chunk);
-      quantizer.write(map, aim(recipe_, map, spot), chunk, scale);
+      quantizer.write(map, aim(tile_, map, spot), chunk, scale);
     });
   }
 

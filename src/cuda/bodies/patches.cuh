@@ -5,6 +5,7 @@
 #include "cuda/stages/quantizer.cuh"
 #include "cuda/warp/cluster.cuh"
 #include "cuda/warp/realigner.cuh"
+#include "numerics/hadamard.h"
 #include "schedule/tuning.h"
 
 namespace pdlq::cuda {
@@ -101,7 +102,14 @@ class Patches {
   PDLQ_DEVICE Statistic measure() {
     settle();
     settled_ = true;
-    return own_statistic([&](const Chunk<>& chunk) { return cuda::measure(recipe_, chunk); });
+    if (recipe_.hadamard == 0)
+      return own_statistic([&](const Chunk<>& chunk) { return cuda::measure(recipe_, chunk); });
+    __syncthreads();
+    Statistic statistic{};
+#pragma unroll 1
+    for (int step = 0; step < kSteps; ++step)
+      statistic = Merge{}(statistic, cuda::measure(recipe_, read<true>(step / 2 * kLines, step % 2)));
+    return statistic;
   }
 
   PDLQ_DEVICE void prepare() const {
@@ -118,6 +126,9 @@ class Patches {
   PDLQ_DEVICE void quantize(Quantizer& quantizer) const {
     __shared__ std::array<Statistic, kSquares * kSquares> squares;
     __syncwarp();
+#pragma unroll 1
+    for (int step = 0; step < (tile_.scheme.kept_type != Type::kAbsent ? kSteps : 0); ++step)
+      Source<>(tile_).keep(row_spot(step), stage_.chunk(line(step), Stage::lane_in_line()));
     if (recipe_.has_square_blocks()) {
       Statistic square = own_statistic([&](const Chunk<>& chunk) { return quantizer.measure(chunk); });
       square = Merge{}(square, exchange(square, kChunksPerLine));
@@ -175,9 +186,13 @@ class Patches {
   // A lane takes a chunk from either half of one of the warp's kLines lines from `down` on.
   template <bool kTransposed>
   [[nodiscard]] PDLQ_DEVICE Chunk<> read(int down, int half) const {
-    return kTransposed
-               ? stage_.column_chunk(half * kHalf, warp_index() * kChunk + down)
-               : stage_.chunk({warp_index() * kChunk + lane_index() / kLanes, down}, chunk_index(half));
+    if (!kTransposed)
+      return stage_.chunk({warp_index() * kChunk + lane_index() / kLanes, down}, chunk_index(half));
+    const Chunk<> column = stage_.column_chunk(half * kHalf, warp_index() * kChunk + down);
+    if (recipe_.hadamard == 0) return column;
+    Values<> values = column.values();
+    hadamard(values);
+    return narrow_chunk<Overflow::kToInfinity>(Type::kBf16, values);
   }
 
   template <bool kTransposed>
@@ -213,8 +228,8 @@ class Patches {
     if (kIsUnrolled && by_squares) early = {square_scale(0), square_scale(1)};
     const int live_rows = map.extent.rows - top - warp * kChunk;
     const int own = lane_index() / kLanes;
-    Target target = aim(recipe_, map,
-                        Spot::within(map.extent, top + warp * kChunk + own, left + chunk_index(0) * kChunk));
+    Target target =
+        aim(tile_, map, Spot::within(map.extent, top + warp * kChunk + own, left + chunk_index(0) * kChunk));
     // The codes of all four chunks, for the realigner. They shift down, because an index would need memory.
     std::array<uint4, 4> held;
 #pragma unroll 1

@@ -46,8 +46,8 @@ class Rows {
 
   PDLQ_DEVICE void prepare() {
     cluster_.open();
-    pad_scales(tile_, plain_map(tile_));
-    if (kIsBrief) early_ = aim_early(recipe_, plain_map(tile_), spot(0));
+    if (!kIsFull) pad_scales(tile_, plain_map(tile_));
+    if (kIsBrief) early_ = aim_early(tile_, plain_map(tile_), spot(0));
   }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
@@ -75,29 +75,33 @@ class Rows {
 
     Scale scale{};
     if (recipe_.per_row()) {
-      Statistic statistic{};
+      RowMeter meter;
 #pragma unroll
       for (int step = 0; step < kHeld; ++step) {
         chunks[step] = normalize(step);
-        statistic = Merge{}(statistic, measure(recipe_, chunks[step]));
+        meter.add(tile_, spot(step), chunks[step]);
       }
-      scale = quantizer.scale_for(cluster_.merge(statistic, team_.shift));
+      scale = quantizer.scale_of_row(meter, [&](auto own) { return cluster_.merge(own, team_.shift); });
     }
 #pragma unroll
     for (int step = 0; step < kHeld; ++step) {
       if (is_tight) forget(first_chunk_);
       if (!is_live(step)) break;
       const Chunk<> chunk = recipe_.per_row() ? chunks[step] : normalize(step);
+      source_.keep(spot(step), chunk);
       if (!recipe_.per_row()) scale = quantizer.scale_of_lanes(chunk);
       if (is_tight) forget(first_chunk_);
-      quantizer.write(map, kIsBrief ? early_ : aim(recipe_, map, spot(step)), chunk, scale);
+      quantizer.write(map, kIsBrief ? early_ : aim(tile_, map, spot(step)), chunk, scale);
     }
+    if (kIsFull) pad_scales(tile_, map);
   }
 
  private:
   static constexpr int kHeld = kTiling.chunks;
   // With one chunk there are registers to have the weights and the target ready before the input is back.
   static constexpr bool kIsBrief = kHeld == 1;
+  // With four there are none to spare for padding until the row is written.
+  static constexpr bool kIsFull = kHeld == 4;
 
   [[nodiscard]] PDLQ_DEVICE int span_shift() const { return min(team_.shift, kPartialSumsShift); }
   [[nodiscard]] PDLQ_DEVICE int part_shift() const { return span_shift() - cluster_shift_; }

@@ -50,7 +50,7 @@ class Strips {
 
   PDLQ_DEVICE void prepare() {
     pad_scales(tile_, plain_map(tile_));
-    if (kTiling.chunks == 1) only_target_ = aim_early(tile_.scheme.recipe, plain_map(tile_), spots_[0]);
+    if (kTiling.chunks == 1) only_target_ = aim_early(tile_, plain_map(tile_), spots_[0]);
   }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
@@ -64,6 +64,7 @@ class Strips {
       if (is_idle(i)) return;
       const Target target = target_of(map, spots_[i]);
       const Chunk<kCount> chunk = measured_ ? chunks_[i] : source_.combine(operands_[i]);
+      source_.keep(spots_[i], chunk);
       quantizer.write(map, target, chunk, quantizer.scale_of_lanes(chunk));
     });
   }
@@ -79,7 +80,7 @@ class Strips {
 
   [[nodiscard]] PDLQ_DEVICE Target target_of(const OutputMap& map, const Spot& spot) const {
     if (kTiling.chunks == 1) return only_target_;
-    return measured_ ? aim(tile_.scheme.recipe, map, spot) : aim_early(tile_.scheme.recipe, map, spot);
+    return measured_ ? aim(tile_, map, spot) : aim_early(tile_, map, spot);
   }
 
   PDLQ_DEVICE void locate(int first) {

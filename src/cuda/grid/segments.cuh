@@ -41,7 +41,7 @@ class SegmentIndex {
       first_index_ += kBatch;
       const int warp = agreed_warp_index();
       if (lists(warp, kTiles) || lists(warp, kScaleRows) || lists(warp, kTransposedScaleCols) ||
-          lists(warp, kTransposedBytes))
+          lists(warp, kTransposedBytes) || lists(warp, kPaddedRows))
         is_short() ? list_batch<kFew>(warp, first_row) : list_batch<kMany>(warp, first_row);
       __syncthreads();
       end_of_batch_ = ends<kTiles>()[(is_short() ? kFew * kWarp : kBatch) - 1];
@@ -63,12 +63,41 @@ class SegmentIndex {
     const auto end = static_cast<int>(ends<kRows>()[own]);
     const int first_row = before<kRows>(own);
     tile.segment = has_offsets() ? Segment{first_index_ + own,
-                                           first_row,
-                                           end - first_row,
+                                           needs(kPaddedRows) ? before<kPaddedRows>(own) : first_row,
+                                           padded_rows(end - first_row),
                                            {before<kScaleRows>(own), before<kTransposedScaleCols>(own),
-                                            before<kTransposedBytes>(own)}}
+                                            before<kTransposedBytes>(own)},
+                                           first_row,
+                                           end - first_row}
                                  : slab_segment(all_.scheme.recipe, all_.job, first_index_ + own, end);
     return tile;
+  }
+
+  // One warp does it, in the CTA that is likeliest to have no tile.
+  PDLQ_DEVICE void store_padded_sizes() const {
+    const Job& job = all_.job;
+    if (all_.scheme.recipe.pad_shift == 0 || job.sizes_out == nullptr || all_.index + 1 != all_.count ||
+        agreed_warp_index() != 0)
+      return;
+    uint32_t end = 0;
+    uint32_t padded_end = 0;
+#pragma unroll 1
+    for (int first = 0; first < job.segment_count; first += kWarp) {
+      const int index = first + lane_index();
+      const bool exists = index < job.segment_count;
+      Own<1> size = {exists ? static_cast<uint32_t>(clamp_size(job, job.sizes[index])) : 0};
+      uint32_t start = 0;
+      if (has_offsets()) {
+        start = scan<kRows>(size, end);
+        end = __shfl_sync(kAllLanes, size[0], kWarp - 1);
+      }
+      size[0] = static_cast<uint32_t>(padded_rows(static_cast<int>(size[0] - start)));
+      if (has_offsets()) {
+        scan<kPaddedRows>(size, padded_end);
+        padded_end = __shfl_sync(kAllLanes, size[0], kWarp - 1);
+      }
+      if (exists) store(reinterpret_cast<uint8_t*>(job.sizes_out + index), size[0]);
+    }
   }
 
  private:
@@ -82,7 +111,7 @@ class SegmentIndex {
 
   // Each list has where each segment of the batch ends, and at -1 where the batch starts. Under counts, kRows
   // has each segment's own rows.
-  enum List : uint8_t { kRows, kTiles, kScaleRows, kTransposedScaleCols, kTransposedBytes };
+  enum List : uint8_t { kRows, kTiles, kScaleRows, kTransposedScaleCols, kTransposedBytes, kPaddedRows };
 
   template <List kList>
   static PDLQ_DEVICE uint32_t* ends() {
@@ -93,8 +122,13 @@ class SegmentIndex {
   [[nodiscard]] PDLQ_DEVICE bool is_short() const { return all_.job.segment_count <= kFew * kWarp; }
   [[nodiscard]] PDLQ_DEVICE bool has_offsets() const { return all_.scheme.segments == Segments::kOffsets; }
 
+  [[nodiscard]] PDLQ_DEVICE int padded_rows(int rows) const {
+    return round_up(rows, all_.scheme.recipe.pad_shift);
+  }
+
   [[nodiscard]] PDLQ_DEVICE bool needs(List list) const {
     if (list == kRows || list == kTiles) return true;
+    if (list == kPaddedRows) return has_offsets() && all_.scheme.recipe.pad_shift != 0;
     return has_offsets() && (list == kScaleRows ? !scales_are_one_matrix(all_.scheme)
                                                 : all_.scheme.recipe.writes_transposed());
   }
@@ -146,7 +180,7 @@ class SegmentIndex {
 #pragma unroll
     for (int i = 0; i < static_cast<int>(kEach); ++i) {
       // One that does not exist has no rows, which take room only beside a whole-tensor scale.
-      own[i] = static_cast<uint32_t>(measure(static_cast<int>(rows[i])));
+      own[i] = static_cast<uint32_t>(measure(padded_rows(static_cast<int>(rows[i]))));
       if (all_.scheme.recipe.has_whole_scale() && i >= existing) own[i] = 0;
     }
     scan<kList>(own, carried);
@@ -180,6 +214,7 @@ class SegmentIndex {
         warp, rows, existing, [&](int count) { return footprint(recipe, count).transposed_scale_cols; });
     list_sums<kTransposedBytes>(warp, rows, existing,
                                 [&](int count) { return footprint(recipe, count).transposed_row_bytes; });
+    list_sums<kPaddedRows>(warp, rows, existing, [](int count) { return count; });
   }
 
   const Tile& all_;

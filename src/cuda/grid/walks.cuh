@@ -14,9 +14,9 @@ inline constexpr bool kMeets =
 
 template <class Compiled>
 PDLQ_DEVICE Tile tile_of(const Header& header, const Found& found) {
-  return {Compiled::scheme(header), Compiled::tiling(), found.job,
-          only_segment(found.job),  found.cta,          found.ctas,
-          found.reciprocal,         header.shared_bytes};
+  const Scheme scheme = Compiled::scheme(header);
+  return {scheme,    Compiled::tiling(), found.job,        only_segment(scheme, found.job),
+          found.cta, found.ctas,         found.reciprocal, header.shared_bytes};
 }
 
 // One tile for each CTA. An amax goes backwards, so that L2 holds the tiles that its cast starts with.
@@ -42,7 +42,7 @@ template <class Compiled>
 class EachTile<Compiled, TwinTable> {
  public:
   PDLQ_DEVICE explicit EachTile(const TwinTable& table) : table_(table), job_(table.twins.job) {
-    const auto tensor = static_cast<uint32_t>(__umul64hi(2 * blockIdx.x, table.twins.reciprocal));
+    const uint32_t tensor = quotient(blockIdx.x, table.twins.reciprocal);
     const Twins::Buffers& buffers = table.twins.buffers[tensor];
     job_.values = buffers.values;
     job_.plain.codes = buffers.codes;
@@ -139,6 +139,8 @@ class OverSegments {
     const bool uses_shared_memory = all_.tiling.cut != Cut::kStrips || all_.scheme.recipe.has_whole_scale();
     if constexpr (Compiled::kPass != Pass::kDequantize && Compiled::kStrides) prefetch_first_rows(all_);
     SegmentIndex segments(all_);
+    if constexpr (Compiled::kPass == Pass::kCast || Compiled::kPass == Pass::kAmaxThenCast)
+      segments.store_padded_sizes();
     for (uint32_t next = all_.index; segments.seek(next); next += all_.count) {
       const Tile tile = segments.tile(next);
       if constexpr (kMeets<Compiled>) {

@@ -14,7 +14,8 @@ namespace {
 
 constexpr std::array kUnits = {add_entries<Unit::kDefault>, add_entries<Unit::kStrips>,
                                add_entries<Unit::kRows>,    add_entries<Unit::kPatches>,
-                               add_entries<Unit::kDecode>,  add_entries<Unit::kGeneral>};
+                               add_entries<Unit::kDecode>,  add_entries<Unit::kCommon>,
+                               add_entries<Unit::kGeneral>};
 
 // Indexed as variants::kAll is.
 const auto& all_entries() {

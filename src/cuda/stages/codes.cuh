@@ -61,6 +61,19 @@ PDLQ_DEVICE uint32_t encode_int8_word(const float* values) {
   return __byte_perm(__byte_perm(code(0), code(1), 0x40), __byte_perm(code(2), code(3), 0x40), 0x5410);
 }
 
+// Shifts in each nibble, from the last value to the first. Their bias is a constant that comes off at the
+// end.
+PDLQ_DEVICE uint32_t encode_int4_word(const float* values) {
+  uint32_t word = 0;
+  uint32_t bias = 0;
+#pragma unroll
+  for (int i = 7; i >= 0; --i) {
+    word = word * 16 + to_bits(Int4::biased(values[i]));
+    bias = bias * 16 + to_bits(Int4::kRounder);
+  }
+  return word - bias;
+}
+
 // `in_range` says that no value is NaN, or over the largest code by more than a rounding error.
 template <class Encoding, size_t kCount>
 PDLQ_DEVICE auto encode_chunk(const std::array<float, kCount>& values, bool in_range) {
@@ -69,7 +82,9 @@ PDLQ_DEVICE auto encode_chunk(const std::array<float, kCount>& values, bool in_r
 #pragma unroll
   for (size_t i = 0; i < words.size(); ++i) {
     const float* own = &values[kPerWord * i];
-    if constexpr (Encoding::kBits == 8) {
+    if constexpr (Encoding::kElement == Element::kInt4) {
+      words[i] = encode_int4_word(own);
+    } else if constexpr (Encoding::kBits == 8) {
       if (Encoding::kElement == Element::kInt8 && in_range) {
         words[i] = encode_int8_word(own);
         continue;

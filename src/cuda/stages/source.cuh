@@ -9,12 +9,16 @@ template <int kCount = kChunk>
 class Source {
  public:
   struct Operands {
-    Raw<kCount> first;
+    Raw<kCount> first;   // or a gradient's results, as float32
     Raw<kCount> second;  // from the row's second half, or the residual
   };
 
   PDLQ_DEVICE explicit Source(const Tile& tile)
-      : job_(tile.job), scheme_(tile.scheme), first_row_(tile.segment.first_row), cache_(tile.cache) {}
+      : job_(tile.job),
+        scheme_(tile.scheme),
+        first_row_(tile.segment.first_input_row),
+        rows_(tile.segment.input_rows),
+        cache_(tile.cache) {}
 
   [[nodiscard]] PDLQ_DEVICE bool has_second() const {
     return scheme_.recipe.input_width() == 2 || scheme_.adds_residual != 0;
@@ -33,32 +37,43 @@ class Source {
   }
 
   [[nodiscard]] PDLQ_DEVICE Operands load(const Spot& spot, const uint8_t* from) const {
-    Operands operands = {load_raw<kCount>(scheme_.type, from, spot.count, aligned(), cache_), {}};
+    if (scheme_.recipe.differentiates()) return {gradients(spot).raw, {}};
+    Operands operands = {load_raw<kCount>(scheme_.type, from, live(spot), aligned(), cache_), {}};
     if (has_second())
       operands.second =
-          load_raw<kCount>(scheme_.type, second_address(spot, from), spot.count, aligned(), cache_);
+          load_raw<kCount>(scheme_.type, second_address(spot, from), live(spot), aligned(), cache_);
     return operands;
   }
 
   PDLQ_DEVICE void prefetch(const Spot& spot) const {
-    if (spot.count <= 0) return;
+    if (live(spot) <= 0) return;
     cuda::prefetch(address(spot));
     if (has_second()) cuda::prefetch(second_address(spot, address(spot)));
   }
 
   // For RMSNorm, the sum that `normalized` takes.
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> combine(const Operands& operands) const {
-    if (!combines(scheme_)) return {scheme_.type, operands.first};
-    Values<kCount> values = Chunk<kCount>{scheme_.type, operands.first}.values();
+    const Chunk<kCount> input = {scheme_.type, operands.first};
+    // The search needs the values several times, and has no registers for both forms.
+    if (!combines(scheme_)) return scheme_.recipe.searches != 0 ? Chunk<kCount>::of(input.values()) : input;
+    const bool is_done = scheme_.recipe.differentiates();
+    Values<kCount> values = Chunk<kCount>{is_done ? Type::kFp32 : scheme_.type, operands.first}.values();
     const Values<kCount> second = Chunk<kCount>{scheme_.type, operands.second}.values();
     with_prologue(scheme_.recipe.prologue, [&]<class Policy>(Policy) {
+      if constexpr (Policy::kTraits.takes_gate) {
+        if (scheme_.shapes_gate != 0) {
+#pragma unroll
+          for (int i = 0; i < kCount; ++i) values[i] = Policy::activate(values[i], second[i], job_.gate);
+          return;
+        }
+      }
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
         if constexpr (Policy::kTraits.activates) values[i] = Policy::activate(values[i], second[i]);
         if constexpr (Policy::kTraits.normalizes) values[i] += second[i];
       }
     });
-    return Chunk<kCount>::of(values);
+    return scheme_.recipe.normalizes() ? Chunk<kCount>::of(values) : as_kept(values);
   }
 
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> read(const Spot& spot) const {
@@ -69,14 +84,23 @@ class Source {
   PDLQ_DEVICE void write_back(const Spot& spot, const Chunk<kCount>& sum) const {
     if (scheme_.adds_residual == 0) return;
     store_values<Overflow::kToInfinity>(
-        scheme_.type, job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col), spot.count,
+        scheme_.type, job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col), live(spot),
         Chunk<kCount>{Type::kFp32, sum.raw}.values(), aligned());
+  }
+
+  // Writes the prologue's result to values_out.
+  PDLQ_DEVICE void keep(const Spot& spot, const Chunk<kCount>& result) const {
+    if (scheme_.kept_type == Type::kAbsent || job_.values_out == nullptr) return;
+    const int64_t first = (first_row_ + spot.row) * job_.values_out_stride + spot.col;
+    store_values<Overflow::kToInfinity>(kept_type(), job_.values_out + first * size_of(kept_type()),
+                                        live(spot), Chunk<kCount>{Type::kFp32, result.raw}.values(),
+                                        aligned());
   }
 
   [[nodiscard]] PDLQ_DEVICE Raw<kCount> load_weights(const Spot& spot) const {
     if (!scheme_.recipe.normalizes() || scheme_.weight_type == Type::kAbsent) return {};
     const uint8_t* from = job_.weight + int64_t{spot.col} * size_of(scheme_.weight_type);
-    return load_raw<kCount>(scheme_.weight_type, from, spot.count, aligned());
+    return load_raw<kCount>(scheme_.weight_type, from, live(spot), aligned());
   }
 
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> normalized(const Chunk<kCount>& sum, float inverse,
@@ -88,11 +112,67 @@ class Source {
     Values<kCount> values = sum.values();
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = normalize(values[i], inverse, weights[i]);
-    return Chunk<kCount>::of(values);
+    return as_kept(values);
   }
 
  private:
   [[nodiscard]] PDLQ_DEVICE bool aligned() const { return scheme_.unaligned == 0; }
+  [[nodiscard]] PDLQ_DEVICE Type kept_type() const {
+    return scheme_.kept_type == Type::kBf16 ? Type::kBf16 : Type::kFp16;
+  }
+
+  // The spot's values that the input has, which are none in a row of padding.
+  [[nodiscard]] PDLQ_DEVICE int live(const Spot& spot) const {
+    return scheme_.recipe.pad_shift != 0 && spot.row >= rows_ ? 0 : spot.count;
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Chunk<kCount> as_kept(const Values<kCount>& values) const {
+    if (scheme_.kept_type == Type::kAbsent) return Chunk<kCount>::of(values);
+    return Chunk<kCount>::of(narrow_chunk<Overflow::kToInfinity>(kept_type(), values).values());
+  }
+
+  // Both halves of the result come of the same three operands. Unless the rows are aligned a chunk may span
+  // them, and goes value by value.
+  [[nodiscard]] PDLQ_DEVICE Chunk<kCount> gradients(const Spot& spot) const {
+    const Type type = scheme_.type;
+    const int half = job_.cols / 2;
+    const auto with_operands = [&](int col, auto read, auto use) {
+      const bool of_second = col >= half;
+      const uint8_t* first = address({spot.row, of_second ? col - half : col});
+      const uint8_t* grad =
+          job_.grad + offset(first_row_ + spot.row, job_.grad_stride, of_second ? col - half : col);
+      use(read(first, true), read(first + offset(0, 0, half), !of_second), read(grad, true), of_second);
+    };
+    Values<kCount> values{};
+    with_prologue(scheme_.recipe.prologue, [&]<class Policy>(Policy) {
+      if constexpr (Policy::kTraits.differentiates) {
+        const auto read_chunk = [&](const uint8_t* from, bool is_needed) {
+          return Chunk<kCount>{type, load_raw<kCount>(type, from, is_needed ? live(spot) : 0, true)}.values();
+        };
+        const auto use_chunks = [&](const auto& first, const auto& second, const auto& grad, bool of_second) {
+#pragma unroll
+          for (int i = 0; i < kCount; ++i)
+            values[i] = Policy::gradient(first[i], second[i], grad[i], of_second);
+        };
+        if (aligned()) return with_operands(spot.col, read_chunk, use_chunks);
+#pragma unroll 1
+        for (int at = 0; at < kCount; ++at) {
+          const auto read_one = [&](const uint8_t* from, bool is_needed) {
+            if (!is_needed || at >= live(spot)) return 0.0F;
+            return type == Type::kFp32 ? cuda::load<float>(from)
+                                       : widen_one(type, cuda::load<uint16_t>(from));
+          };
+          // Registers cannot be indexed at run time, so the values move up instead.
+#pragma unroll
+          for (int i = 1; i < kCount; ++i) values[i - 1] = values[i];
+          with_operands(spot.col + at, read_one, [&](float first, float second, float grad, bool of_second) {
+            values.back() = Policy::gradient(first, second, grad, of_second);
+          });
+        }
+      }
+    });
+    return Chunk<kCount>::of(values);
+  }
 
   [[nodiscard]] PDLQ_DEVICE int64_t offset(int row, int64_t stride, int col) const {
     return (static_cast<uint32_t>(row) * stride + static_cast<uint32_t>(col)) * size_of(scheme_.type);
@@ -101,6 +181,7 @@ class Source {
   const Job& job_;
   Scheme scheme_;
   int first_row_;
+  int rows_;
   Cache cache_;
 };
 

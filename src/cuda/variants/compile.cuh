@@ -42,6 +42,12 @@ struct Compiled {
   static_assert(kTiling.chunk_shift == kChunkShift || kPass == Pass::kDequantize ||
                     kVariant.serves.values_of(option_of(&Scheme::unaligned)) == 1,
                 "short chunks must be aligned");
+  static_assert(kTiling.chunk_shift == kChunkShift ||
+                    kVariant.serves.values_of(option_of(&Recipe::stochastic)) == 1 ||
+                    kPass == Pass::kDequantize,
+                "noise comes in whole chunks");
+  static_assert(!kTiling.clusters || kVariant.serves.values_of(option_of(&Recipe::affine)) == 1,
+                "a cluster merges no range");
 
   using Body = BodyFor<kPass, kTiling>;
   template <class Table>
@@ -68,7 +74,8 @@ constexpr Unit unit_of(const Variant& variant) {
   const std::string_view name = variant.name;
   if (name.starts_with("default")) return Unit::kDefault;
   if (variant.pass == Pass::kDequantize) return Unit::kDecode;
-  if (name.starts_with("general") || variant.pass == Pass::kClear) return Unit::kGeneral;
+  if (name.starts_with("general")) return Unit::kGeneral;
+  if (name.starts_with("common") || variant.pass == Pass::kClear) return Unit::kCommon;
   if (variant.tiling.cut == Cut::kStrips) return Unit::kStrips;
   return variant.tiling.cut == Cut::kPatches ? Unit::kPatches : Unit::kRows;
 }

@@ -12,7 +12,7 @@ namespace pdlq::cuda {
 using Entries = std::array<const void*, kTableForms>;
 
 // The variants are compiled in several files, side by side. Each fills in the entries of its own.
-enum class Unit : uint8_t { kDefault, kStrips, kRows, kPatches, kDecode, kGeneral };
+enum class Unit : uint8_t { kDefault, kStrips, kRows, kPatches, kDecode, kCommon, kGeneral };
 
 template <Unit kUnit>
 void add_entries(std::span<Entries> entries);

@@ -1,6 +1,5 @@
-// Clearing, and the variants that serve every option.
+// The variants that serve every option.
 #include "cuda/bodies/bands.cuh"
-#include "cuda/bodies/clear.cuh"
 #include "cuda/bodies/long_rows.cuh"
 #include "cuda/bodies/strips.cuh"
 #include "cuda/variants/compile.cuh"

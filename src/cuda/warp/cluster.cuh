@@ -125,6 +125,11 @@ class Cluster {
     return merge_warp(all);
   }
 
+  // No variant with clusters has zero points.
+  [[nodiscard]] static PDLQ_DEVICE Range merge(Range own, int team_shift) {
+    return merge_threads(own, team_shift);
+  }
+
  private:
   static PDLQ_DEVICE void wait_for_mailboxes() {
 #if __CUDA_ARCH__ >= 900

@@ -1,7 +1,7 @@
 // What all device code shares.
 #pragma once
 
-#include "model/placement.h"
+#include "model/scaling.h"
 #include "model/tiling.h"
 
 #define PDLQ_DEVICE __device__ __forceinline__
@@ -97,10 +97,11 @@ struct Tile {
   // Whether each chunk of the input and of the plain codes is whole or absent, and on a vector's boundary.
   [[nodiscard]] PDLQ_DEVICE bool aligned() const { return scheme.unaligned == 0; }
   [[nodiscard]] PDLQ_DEVICE Extent extent() const { return {segment.rows, job.cols}; }
+  [[nodiscard]] PDLQ_DEVICE Extent input_extent() const { return {segment.input_rows, job.cols}; }
 
   // The row and the position across it of an item in row-major order.
   [[nodiscard]] PDLQ_DEVICE int2 locate(uint64_t item) const {
-    const auto row = static_cast<uint32_t>(__umul64hi(2 * item, reciprocal));
+    const uint32_t row = quotient(item, reciprocal);
     const auto across = static_cast<uint32_t>(items_across(tiling, scheme.recipe, job.cols));
     return {static_cast<int>(row), static_cast<int>(static_cast<uint32_t>(item) - row * across)};
   }

@@ -10,6 +10,7 @@ namespace pdlq::cuda {
 
 struct Merge {
   PDLQ_DEVICE Statistic operator()(Statistic a, Statistic b) const { return {max(a.amax, b.amax)}; }
+  PDLQ_DEVICE Range operator()(Range a, Range b) const { return {max(a.high, b.high), max(a.low, b.low)}; }
 };
 
 struct Sum {
@@ -21,6 +22,9 @@ PDLQ_DEVICE T exchange(T value, int distance) {
   return __shfl_xor_sync(kAllLanes, value, distance);
 }
 PDLQ_DEVICE Statistic exchange(Statistic value, int distance) { return {exchange(value.amax, distance)}; }
+PDLQ_DEVICE Range exchange(Range value, int distance) {
+  return {exchange(value.high, distance), exchange(value.low, distance)};
+}
 
 // Over aligned runs of 2^shift lanes, where shift is at most kMostShift.
 template <int kMostShift = kWarpShift, class T, class Operator>
@@ -45,6 +49,9 @@ PDLQ_DEVICE T reduce_some_lanes(T value, int shift, Operator combine) {
 }
 
 PDLQ_DEVICE Statistic merge_warp(Statistic value) { return {__reduce_max_sync(kAllLanes, value.amax)}; }
+PDLQ_DEVICE Range merge_warp(Range value) {
+  return {__reduce_max_sync(kAllLanes, value.high), __reduce_max_sync(kAllLanes, value.low)};
+}
 
 // Each warp posts the values of its first kEach lanes. Lane i gets value i % kEach of warp number i / kEach
 // in the aligned run of 2^shift threads that holds `warp`. The whole CTA must call it, and pass a barrier
@@ -59,7 +66,8 @@ PDLQ_DEVICE T gather_warps(T value, int shift, int warp) {
 }
 
 // Over aligned runs of 2^shift threads, under the rule of gather_warps.
-PDLQ_DEVICE Statistic merge_threads(Statistic value, int shift) {
+template <class T>
+PDLQ_DEVICE T merge_threads(T value, int shift) {
   if (shift < kWarpShift) return reduce_some_lanes<0, kWarpShift - 1>(value, shift, Merge{});
   return merge_warp(gather_warps(merge_warp(value), shift, warp_index()));
 }
@@ -139,6 +147,26 @@ PDLQ_DEVICE Statistic measure(const Recipe& recipe, const Chunk<kCount>& chunk) 
     for (const float value : chunk.values()) amax = max(amax, finite_magnitude(value));
   }
   return {amax};
+}
+
+// Of the first `count` values. Unless `may_be_partial`, those are all or none.
+template <int kCount>
+PDLQ_DEVICE Range measure_range(const Recipe& recipe, const Chunk<kCount>& chunk, int count = kCount,
+                                bool may_be_partial = false) {
+  Values<kCount> values = chunk.values();
+  if (recipe.saturates != 0) {
+#pragma unroll
+    for (float& value : values) value = finite_or_zero(value);
+  }
+  float high = values[0];
+  float low = values[0];
+#pragma unroll
+  for (int i = 1; i < kCount; ++i) {
+    const float value = may_be_partial && i >= count ? values[0] : values[i];
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(high) : "f"(value));
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(low) : "f"(value));
+  }
+  return count > 0 ? Range{Range::key_of(high), ~Range::key_of(low)} : Range{};
 }
 
 // One thread's call is enough.

@@ -18,10 +18,11 @@ class Stage {
  public:
   PDLQ_DEVICE explicit Stage(const Tile& tile)
       : source_(tile),
-        extent_(tile.extent()),
+        extent_(tile.input_extent()),
         input_type_(tile.scheme.type),
         type_(staged_type(tile.tiling, tile.scheme)),
         combines_(combines(tile.scheme)),
+        differentiates_(tile.scheme.recipe.differentiates()),
         aligned_(tile.aligned()) {}
 
   static PDLQ_DEVICE int lane_in_line() { return thread_index() % kChunksPerLine; }
@@ -101,7 +102,9 @@ class Stage {
  private:
   static constexpr int kSecondOperand = kPatch * 2 / kVectorBytes;
 
-  [[nodiscard]] PDLQ_DEVICE bool holds_operands() const { return combines_ && size_of(input_type_) == 2; }
+  [[nodiscard]] PDLQ_DEVICE bool holds_operands() const {
+    return combines_ && !differentiates_ && size_of(input_type_) == 2;
+  }
   [[nodiscard]] PDLQ_DEVICE int line_vectors() const { return kPatch * size_of(type_) / kVectorBytes; }
   static PDLQ_DEVICE int chunk_vectors(Type type) { return kChunk * size_of(type) / kVectorBytes; }
 
@@ -150,6 +153,7 @@ class Stage {
   Type input_type_;
   Type type_;
   bool combines_;
+  bool differentiates_;
   bool aligned_;
 };
 

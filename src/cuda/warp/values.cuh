@@ -177,10 +177,8 @@ PDLQ_DEVICE uint32_t narrow_pair(float low, float high) {
   return pair;
 }
 
-// Writes only the first `count` values.
 template <Overflow kOverflow, size_t kCount>
-PDLQ_DEVICE void store_values(Type type, uint8_t* to, int count, const std::array<float, kCount>& values,
-                              bool aligned = false) {
+PDLQ_DEVICE auto narrow_chunk(Type type, const std::array<float, kCount>& values) {
   constexpr int kLength = kCount;
   Raw<kLength> raw{};
   if (type == Type::kBf16) {
@@ -198,7 +196,15 @@ PDLQ_DEVICE void store_values(Type type, uint8_t* to, int count, const std::arra
                             kOverflow == Overflow::kSaturate ? saturate(Type::kFp32, values[i]) : values[i]);
     }
   }
+  return Chunk<kLength>{type, raw};
+}
 
+// Writes only the first `count` values.
+template <Overflow kOverflow, size_t kCount>
+PDLQ_DEVICE void store_values(Type type, uint8_t* to, int count, const std::array<float, kCount>& values,
+                              bool aligned = false) {
+  constexpr int kLength = kCount;
+  const Raw<kLength> raw = narrow_chunk<kOverflow>(type, values).raw;
   if (are_vectors<kLength>(to, count, aligned)) {
     for_each_vector<kLength>(type, [&](int i) { store(to + i * kVectorBytes, raw.vector(i)); });
   } else if (count > 0) {

@@ -1,0 +1,61 @@
+// Where a chunk's outputs go.
+#pragma once
+
+#include "cuda/warp/device.cuh"
+
+namespace pdlq::cuda {
+
+struct Target {
+  Spot spot;
+  uint8_t* codes;
+  uint8_t* scale;
+  bool opens_block;  // and so stores its scale
+  bool is_transposed;
+  int32_t* zero_point;
+};
+
+PDLQ_DEVICE bool opens_block(const Recipe& recipe, const Spot& spot) {
+  const bool is_corner = ((spot.col & ((1 << recipe.block.col_shift) - 1)) |
+                          (spot.row & ((1 << recipe.scale_row_shift()) - 1))) == 0;
+  return is_corner && spot.count > 0 && !recipe.per_tensor();
+}
+
+// Moves `map` to the slot of the spot's row, if rows have slots. False if that row is skipped.
+PDLQ_DEVICE bool follow_slot(const Tile& tile, const Spot& spot, OutputMap& map) {
+  if (tile.scheme.slots == Slots::kNone) return true;
+  const int slot = spot.count > 0 ? slot_of(tile.scheme, tile.job, spot.row) : -1;
+  map = at_slot(tile.scheme.recipe, tile.job, map, max(slot, 0));
+  return slot >= 0;
+}
+
+// A chunk's addresses are formed here, after the sync, so they may depend on device memory.
+PDLQ_DEVICE Target aim(const Tile& tile, OutputMap map, Spot spot) {
+  const Recipe& recipe = tile.scheme.recipe;
+  if (!follow_slot(tile, spot, map)) spot.count = 0;
+  return {spot,
+          map.codes_at(recipe, spot.row, spot.col),
+          map.scale_at(recipe, spot.row, spot.col),
+          opens_block(recipe, spot),
+          map.is_transpose,
+          map.zero_point_at(recipe, spot.row, spot.col)};
+}
+
+// The same for a chunk near another. Within a patch, setting a bit of the row or column moves every address
+// by a constant, so `step` must have only bits that the other's place lacks.
+PDLQ_DEVICE Target aim_beside(const Recipe& recipe, const OutputMap& map, const Target& other, Extent step) {
+  const Spot spot = Spot::within(map.extent, other.spot.row + step.rows, other.spot.col + step.cols);
+  const uint8_t* scale =
+      map.scales.address(recipe, step.rows >> recipe.scale_row_shift(), step.cols >> recipe.block.col_shift);
+  return {spot, other.codes + (map.codes_at(recipe, step.rows, step.cols) - map.codes),
+          other.scale + (scale - map.scales.base), opens_block(recipe, spot), other.is_transposed};
+}
+
+// The same for a body whose loads are in flight, which has time to spare now and none once they are back.
+PDLQ_DEVICE Target aim_early(const Tile& tile, const OutputMap& map, const Spot& spot) {
+  Target target = aim(tile, map, spot);
+  compute_now(target.codes);
+  if (!tile.scheme.recipe.per_tensor()) compute_now(target.scale);
+  return target;
+}
+
+}  // namespace pdlq::cuda

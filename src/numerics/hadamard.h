@@ -1,0 +1,32 @@
+// TransformerEngine's Hadamard transform of 16 values, with its signs.
+#pragma once
+
+#include <array>
+
+#include "numerics/bits.h"
+
+namespace pdlq {
+
+inline constexpr int kHadamardRun = 16;
+
+// What is quantized is this result, rounded to bfloat16.
+PDLQ_SHARED void hadamard(std::array<float, kHadamardRun>& values) {
+  constexpr uint32_t kNegated = 0xD7E8;
+  PDLQ_UNROLL
+  for (size_t i = 0; i < kHadamardRun; ++i) values[i] *= (kNegated >> i & 1U) != 0 ? -0.25F : 0.25F;
+  PDLQ_UNROLL
+  for (size_t distance = 1; distance < kHadamardRun; distance *= 2) {
+    PDLQ_UNROLL
+    for (size_t i = 0; i < kHadamardRun; ++i) {
+      if ((i & distance) != 0) continue;
+      const float first = values[i];
+      values[i] = first + values[i | distance];
+      values[i | distance] = first - values[i | distance];
+    }
+  }
+  // A matrix product gives no negative zero.
+  PDLQ_UNROLL
+  for (float& value : values) value += 0.0F;
+}
+
+}  // namespace pdlq
