@@ -48,7 +48,7 @@ def assert_equal(got, want, what=""):
 def assert_same(got, want):
     """Two results hold the same arrays."""
     assert got.shape == want.shape
-    for name in ("codes", "scales", "global_scale", "transposed"):
+    for name in ("codes", "scales", "global_scale", "zero_points", "transposed"):
         a, b = getattr(got, name), getattr(want, name)
         assert (a is None) == (b is None), name
         if name == "transposed" and a is not None:

@@ -20,14 +20,14 @@ CHOICES = Options(
     format=list(reference.ELEMENTS),
     block=list(reference.BLOCKS),
     numerics=["te", "vllm", "deepgemm"],
-    scale_rounding=["none", "up", "floor"],
+    scale_rounding=["none", "up", "floor", "even"],
     nonfinite=["propagate", "saturate"],
     layout=list(reference.LAYOUTS),
     transposed=[False, True, "only"],
     prologue=[None, "swiglu", "rmsnorm"],
 )
 PRESETS = {
-    ("vllm", "fp8"): ["tensor", "row", "1x128", "1x64"],
+    ("vllm", "fp8"): ["tensor", "row", "1x128", "1x64", "1x32"],
     ("vllm", "int8"): ["row"],
     ("deepgemm", "fp8"): ["1x128", "128x128"],
 }
@@ -39,9 +39,10 @@ def is_valid(options):
         blocks, roundings, layouts = ["1x16", "16x16"], ["none"], ["swizzled_128x4"]
     elif options.format.startswith("mx"):
         blocks, roundings, layouts = ["1x32"], ["up", "floor"], ["swizzled_128x4", "packed_ue8m0"]
+        roundings += ["even"] * (options.format == "mxfp4")
     else:
-        blocks, roundings = ["1x128", "128x128", "1x64", "row", "tensor"], ["none", "up"]
-        layouts = ["row_major_4", "col_major_4"]
+        blocks, roundings = ["1x128", "128x128", "1x64", "1x32", "row", "tensor"], ["none", "up"]
+        layouts = ["row_major_4", "col_major", "col_major_4"]
         if options.scale_rounding == "up" and reference.BLOCKS[options.block][0] == 1:
             layouts.append("packed_ue8m0")
     if options.numerics != "te":

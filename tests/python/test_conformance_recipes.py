@@ -59,16 +59,19 @@ def test_exactly_the_documented_pairings_are_accepted():
 @pytest.mark.parametrize(
     ("options", "allowed"),
     [
-        (Options("fp8", "1x32"), "block: 1x128, 128x128, 1x64, row, tensor"),
+        (Options("fp8", "1x16"), "block: 1x128, 128x128, 1x64, row, tensor, 1x32"),
         (Options("mxfp4", "1x16", scale_rounding="up"), "block: 1x32"),
         (Options("nvfp4", "row"), "block: 1x16, 16x16"),
-        (Options("fp8", "128x128", "vllm"), "block: 1x128, 1x64, row, tensor"),
+        (Options("fp8", "128x128", "vllm"), "block: 1x128, 1x64, row, tensor, 1x32"),
         (Options("int8", "tensor", "vllm"), "block: row"),
         (Options("fp8", "row", "deepgemm"), "block: 1x128, 128x128"),
         (Options("fp8_e5m2", "1x128", "deepgemm"), "format: fp8"),
         (Options("fp8", "1x128", scale_rounding="floor"), "scale_rounding: none, up"),
         (Options("mxfp8", "1x32"), "scale_rounding: up, floor"),
-        (Options("fp8", "1x128", layout="packed_ue8m0"), "layout: row_major, row_major_4, col_major_4"),
+        (
+            Options("fp8", "1x128", layout="packed_ue8m0"),
+            "layout: row_major, row_major_4, col_major_4, col_major",
+        ),
         (Options("nvfp4", "1x16", layout="col_major_4"), "layout: row_major, swizzled_128x4"),
         (Options("fp8", "row", transposed=True), "transposed: no"),
         (Options("fp8", "1x128", transposed=True, prologue="rmsnorm"), "transposed: no"),

@@ -12,7 +12,7 @@ endif()
 
 add_library(pdlq_python MODULE
   arrays.cpp call.cpp dequantize.cpp forms.cpp keywords.cpp library.cpp module.cpp object.cpp plan.cpp
-  quantize.cpp results.cpp splits.cpp)
+  quantize.cpp results.cpp slots.cpp splits.cpp)
 target_include_directories(pdlq_python PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(pdlq_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(pdlq_python PRIVATE pdlq_warnings Python3::Module)

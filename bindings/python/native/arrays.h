@@ -21,6 +21,7 @@ enum class Dtype {
   kE2m1x2,
   kInt8,
   kUint8,
+  kInt64,
   kOther
 };
 
@@ -35,13 +36,14 @@ inline constexpr std::array<DtypeRow, static_cast<size_t>(Dtype::kOther)> kDtype
     {"bfloat16", {4, 16, 1}, PDLQ_TYPE_BF16},
     {"float16", {2, 16, 1}, PDLQ_TYPE_FP16},
     {"float32", {2, 32, 1}, PDLQ_TYPE_FP32},
-    {"int32", {0, 32, 1}},
+    {"int32", {0, 32, 1}, PDLQ_TYPE_INT32},
     {"float8_e4m3fn", {10, 8, 1}},
     {"float8_e5m2", {12, 8, 1}},
     {"float8_e8m0fnu", {14, 8, 1}},
     {"float4_e2m1fn_x2", {17, 4, 2}},
     {"int8", {0, 8, 1}},
     {"uint8", {1, 8, 1}},
+    {"int64", {0, 64, 1}, PDLQ_TYPE_INT64},
 }};
 
 constexpr const DtypeRow& row_of(Dtype dtype) { return kDtypes[static_cast<size_t>(dtype)]; }

@@ -1,6 +1,6 @@
 #include "dequantize.h"
 
-#include "results.h"
+#include "slots.h"
 
 namespace pdlq::python {
 namespace {
@@ -74,6 +74,14 @@ Ref add_quantized(Call& call, Table<pdlq_quantized>& table, PyObject* quantized,
   draft.fields = {.recipe = recipe.handle, .rows = shape.rows(), .cols = shape.last()};
   Parts parts = call.segments(draft.fields, shape, unless_none(get(quantized, "offsets"_py)),
                               unless_none(get(quantized, "counts"_py)));
+  if (arguments[kSlots] != nullptr) {
+    const Dims gathered = bind_slots(call, draft, arguments[kSlots]).then(shape.last());
+    draft.fields.rows = gathered.rows();
+    bind_cache(call, draft, recipe, quantized);
+    Ref result = bind_output(call, draft, codes.backend, gathered, arguments);
+    table.add(draft, gathered, parts);
+    return result;
+  }
   const Array scales = take_scales(call, "scales", get(quantized, "scales"_py), recipe.scales, kRead);
   const Ref global_scale = get(quantized, "global_scale"_py);
   const int64_t global_scales = count_of(global_scale);
@@ -92,6 +100,11 @@ Ref add_quantized(Call& call, Table<pdlq_quantized>& table, PyObject* quantized,
     Bound bound = call.floats("global_scale", global_scale, is_common ? 1 : parts.count(), kRead);
     if (is_common) bound.bytes_per_part = 0;
     draft.point(offsetof(pdlq_quantized, global_scale), bound);
+  }
+  if (const Ref zero_points = get(quantized, "zero_points"_py); zero_points != Py_None) {
+    if (!forms->zero_points) refuse("zero_points is given; it must be None, as the recipe is symmetric");
+    draft.point(offsetof(pdlq_quantized, zero_points),
+                bind_zero_points(call, "zero_points", zero_points, *forms->zero_points, kRead));
   }
   Ref result = bind_output(call, draft, codes.backend, shape, arguments);
   table.add(draft, shape, parts);

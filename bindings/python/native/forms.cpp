@@ -30,20 +30,6 @@ pdlq_tensor without_buffers(const Recipe& recipe, const Dims& input, const Parts
   return tensor;
 }
 
-// The sizes do not depend on where a scale comes from.
-pdlq_sizes ask_sizes(const Recipe& recipe, pdlq_tensor tensor) {
-  if (recipe.has_whole_tensor_scale != 0) tensor.given_amax = reinterpret_cast<float*>(kPlaceholder);
-  pdlq_sizes sizes;
-  try {
-    check(library.output_sizes(&tensor, sizeof tensor, &sizes, sizeof sizes));
-  } catch (Failure& failure) {
-    constexpr std::string_view kIndex = "tensors[0].";  // the query cannot know the tensor's own
-    if (failure.message.starts_with(kIndex)) failure.message.erase(0, kIndex.size());
-    throw;
-  }
-  return sizes;
-}
-
 // `is_matrix`: whether the scales of each slab, or else all of them, are one matrix.
 void shape_scales(Side& side, const Recipe& recipe, const Parts& parts, const ScaleSizes& sizes,
                   bool is_matrix) {
@@ -88,6 +74,21 @@ const Recipe& look_up(PyObject* object) {
 
 }  // namespace
 
+// The sizes do not depend on where a scale comes from.
+pdlq_sizes ask_sizes(const Recipe& recipe, pdlq_tensor tensor) {
+  if (recipe.has_whole_tensor_scale != 0 && recipe.has_transposed_scale == 0)
+    tensor.given_amax = reinterpret_cast<float*>(kPlaceholder);
+  pdlq_sizes sizes;
+  try {
+    check(library.output_sizes(&tensor, sizeof tensor, &sizes, sizeof sizes));
+  } catch (Failure& failure) {
+    constexpr std::string_view kIndex = "tensors[0].";  // the query cannot know the tensor's own
+    if (failure.message.starts_with(kIndex)) failure.message.erase(0, kIndex.size());
+    throw;
+  }
+  return sizes;
+}
+
 const Recipe& recipe_of(PyObject* object) {
   static auto& latest = *new std::pair<Ref, const Recipe*>;
   if (object != nullptr && latest.first == object) return *latest.second;
@@ -112,10 +113,15 @@ Ref Buffer::allocator_arguments(PyObject* dtypes) const {
   return arguments;
 }
 
-Forms::Forms(const Recipe& recipe, const Dims& input, const Parts& parts)
-    : has_global_scale(recipe.has_global_scale != 0) {
-  const pdlq_tensor tensor = without_buffers(recipe, input, parts);
+Forms::Forms(const Recipe& recipe, const Dims& given, const Parts& parts)
+    : has_global_scale(recipe.has_global_scale != 0 &&
+                       (recipe.has_transposed_scale == 0 || recipe.writes_plain != 0)),
+      has_transposed_scale(recipe.has_transposed_scale != 0) {
+  const pdlq_tensor tensor = without_buffers(recipe, given, parts);
   const pdlq_sizes sizes = ask_sizes(recipe, tensor);
+  const Dims slabs = given.first(parts.slab_dims());
+  const int64_t padded_rows = parts.kind == Parts::kCounts ? given.rows(1) : sizes.rows;
+  const Dims input = recipe.rows_multiple > 1 ? slabs.then(padded_rows, given.last()) : given;
   if (recipe.allows_dynamic_scale != 0)
     check(library.workspace_size(context_for(kCpu, 0), &tensor, 1, sizeof tensor, &workspace_bytes));
   const bool ragged = parts.kind == Parts::kOffsets;
@@ -128,7 +134,7 @@ Forms::Forms(const Recipe& recipe, const Dims& input, const Parts& parts)
                  !ragged || recipe.offsets_keep_one_matrix != 0);
   }
   if (recipe.writes_transposed != 0) {
-    const Dims rows = input.first(parts.slab_dims()).then(plain.shape.last());
+    const Dims rows = slabs.then(plain.shape.last());
     transposed.exists = true;
     transposed.shape = rows.then(input.rows(parts.slab_dims()));
     transposed.codes.make_dense(
@@ -140,7 +146,10 @@ Forms::Forms(const Recipe& recipe, const Dims& input, const Parts& parts)
                   sizes.transposed_scales_stride},
                  !ragged);
   }
-  if (has_global_scale) global_scale.make_dense(Dtype::kFloat32, parts.shape, parts.stack_dims());
+  if (recipe.has_global_scale != 0) global_scale.make_dense(Dtype::kFloat32, parts.shape, parts.stack_dims());
+  if (recipe.has_zero_points == 0) return;
+  zero_points = std::make_unique<Buffer>();
+  zero_points->make_dense(Dtype::kInt32, slabs.then(sizes.scale_rows, sizes.scale_cols), parts.stack_dims());
 }
 
 Shared<Forms> forms_of(const Recipe& recipe, const Dims& input, const Parts& parts) {

@@ -19,6 +19,9 @@ struct Recipe : pdlq_recipe_traits {
 // Refuses anything but a pdlquant.Recipe.
 const Recipe& recipe_of(PyObject* object);
 
+// pdlq_output_sizes, whose refusal does not name the tensor.
+pdlq_sizes ask_sizes(const Recipe& recipe, pdlq_tensor tensor);
+
 // How a tensor's rows fall into parts that are each quantized as if alone.
 struct Parts {
   enum Kind { kWhole, kOffsets, kCounts, kStack };
@@ -68,12 +71,14 @@ struct Side {
 
 // Everything that a recipe makes of one shape.
 struct Forms {
-  Forms(const Recipe& recipe, const Dims& input, const Parts& parts);
+  Forms(const Recipe& recipe, const Dims& given, const Parts& parts);
 
   Side plain;
   Side transposed;
-  bool has_global_scale;
+  bool has_global_scale;      // for the plain output, or for both
+  bool has_transposed_scale;  // of the same form
   Buffer global_scale;
+  std::unique_ptr<Buffer> zero_points;
   uint64_t workspace_bytes = 0;  // of one descriptor, if its scale is dynamic
 };
 

@@ -11,10 +11,15 @@ namespace pdlq::python {
 // A keyword that fills one field of pdlq_tensor. Which recipes have a use for it is the library's to say.
 struct Operand {
   enum Kind {
-    kLikeInput,  // an array of the input's shape and type; `companion` is its stride
-    kPerColumn,  // floats, one for each of the input's columns; `companion` is their type
+    kLikeInput,    // an array of the input's shape and type; `companion` is its stride
+    kHalfOfInput,  // the same with half its columns
+    kKept,         // a 16-bit array of the shape that the prologue gives
+    kPerColumn,    // floats, one for each of the input's columns; `companion` is their type
     kPerPart,  // float32, one for the tensor or for each segment, matrix or split. To read, a number will do
+    kSizes,    // int32, one for each segment
+    kSeed,     // two int64; `companion` is what each matrix or split adds to the second
     kInteger,
+    kReal,
     kNonZero,  // a number, for a field whose zero asks for the default
   };
 
@@ -38,21 +43,30 @@ inline constexpr auto kOperands = std::to_array<Operand>({
     {"residual_out", Operand::kLikeInput, PDLQ_AT(residual_out), PDLQ_AT(residual_out_stride),
      Access::kWrite},
     {"epsilon", Operand::kNonZero, PDLQ_AT(epsilon)},
+    {"limit", Operand::kNonZero, PDLQ_AT(limit)},
+    {"alpha", Operand::kNonZero, PDLQ_AT(alpha)},
+    {"beta", Operand::kReal, PDLQ_AT(beta)},
+    {"amax_cap", Operand::kNonZero, PDLQ_AT(amax_cap)},
+    {"values_out", Operand::kKept, PDLQ_AT(values_out), PDLQ_AT(values_out_stride), Access::kWrite},
+    {"sizes_out", Operand::kSizes, PDLQ_AT(sizes_out), 0, Access::kWrite},
+    {"seed", Operand::kSeed, PDLQ_AT(seed), PDLQ_AT(seed_offset)},
+    {"grad", Operand::kHalfOfInput, PDLQ_AT(grad), PDLQ_AT(grad_stride)},
+    {"transposed_scale", Operand::kPerPart, PDLQ_AT(transposed_given_scale)},
+    {"transposed_amax", Operand::kPerPart, PDLQ_AT(transposed_given_amax)},
+    {"transposed_amax_out", Operand::kPerPart, PDLQ_AT(transposed_amax), 0, Access::kWrite},
 });
 #undef PDLQ_AT
 
 // The arguments that are no operands. Operand i follows them, as kFirstOperand + i.
-enum Key { kRecipe, kDtype, kOut, kOffsets, kCounts, kStacked, kSplits, kFirstOperand };
+enum Key { kRecipe, kDtype, kOut, kOffsets, kCounts, kStacked, kSplits, kSlots, kFirstOperand };
 inline constexpr size_t kKeys = kFirstOperand + kOperands.size();
 
 using KeySet = uint64_t;
 constexpr KeySet keys(std::same_as<Key> auto... members) { return ((KeySet{1} << members) | ...); }
-inline constexpr KeySet kAmaxKeys = keys(kOut, kOffsets, kCounts, kStacked);
-inline constexpr KeySet kQuantizeKeys = kAmaxKeys | ((KeySet{1} << kKeys) - keys(kFirstOperand));
 
 inline constexpr auto kKeyNames = [] {
-  std::array<std::string_view, kKeys> names = {"recipe", "dtype",   "out",   "offsets",
-                                               "counts", "stacked", "splits"};
+  std::array<std::string_view, kKeys> names = {"recipe", "dtype",   "out",    "offsets",
+                                               "counts", "stacked", "splits", "slots"};
   std::ranges::transform(kOperands, names.begin() + kFirstOperand, &Operand::name);
   return names;
 }();
@@ -61,6 +75,18 @@ inline constexpr auto kKeyNames = [] {
 constexpr size_t key_named(std::string_view name) {
   return static_cast<size_t>(std::ranges::find(kKeyNames, name) - kKeyNames.begin());
 }
+
+inline constexpr size_t kValuesOut = key_named("values_out");
+inline constexpr size_t kSizesOut = key_named("sizes_out");
+
+inline constexpr KeySet kQuantizeKeys =
+    keys(kOut, kOffsets, kCounts, kStacked, kSlots) | ((KeySet{1} << kKeys) - keys(kFirstOperand));
+inline constexpr KeySet kAmaxKeys = [] {
+  KeySet set = keys(kOut, kOffsets, kCounts, kStacked);
+  for (const char* name : {"limit", "alpha", "beta", "grad", "transposed_amax_out"})
+    set |= KeySet{1} << key_named(name);
+  return set;
+}();
 
 // One tensor's arguments, by key. Null stands for None.
 using Arguments = std::array<PyObject*, kKeys>;

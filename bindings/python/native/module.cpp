@@ -44,7 +44,7 @@ Ref amax(PyObject* tensors, PyObject* recipe, PyObject* dict) {
 
 template <bool kIsGroup>
 Ref dequantize(PyObject* tensors, PyObject* dtype, PyObject* dict) {
-  const auto [options, arguments] = keywords_with(kDtype, dtype, dict, keys(kOut));
+  const auto [options, arguments] = keywords_with(kDtype, dtype, dict, keys(kOut, kSlots));
   Call call(Purpose::kRun, options);
   Table<pdlq_quantized> table;
   Ref results = add_each<kIsGroup>(tensors, arguments, [&](PyObject* quantized, const Arguments& own) {

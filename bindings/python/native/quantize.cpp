@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "slots.h"
+
 namespace pdlq::python {
 namespace {
 
@@ -51,7 +53,8 @@ const Recipe& Group::use_recipe(PyObject* object, TensorDraft& draft) {
 
 // A group needs no more than its tensors would alone. Asking for its exact need would check it twice.
 void Group::reserve_workspace(const Forms& forms, const TensorDraft& draft, int64_t descriptors) {
-  if (draft.fields.given_scale == nullptr && draft.fields.given_amax == nullptr)
+  if (forms.has_transposed_scale ||
+      (draft.fields.given_scale == nullptr && draft.fields.given_amax == nullptr))
     workspace_bytes_ += forms.workspace_bytes * static_cast<uint64_t>(descriptors);
 }
 
@@ -61,11 +64,29 @@ void Group::bind_operand(size_t key, const Arguments& arguments, const Dims& sha
   const Access access =
       unless != nullptr && arguments[kStandIns[key]] != nullptr ? Access::kRead : usual_access;
   PyObject* value = arguments[key];
+  const auto bind_rows = [&](const Operand& operand, Dtypes dtypes, int64_t cols) {
+    const Array array = call.take(operand.name, value, dtypes, access);
+    array.expect_shape(operand.name, shape.leading().then(cols));
+    draft.point(operand.field, operand.companion, call.rows(operand.name, array, access));
+    return array.dtype;
+  };
+  const Operand& operand = kOperands[key - kFirstOperand];
   switch (kind) {
-    case Operand::kLikeInput: {
-      const Array array = call.take(name, value, dtype, access);
-      array.expect_shape(name, shape);
-      return draft.point(field, companion, call.rows(name, array, access));
+    case Operand::kLikeInput: return static_cast<void>(bind_rows(operand, dtype, shape.last()));
+    case Operand::kHalfOfInput: return static_cast<void>(bind_rows(operand, dtype, shape.last() / 2));
+    case Operand::kKept: {
+      const int64_t cols = shape.last() / recipe_of(arguments[kRecipe]).input_width;
+      draft.fields.values_out_type =
+          library_type(bind_rows(operand, {Dtype::kBfloat16, Dtype::kFloat16}, cols));
+      return;
+    }
+    case Operand::kSizes:
+    case Operand::kSeed: {
+      const Array array =
+          call.take(name, value, kind == Operand::kSeed ? Dtype::kInt64 : Dtype::kInt32, access);
+      array.expect_shape(name, {kind == Operand::kSeed ? 2 : parts});
+      if (kind == Operand::kSeed) draft.point(companion, {.bytes_per_part = 2});
+      return draft.set(field, call.rows(name, array, access, true).address);
     }
     case Operand::kPerColumn: {
       const Array array = call.take(name, value, kFloats, access);
@@ -75,12 +96,55 @@ void Group::bind_operand(size_t key, const Arguments& arguments, const Dims& sha
     }
     case Operand::kPerPart: return draft.point(field, call.floats(name, value, parts, access));
     case Operand::kInteger: return draft.set(field, to_integer(name, value));
+    case Operand::kReal: return draft.set(field, to_float(name, value));
     case Operand::kNonZero: {
       const float rounded = to_float(name, value);
       if (rounded == 0) refuse(name, " is ", str(value), "; it must not be zero as a float32");
       return draft.set(field, rounded);
     }
   }
+}
+
+void Group::bind_operands(const Arguments& arguments, const Array& input, const Parts& parts,
+                          TensorDraft& draft) {
+  for (size_t key = kFirstOperand; key < kKeys; ++key) {
+    if (arguments[key] != nullptr)
+      bind_operand(key, arguments, input.shape, input.dtype, parts.count(), draft);
+  }
+}
+
+// The array for the padded offsets or counts: the one that is given, that of `out`, or a new one.
+Ref Group::bind_padded_sizes(PyObject* backend, const Parts& parts, const Arguments& arguments,
+                             TensorDraft& draft) {
+  if (arguments[kSizesOut] != nullptr) return Ref(arguments[kSizesOut]);
+  if (arguments[kOut] != nullptr) {
+    expect_result(arguments);
+    Ref sizes = get(arguments[kOut], parts.kind == Parts::kOffsets ? "offsets"_py : "counts"_py);
+    Arguments own = {};
+    own[kSizesOut] = unless_none(sizes);
+    if (own[kSizesOut] != nullptr) {
+      bind_operand(kSizesOut, own, {}, {}, parts.count(), draft);
+      return sizes;
+    }
+  }
+  Buffer buffer;
+  buffer.make_dense(Dtype::kInt32, parts.shape);
+  const NewArray made = call.allocate(backend, buffer);
+  draft.set(offsetof(pdlq_tensor, sizes_out), made.address);
+  return made.object;
+}
+
+Ref Group::bind_slotted_result(const Recipe& recipe, const Parts& parts, const Arguments& arguments,
+                               TensorDraft& draft) {
+  if (parts.kind == Parts::kStack) refuse("slots is given with stacked; a tensor takes only one");
+  if (arguments[kOut] == nullptr) refuse("slots is given, so out must be the result whose rows they name");
+  expect_result(arguments);
+  if (const Dims shape = bind_slots(call, draft, arguments[kSlots]); shape.product() != draft.fields.rows)
+    refuse("slots has shape ", shape, "; it must hold ", draft.fields.rows, " values, one a row");
+  reused_.emplace_back(
+      arguments[kOut],
+      bind_cache(call, draft, recipe, arguments[kOut]).then(draft.fields.cols / recipe.input_width));
+  return Ref(arguments[kOut]);
 }
 
 Ref Group::bind_result(PyObject* backend, const Forms& forms, const Parts& parts, const Arguments& arguments,
@@ -118,11 +182,18 @@ Ref Group::add(PyObject* x, const Arguments& arguments) {
   const auto forms = forms_of(recipe, input.shape, parts);
   if (parts.kind == Parts::kWhole) warn_of_spanning_blocks(recipe, input.shape);
   bind_input(input, parts, draft);
-  for (size_t key = kFirstOperand; key < kKeys; ++key) {
-    if (arguments[key] != nullptr)
-      bind_operand(key, arguments, input.shape, input.dtype, parts.count(), draft);
+  bind_operands(arguments, input, parts, draft);
+  Ref result;
+  if (arguments[kSlots] != nullptr) {
+    result = bind_slotted_result(recipe, parts, arguments, draft);
+  } else if (recipe.rows_multiple > 1 && draft.fields.segments != 0) {
+    const Ref sizes = bind_padded_sizes(input.backend, parts, arguments, draft);
+    Arguments labels = arguments;
+    labels[parts.kind == Parts::kOffsets ? kOffsets : kCounts] = sizes;
+    result = bind_result(input.backend, *forms, parts, labels, draft);
+  } else {
+    result = bind_result(input.backend, *forms, parts, arguments, draft);
   }
-  Ref result = bind_result(input.backend, *forms, parts, arguments, draft);
   const int64_t descriptors = parts.kind == Parts::kStack ? parts.count() : 1;
   reserve_workspace(*forms, draft, descriptors);
   if (draft.fields.share_id != 0) shares_.push_back({table.descriptors.size(), descriptors});
@@ -132,19 +203,28 @@ Ref Group::add(PyObject* x, const Arguments& arguments) {
 
 Ref Group::add_amax(PyObject* x, const Arguments& arguments) {
   TensorDraft draft;
-  if (arguments[kRecipe] != nullptr) use_recipe(arguments[kRecipe], draft);
+  size_t field = offsetof(pdlq_tensor, amax);
+  if (arguments[kRecipe] != nullptr) {
+    const Recipe& recipe = use_recipe(arguments[kRecipe], draft);
+    if (recipe.has_transposed_scale != 0 && recipe.writes_plain == 0) {
+      if (arguments[key_named("transposed_amax_out")] != nullptr)
+        refuse("transposed_amax_out is given, but that amax is this recipe's only one; pass it as out");
+      field = offsetof(pdlq_tensor, transposed_amax);
+    }
+  }
   const Array input = take_input(x, draft);
   const Parts parts = parts_of(input.shape, arguments, draft);
   bind_input(input, parts, draft);
+  bind_operands(arguments, input, parts, draft);
 
   Ref result(arguments[kOut]);
   if (result != nullptr) {
-    draft.point(offsetof(pdlq_tensor, amax), call.floats("out", result, parts.count(), Access::kWrite));
+    draft.point(field, call.floats("out", result, parts.count(), Access::kWrite));
   } else {
     Buffer buffer;
     buffer.make_dense(Dtype::kFloat32, parts.shape);
     const NewArray made = call.allocate(input.backend, buffer);
-    draft.point(offsetof(pdlq_tensor, amax), {.address = made.address, .bytes_per_part = sizeof(float)});
+    draft.point(field, {.address = made.address, .bytes_per_part = sizeof(float)});
     result = made.object;
   }
   table.add(draft, input.shape, parts);

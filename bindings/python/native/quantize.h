@@ -39,6 +39,11 @@ class Group {
   void reserve_workspace(const Forms& forms, const TensorDraft& draft, int64_t descriptors);
   void bind_operand(size_t key, const Arguments& arguments, const Dims& shape, Dtype dtype, int64_t parts,
                     TensorDraft& draft);
+  void bind_operands(const Arguments& arguments, const Array& input, const Parts& parts, TensorDraft& draft);
+  Ref bind_padded_sizes(PyObject* backend, const Parts& parts, const Arguments& arguments,
+                        TensorDraft& draft);
+  Ref bind_slotted_result(const Recipe& recipe, const Parts& parts, const Arguments& arguments,
+                          TensorDraft& draft);
   Ref bind_result(PyObject* backend, const Forms& forms, const Parts& parts, const Arguments& arguments,
                   TensorDraft& draft);
   void warn_of_spanning_blocks(const Recipe& recipe, const Dims& shape);

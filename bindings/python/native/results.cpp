@@ -130,7 +130,11 @@ Ref Outputs::result(const Forms& forms, const Arguments& arguments) const {
     const auto set_if_given = [&](PyObject* name, PyObject* value) {
       if (value != nullptr) set(made, name, value);
     };
-    set_if_given("global_scale"_py, (*this)[offsetof(pdlq_tensor, global_scale)].object);
+    const bool has_own_scale = is_transpose != nullptr && forms.has_transposed_scale;
+    set_if_given("global_scale"_py, (*this)[has_own_scale ? offsetof(pdlq_tensor, transposed_global_scale)
+                                                          : offsetof(pdlq_tensor, global_scale)]
+                                        .object);
+    set_if_given("zero_points"_py, (*this)[offsetof(pdlq_tensor, zero_points)].object);
     set_if_given("transposed"_py, transposed);
     set_if_given("offsets"_py, arguments[kOffsets]);
     set_if_given("counts"_py, arguments[kCounts]);
@@ -144,7 +148,8 @@ Ref Outputs::result(const Forms& forms, const Arguments& arguments) const {
 }
 
 Array take_codes(Call& call, const char* name, PyObject* object, Dtype dtype, Access access) {
-  const Dtypes holders = dtype == Dtype::kE2m1x2 ? holders_of(dtype) | Dtype::kInt8 : holders_of(dtype);
+  const Dtypes holders = dtype == Dtype::kE2m1x2 || dtype == Dtype::kUint8 ? holders_of(dtype) | Dtype::kInt8
+                                                                           : holders_of(dtype);
   return call.take(name, object, holders, access);
 }
 
@@ -178,18 +183,37 @@ Bound bind_scales(Call& call, const char* name, const Array& scales, const Side&
   return by_matrix(call.rows(name, scales, access, flat || !side.takes_stride), scales, form);
 }
 
+Bound bind_zero_points(Call& call, const char* name, PyObject* object, const Buffer& form, Access access) {
+  const Array array = call.take(name, object, Dtype::kInt32, access);
+  if (array.shape.empty() || array.shape.rows() != form.shape.rows() ||
+      array.shape.last() != form.shape.last())
+    array.expect_shape(name, form.shape);
+  return {.address = call.rows(name, array, access, true).address, .bytes_per_part = form.bytes()};
+}
+
+void expect_result(const Arguments& arguments) {
+  PyObject* out = or_none(arguments[kOut]);
+  if (!is_instance(out, package.quantized))
+    refuse("out is a ", type_name(out), "; it must be a pdlquant.Quantized");
+  const Ref recipe = get(out, "recipe"_py);
+  if (recipe != arguments[kRecipe] && (!is_instance(recipe, package.recipe) ||
+                                       recipe_of(recipe).handle != recipe_of(arguments[kRecipe]).handle))
+    refuse("out.recipe is ", str(recipe), "; it must be the call's, ", str(arguments[kRecipe]));
+}
+
 Reused::Reused(Call& call, Draft<pdlq_tensor>& draft, const Forms& forms, const Parts& parts,
                const Arguments& arguments)
     : out_(arguments[kOut]),
       shape_(forms.plain.shape.kept_tuple()),
       offsets_(arguments[kOffsets]),
-      counts_(arguments[kCounts]) {
-  if (!is_instance(out_, package.quantized))
-    refuse("out is a ", type_name(out_), "; it must be a pdlquant.Quantized");
-  const Ref recipe = get(out_, "recipe"_py);
-  if (recipe != arguments[kRecipe] &&
-      (!is_instance(recipe, package.recipe) || recipe_of(recipe).handle != draft.fields.recipe))
-    refuse("out.recipe is ", str(recipe), "; it must be the call's, ", str(arguments[kRecipe]));
+      counts_(arguments[kCounts]),
+      shares_global_scale_(!forms.has_transposed_scale) {
+  expect_result(arguments);
+  if (forms.zero_points) {
+    draft.point(offsetof(pdlq_tensor, zero_points),
+                bind_zero_points(call, "out.zero_points", get(out_, "zero_points"_py), *forms.zero_points,
+                                 Access::kWrite));
+  }
   if (forms.plain.exists) kPlain.bind(call, draft, forms.plain, out_);
   if (forms.has_global_scale) {
     draft.point(offsetof(pdlq_tensor, global_scale),
@@ -201,6 +225,10 @@ Reused::Reused(Call& call, Draft<pdlq_tensor>& draft, const Forms& forms, const 
   if (!is_instance(transposed_, package.quantized))
     refuse("out.transposed must be a pdlquant.Quantized, as the recipe makes one");
   kTransposed.bind(call, draft, forms.transposed, transposed_);
+  if (shares_global_scale_) return;
+  draft.point(offsetof(pdlq_tensor, transposed_global_scale),
+              call.floats("out.transposed.global_scale", get(transposed_, "global_scale"_py), parts.count(),
+                          Access::kWrite));
 }
 
 void Reused::relabel() const {
@@ -213,7 +241,7 @@ void Reused::relabel() const {
   label(out_, shape_, Py_False);
   if (transposed_ == nullptr) return;
   label(transposed_, transposed_shape_, Py_True);
-  set(transposed_, "global_scale"_py, get(out_, "global_scale"_py));
+  if (shares_global_scale_) set(transposed_, "global_scale"_py, get(out_, "global_scale"_py));
 }
 
 }  // namespace pdlq::python

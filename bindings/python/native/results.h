@@ -17,12 +17,14 @@ void for_each_output(const Forms& forms, Visit visit) {
     visit(offsetof(pdlq_tensor, transposed_scales), forms.transposed.scales);
   }
   if (forms.has_global_scale) visit(offsetof(pdlq_tensor, global_scale), forms.global_scale);
+  if (forms.has_transposed_scale) visit(offsetof(pdlq_tensor, transposed_global_scale), forms.global_scale);
+  if (forms.zero_points) visit(offsetof(pdlq_tensor, zero_points), *forms.zero_points);
 }
 
 // The arrays of one result, by their fields of pdlq_tensor.
 class Outputs {
  public:
-  static constexpr size_t kMost = 5;
+  static constexpr size_t kMost = 6;
 
   void add(size_t field, NewArray array) { arrays_[count_++] = {field, std::move(array)}; }
 
@@ -45,11 +47,19 @@ bool scales_fit(const Array& scales, const Side& side);
 Bound bind_scales(Call& call, const char* name, const Array& scales, const Side& side, Access access,
                   PyObject* result);
 
+// Their rows may keep the leading dimensions of the codes.
+Bound bind_zero_points(Call& call, const char* name, PyObject* object, const Buffer& form, Access access);
+
+// Refuses anything but a result of the call's recipe.
+void expect_result(const Arguments& arguments);
+
 // A result that is written again. Its labels change only once the library has accepted the call.
 class Reused {
  public:
   Reused(Call& call, Draft<pdlq_tensor>& draft, const Forms& forms, const Parts& parts,
          const Arguments& arguments);
+  // One that the caller has bound, to hold values of `shape`.
+  Reused(PyObject* out, const Dims& shape) : out_(out), shape_(shape.tuple()) {}
 
   void relabel() const;
 
@@ -60,6 +70,7 @@ class Reused {
   Ref transposed_shape_;
   Ref offsets_;
   Ref counts_;
+  bool shares_global_scale_ = true;
 };
 
 }  // namespace pdlq::python

@@ -101,7 +101,7 @@ std::vector<int64_t> read_splits(PyObject* given, const Dims& shape) {
 }  // namespace
 
 Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
-  for (const Key key : {kOffsets, kCounts, kStacked}) {
+  for (const Key key : {kOffsets, kCounts, kStacked, kSlots}) {
     if (arguments[key] != nullptr && arguments[key] != Py_False)
       refuse("splits is given with ", kKeyNames[key], "; a tensor takes only one");
   }
@@ -120,10 +120,13 @@ Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
       listed.push_back(key);
     } else {
       common |= KeySet{1} << key;
-      bind_operand(key, arguments, input.shape, input.dtype, count, whole);
     }
   }
   const Columns columns(arguments, count, common | keys(kSplits));
+  const Arguments first = count != 0 ? columns[0] : Arguments{};
+  for (size_t key = kFirstOperand; key < kKeys && count != 0; ++key) {
+    if ((common >> key & 1) != 0) bind_operand(key, first, input.shape, input.dtype, count, whole);
+  }
 
   const bool in_arenas = arguments[kOut] == nullptr && is_true(get(input.backend, "has_strides"_py));
   const Parts alone;
@@ -139,6 +142,8 @@ Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
     first_row += shape.rows();
     const Arguments own = columns[index];
     const Recipe& recipe = use_recipe(own[kRecipe], draft);
+    if ((common >> kValuesOut & 1) != 0 && recipe.input_width != recipe_of(first[kRecipe]).input_width)
+      refuse("values_out is for the whole input, so every recipe must give as many columns");
     const auto forms = forms_of(recipe, shape, alone);
     warn_of_spanning_blocks(recipe, shape);
     for (const size_t key : listed) {

@@ -61,6 +61,18 @@ def quantize(x: Array, recipe: Recipe, **keywords: Unpack[TensorKeywords]) -> Qu
         residual: Added before RMSNorm, and updated in place with the sum.
         residual_out: Receives that sum instead.
         epsilon: RMSNorm's; 1e-6 by default.
+        limit: SwiGLU clamps the gate above this, and the other half on both sides.
+        alpha: SwiGLU's sigmoid takes the gate times this.
+        beta: SwiGLU adds this to the other half.
+        amax_cap: No scale is made from a larger amax.
+        values_out: bfloat16 or float16 that receives the prologue's result, which is then what is quantized.
+        slots: int32 or int64, one a row: its row of `out`. One that is negative or too large is skipped.
+        sizes_out: int32 [E] that receives the offsets or counts after `pad_rows`; by default a new array.
+        seed: int64 [2]: the seed and the offset of stochastic rounding.
+        grad: For "swiglu_backward", the gradient of SwiGLU's result.
+        transposed_scale: Under `hadamard`, the transposed output's `scale`.
+        transposed_amax: Its `amax`.
+        transposed_amax_out: Its `amax_out`.
         out: A result whose arrays are written, and which is returned.
         schedule: "auto", "serial", "chain" or "fused". The bytes never depend on it.
         no_pdl: Use ordinary launches.
@@ -95,7 +107,12 @@ def quantize_group(
 
 
 def dequantize(
-    quantized: Quantized, dtype: Any = None, *, out: Array = None, **keywords: Unpack[CallKeywords]
+    quantized: Quantized,
+    dtype: Any = None,
+    *,
+    out: Array = None,
+    slots: Array = None,
+    **keywords: Unpack[CallKeywords],
 ) -> Array:
     """The values that a result stands for, as its kind of array. Dead rows are not written.
 
@@ -104,9 +121,10 @@ def dequantize(
         dtype: bfloat16, float16 or float32, by name or as the array library's type. Values saturate at its
             largest. By default that of `out`, or else float32.
         out: The array to write and return.
+        slots: int32 or int64: the rows to gather. One that is negative or too large gives zeros.
         keywords: The schedule, flags and threads, as for `quantize`.
     """
-    return enter(native.dequantize, quantized, dtype, {"out": out, **keywords})
+    return enter(native.dequantize, quantized, dtype, {"out": out, "slots": slots, **keywords})
 
 
 def dequantize_group(
@@ -114,18 +132,22 @@ def dequantize_group(
     dtype: Any = None,
     *,
     out: PerTensor[Array] = None,
+    slots: PerTensor[Array] = None,
     **keywords: Unpack[CallKeywords],
 ) -> list[Array]:
     """`dequantize` of each result in one call. `dtype` is one for all, or a list."""
-    values: list[Array] = enter(native.dequantize_group, results, dtype, {"out": out, **keywords})
+    values: list[Array] = enter(
+        native.dequantize_group, results, dtype, {"out": out, "slots": slots, **keywords}
+    )
     return values
 
 
 def amax(x: Array, recipe: Recipe | None = None, **keywords: Unpack[AmaxKeywords]) -> Array:
     """The largest magnitude of `x` as a float32 array: of shape (), or with one value a segment or matrix.
 
-    A recipe lends its `nonfinite` and its SwiGLU. `offsets`, `counts` and `stacked` are as for `quantize`,
-    and `out` is the array to write and return. Pass the result to `quantize` as `amax=`.
+    A recipe lends its `nonfinite` and its prologue. `out` is the array to write and return, and the other
+    keywords are as for `quantize`, to which the result goes as `amax=`. Under `hadamard` it is the plain
+    output's amax, or with transposed="only" that of the transform.
     """
     return enter(native.amax, x, recipe, keywords)
 

@@ -44,6 +44,11 @@ class AmaxKeywords(CallKeywords, total=False):
     offsets: Array
     counts: Array
     stacked: bool | PerTensor[bool]
+    limit: float | PerTensor[float]
+    alpha: float | PerTensor[float]
+    beta: float | PerTensor[float]
+    grad: Array
+    transposed_amax_out: Array
     out: Array
 
 
@@ -61,6 +66,18 @@ class TensorKeywords(CallKeywords, total=False):
     residual: Array
     residual_out: Array
     epsilon: float | None
+    limit: float | None
+    alpha: float | None
+    beta: float | None
+    amax_cap: float | None
+    values_out: Array
+    slots: Array
+    sizes_out: Array
+    seed: Array
+    grad: Array
+    transposed_scale: Array
+    transposed_amax: Array
+    transposed_amax_out: Array
     out: Quantized | None
 
 
@@ -79,4 +96,16 @@ class GroupKeywords(CallKeywords, total=False):
     residual: PerTensor[Array] | Array
     residual_out: PerTensor[Array] | Array
     epsilon: PerTensor[float] | float
+    limit: PerTensor[float] | float
+    alpha: PerTensor[float] | float
+    beta: PerTensor[float] | float
+    amax_cap: PerTensor[float] | float
+    values_out: PerTensor[Array] | Array
+    slots: PerTensor[Array]
+    sizes_out: PerTensor[Array]
+    seed: PerTensor[Array] | Array
+    grad: PerTensor[Array] | Array
+    transposed_scale: PerTensor[Array] | Array
+    transposed_amax: PerTensor[Array] | Array
+    transposed_amax_out: PerTensor[Array] | Array
     out: PerTensor[Quantized]

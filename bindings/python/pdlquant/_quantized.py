@@ -16,7 +16,7 @@ from ._library import native
 from ._recipe import Recipe, traits_of
 from ._segments import cut_segment, shaped_scales
 
-ARRAYS = ("codes", "scales", "global_scale")  # the fields that a call writes
+ARRAYS = ("codes", "scales", "global_scale", "zero_points")  # the fields that a call writes
 
 
 @dataclasses.dataclass(eq=False)
@@ -26,15 +26,16 @@ class Quantized:
     Make one yourself to dequantize stored arrays, or to name the buffers for `out=`.
 
     Attributes:
-        codes: With the input's leading dimensions; FP4 has two a byte. None under `transposed="only"`.
+        codes: With the input's leading dimensions, and two a byte of 4 bits. None under `transposed="only"`.
         scales: A matrix for layout "row_major", and otherwise what the layout's GEMM takes.
         recipe: How to read them.
         global_scale: NVFP4's float32 scale over the whole tensor, or one for each segment or matrix.
-        shape: Of the values that the codes stand for. Only FP4 of an odd width needs it to be given.
+        shape: Of the values that the codes stand for. Only 4-bit codes of an odd width need it given.
         transposed: The quantized transpose, if the recipe makes it.
-        offsets: The segments' end rows: the array that was passed, not a copy.
+        offsets: The segments' end rows: the array that was passed, not a copy. Under `pad_rows`, new ones.
         counts: The segments' live rows, likewise.
         is_transpose: Whether this is another result's `transposed`.
+        zero_points: Of an asymmetric recipe: int32, shaped as row-major scales are.
     """
 
     codes: Array
@@ -46,6 +47,7 @@ class Quantized:
     offsets: Array = None
     counts: Array = None
     is_transpose: bool = False
+    zero_points: Array = None
     # The allocation beneath scales that hide their padding: the proof that a later call may write it. It is
     # no field, since torch rebuilds a dataclass from its fields.
     _padded_scales = None

@@ -16,7 +16,17 @@ from ._errors import ArgumentError
 from ._library import check, lib
 
 # Where Python spells a value otherwise than the library: in any option, or in one.
-_SPELLINGS: dict[Any, Any] = {"default": None, "no": False, "also": True, ("prologue", "none"): None}
+_SPELLINGS: dict[Any, Any] = {
+    "default": None,
+    "no": False,
+    "yes": True,
+    "also": True,
+    ("prologue", "none"): None,
+    ("symmetric", "no"): True,
+    ("symmetric", "yes"): False,
+}
+_FIELDS = {"symmetric": "asymmetric"}  # zero is every field's default
+_ALWAYS_SPELLED = 8  # traces that are stored hold a recipe's text, so later options enter it only where set
 
 # Each recipe's pdlq_recipe_traits, by its text. torch.compile takes the numbers in a global as constants.
 TRAITS: dict[str, Any] = {}
@@ -27,15 +37,21 @@ class Recipe:
     """How to quantize. It is immutable and belongs to no device. Options with no joint meaning are refused.
 
     Attributes:
-        format: "fp8" (E4M3), "fp8_e5m2", "int8", "mxfp8", "mxfp8_e5m2", "mxfp4" or "nvfp4".
-        block: The values that share a scale: "1x128", "128x128", "1x64", "row" or "tensor"; for MX "1x32";
-            for NVFP4 "1x16" or "16x16". None becomes the format's first.
+        format: "fp8" (E4M3), "fp8_e5m2", "int8", "mxfp8", "mxfp8_e5m2", "mxfp4", "nvfp4" or "int4".
+        block: The values that share a scale: "1x128", "128x128", "1x64", "1x32", "row" or "tensor"; for MX
+            "1x32"; for NVFP4 "1x16" or "16x16". None becomes the format's first.
         numerics: Whose bytes to give: "te", "vllm" or "deepgemm".
-        scale_rounding: "none", "up" or "floor". None becomes "up" for MX, and otherwise "none".
-        layout: Of the scales: "row_major", "row_major_4", "col_major_4", "packed_ue8m0" or "swizzled_128x4".
+        scale_rounding: "none", "up", "floor" or "even". None becomes "up" for MX, and otherwise "none".
+        layout: Of the scales: "row_major", "row_major_4", "col_major", "col_major_4", "packed_ue8m0" or
+            "swizzled_128x4".
         transposed: Whether to quantize the transpose too (True), or instead ("only").
         nonfinite: "propagate" or "saturate".
-        prologue: None, "swiglu" or "rmsnorm".
+        prologue: None, "swiglu", "geglu", "relu2", "rmsnorm" or "swiglu_backward".
+        pad_rows: Zero rows follow the values, up to a multiple of this power of two.
+        rounding: Of the codes: "nearest", or "stochastic" by the call's `seed`.
+        hadamard: Whether NVFP4's transposed output is that of a Hadamard transform.
+        symmetric: False gives INT4, or INT8 by "row", zero points.
+        scale_search: Whether INT4 or NVFP4 takes the best of a few scales for each block.
     """
 
     format: str = "fp8"
@@ -46,6 +62,11 @@ class Recipe:
     transposed: bool | Literal["only"] = False
     nonfinite: str = "propagate"
     prologue: str | None = None
+    pad_rows: int = 1
+    rounding: str = "nearest"
+    hadamard: bool = False
+    symmetric: bool = True
+    scale_search: bool = False
 
     def __post_init__(self) -> None:
         vars(self).update(_resolve(tuple(_value_of(name, getattr(self, name)) for name in _CHOICES)))
@@ -57,12 +78,15 @@ class Recipe:
     @functools.cached_property
     def _decoding(self) -> Recipe:
         """The recipe whose plain output, for an input of the decoded shape, is laid out as this one's are."""
-        return dataclasses.replace(self, transposed=False, prologue=None)
+        return dataclasses.replace(self, transposed=False, prologue=None, pad_rows=1, hadamard=False)
 
 
 def _choices(option: str) -> list[Any]:
     """The option's values, in the order of their constants. One that is a plain number has none."""
-    names = (lib.pdlq_recipe_option_name(option.encode(), value) for value in itertools.count())
+    names = (
+        lib.pdlq_recipe_option_name(_FIELDS.get(option, option).encode(), value)
+        for value in itertools.count()
+    )
     known = (name.decode() for name in itertools.takewhile(bool, names))
     return [_SPELLINGS.get((option, name), _SPELLINGS.get(name, name)) for name in known]
 
@@ -82,15 +106,21 @@ def _value_of(option: str, given: Any) -> int:
 @functools.cache
 def _resolve(values: tuple[int, ...]) -> dict[str, Any]:
     """A recipe's attributes. There are few recipes, so each has one handle for the life of the process."""
-    options, handle = _abi.pdlq_recipe_options(**dict(zip(_CHOICES, values, strict=True))), ctypes.c_void_p()
+    names = [_FIELDS.get(name, name) for name in _CHOICES]
+    options, handle = _abi.pdlq_recipe_options(**dict(zip(names, values, strict=True))), ctypes.c_void_p()
     check(lib.pdlq_recipe_create(options, ctypes.sizeof(options), handle))
     check(lib.pdlq_recipe_get_options(handle, options, ctypes.sizeof(options)))
-    resolved = {name: getattr(options, name) for name in _CHOICES}
+    resolved = {name: getattr(options, field) for name, field in zip(_CHOICES, names, strict=True)}
     if tuple(resolved.values()) != values:
         lib.pdlq_recipe_destroy(handle)
         return _resolve(tuple(resolved.values()))
     resolved = {name: _CHOICES[name][value] if _CHOICES[name] else value for name, value in resolved.items()}
-    text, traits = " ".join(f"{name}={value}" for name, value in resolved.items()), _abi.pdlq_recipe_traits()
+    spelled = [
+        name
+        for at, name in enumerate(resolved)
+        if at < _ALWAYS_SPELLED or resolved[name] != getattr(Recipe, name)
+    ]
+    text, traits = " ".join(f"{name}={resolved[name]}" for name in spelled), _abi.pdlq_recipe_traits()
     check(lib.pdlq_recipe_get_traits(handle, traits, ctypes.sizeof(traits)))
     fields = ((name, getattr(traits, name)) for name, *_ in traits._fields_)
     TRAITS[text] = SimpleNamespace(**{name: v.decode() if isinstance(v, bytes) else v for name, v in fields})

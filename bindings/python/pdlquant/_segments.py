@@ -52,7 +52,14 @@ def _by_offsets(result: Any, shape: Shape, offsets: Any, index: int) -> dict[str
             scales = shaped_scales(traits, result.scales, (height, width))[start:end]
         else:
             scales = shaped_scales(traits, block_of(result.scales, scales_size(traits, lengths, width)), own)
-    return {"codes": codes, "scales": scales, "shape": own}
+    zero_points = _zero_points(result, height, traits, width, start, end)
+    return {"codes": codes, "scales": scales, "shape": own, "zero_points": zero_points}
+
+
+def _zero_points(result: Any, height: int, traits: Any, width: int, start: int, end: int) -> Array:
+    if result.zero_points is None:
+        return None
+    return result.zero_points.reshape(height, scale_matrix(traits, height, width).cols)[start:end]
 
 
 def _by_counts(result: Any, shape: Shape, counts: Any, index: int) -> dict[str, Any]:
@@ -78,7 +85,9 @@ def _by_counts(result: Any, shape: Shape, counts: Any, index: int) -> dict[str, 
         scales = scales[: kept.rows, : kept.padded_cols]
         if kept.cols < slab.cols and kept.cols % traits.scale_cols_multiple:
             scales = _with_padding(traits, scales, kept.cols)
-    return {"codes": codes, "scales": scales, "shape": own}
+    first = index * room[0]
+    zero_points = _zero_points(result, len(counts) * room[0], traits, room[1], first, first + live)
+    return {"codes": codes, "scales": scales, "shape": own, "zero_points": zero_points}
 
 
 def shaped_scales(traits: Any, scales: Array, values: Shape) -> Array:

@@ -54,7 +54,7 @@ def _each(value: Any) -> Sequence[Any]:
 
 def _refuse_numbers(keywords: Any) -> None:
     """A number would be a constant of the graph, which each new value would compile again."""
-    for name in ("scale", "amax"):
+    for name in ("scale", "amax", "transposed_scale", "transposed_amax"):
         if name in keywords:
             for entry in _each(keywords[name]):
                 _optional(name, entry)
@@ -112,6 +112,15 @@ def _trace(tensors: Sequence[Tensor], recipe: Any, keywords: dict[str, Any]) -> 
         member.allocate(inputs[0].device) if out is None else outputs_of(out, member.recipe)
         for member, out in zip(members, outs, strict=True)
     ]
+    given_sizes = column("sizes_out", keywords.get("sizes_out"))
+    sizes = [member.pad_sizes(*each) for member, *each in zip(members, given_sizes, outs, strict=True)]
+    if any(each is not None for each in sizes):
+        keywords["sizes_out"] = sizes
+    for member, slots, out in zip(members, column("slots", keywords.get("slots")), outs, strict=True):
+        if slots is not None and out is None:
+            raise ArgumentError("slots is given, so out must be the result whose rows they name")
+        if slots is not None and out.codes is not None:
+            member.shape = (*out.codes.shape[:-1], member.cols)
     sums = _set_sums_aside(tensors, keywords)
     if members:
         flat = [tensor for each in outputs for tensor in each]
@@ -176,22 +185,30 @@ def _encode(keywords: dict[str, Any]) -> tuple[Any, ...]:
 
 
 def dequantize(
-    quantized: Quantized, dtype: torch.dtype | None = None, *, out: Tensor | None = None
+    quantized: Quantized,
+    dtype: torch.dtype | None = None,
+    *,
+    out: Tensor | None = None,
+    slots: Tensor | None = None,
 ) -> Tensor:
     """`pdlquant.dequantize`, through `torch.ops.pdlquant.dequantize` or `dequantize_out`."""
     q = quantized
     if not isinstance(q, Quantized) or q.codes is None or _is_eager(q.codes):
-        values: Tensor = _calls.dequantize(q, dtype, out=out)
+        values: Tensor = _calls.dequantize(q, dtype, out=out, slots=slots)
         return values
     q._expect_decodable()
     codes, scales = to_read(_detached("codes", q.codes)), to_read(_detached("scales", q.scales))
     stored = codes, scales, _optional("global_scale", q.global_scale), spell(q.recipe)
+    shape = decoded_shape(q) if slots is None else (*_detached("slots", slots).shape, decoded_shape(q)[-1])
+    if out is None and slots is None and q.zero_points is None:
+        return cast(Tensor, _ops.dequantize(*stored, shape[-1], q.offsets, q.counts, dtype or torch.float32))
     if out is None:
-        cols = decoded_shape(q)[-1]
-        return cast(Tensor, _ops.dequantize(*stored, cols, q.offsets, q.counts, dtype or torch.float32))
-    if out.dtype != (dtype or out.dtype) or out.shape != decoded_shape(q):
+        out = torch.empty(shape, dtype=dtype or torch.float32, device=codes.device)
+    if out.dtype != (dtype or out.dtype) or out.shape != shape:
         raise ArgumentError("out must have the dtype that is given, and the shape of the values")
-    write(_ops.dequantize_out, *stored, q.offsets, q.counts, out)
+    write(
+        _ops.dequantize_out, *stored, q.offsets, q.counts, _optional("zero_points", q.zero_points), slots, out
+    )
     return out
 
 

@@ -30,7 +30,8 @@ def _write_call(node: Any, writeline: Any) -> None:
             return name
         if isinstance(value, Quantized):
             fields = value.codes, value.scales, value.recipe, value.global_scale, None, value.transposed
-            return f"pdlquant.Quantized({', '.join(map(source, fields))})"
+            more = "" if value.zero_points is None else f", zero_points={source(value.zero_points)}"
+            return f"pdlquant.Quantized({', '.join(map(source, fields))}{more})"
         if isinstance(value, list):
             return f"[{', '.join(map(source, value))}]"
         return ast.unparse(value) if isinstance(value, ast.AST) else repr(value)

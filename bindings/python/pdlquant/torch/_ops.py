@@ -1,8 +1,9 @@
 """The custom ops and their fake implementations.
 
 An op takes its recipe as text, such as "format=fp8 block=row", and semicolons part a group's. A tensor's
-outputs are those that its recipe makes of: global scale, codes, scales, transposed codes, transposed scales.
-Narrow floats may cross as uint8, and are returned so, since much of torch cannot compute with them.
+outputs are those that its recipe makes of: global scale, codes, scales, transposed codes, transposed scales,
+zero points, transposed global scale. Narrow floats may cross as uint8, and are returned so, since much of torch
+cannot compute with them.
 
 No op has a gradient, and its kernel advances the version of what it writes, so autograd passes over them.
 """
@@ -16,6 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._errors import ArgumentError
 from .._keywords import GroupKeywords
 from .._library import native
 from .._quantized import Quantized
@@ -86,15 +88,16 @@ def quantize_out(*arguments: Any) -> None:
 
 @define_op(
     "(Tensor codes, Tensor scales, Tensor? global_scale, str recipe, Tensor? offsets, Tensor? counts, "
-    "Tensor(a!) output) -> ()"
+    "Tensor? zero_points, Tensor? slots, Tensor(a!) output) -> ()"
 )
-def dequantize_out(
-    codes: Tensor, scales: Tensor, global_scale: Any, recipe: str, offsets: Any, counts: Any, output: Tensor
-) -> None:
+def dequantize_out(codes: Tensor, scales: Tensor, global_scale: Any, recipe: str, *rest: Any) -> None:
     """Dequantizes into `output`."""
+    offsets, counts, zero_points, slots, output = rest
     shape = (*codes.shape[:-1], *output.shape[-1:])
-    stored = Quantized(codes, scales, parse(recipe), global_scale, shape, None, offsets, counts)
-    native.dequantize(stored, None, {"out": output})
+    stored = Quantized(
+        codes, scales, parse(recipe), global_scale, shape, None, offsets, counts, False, zero_points
+    )
+    native.dequantize(stored, None, {"out": output, "slots": slots})
 
 
 @define_op("(Tensor x, str recipe, Tensor? offsets, Tensor? counts, bool stacked, Tensor(a!) output) -> ()")
@@ -114,6 +117,8 @@ def _fake_outputs(x: Tensor, recipe: str, offsets: Tensor | None, counts: Tensor
 
 def _five(outputs: list[Tensor]) -> tuple[Tensor, ...]:
     """torch.compile follows a mutating op only if it returns a fixed number of tensors."""
+    if len(outputs) > 5:
+        raise ArgumentError("the recipe has more than five outputs; use quantize_out or quantize_group")
     return (*outputs, *(outputs[0].new_empty(0) for _ in range(5 - len(outputs))))
 
 

@@ -24,7 +24,11 @@ def _fields(recipe: Recipe) -> list[tuple[bool, str]]:
     traits = traits_of(recipe)
     sides = [False] * traits.writes_plain + [True] * traits.writes_transposed
     fields = [(side, name) for side in sides for name in ("codes", "scales")]
-    return [(False, "global_scale")] * traits.has_global_scale + fields
+    has_scale = traits.has_global_scale and (traits.writes_plain or not traits.has_transposed_scale)
+    later = [(False, "zero_points")] * traits.has_zero_points + [
+        (True, "global_scale")
+    ] * traits.has_transposed_scale
+    return [(False, "global_scale")] * has_scale + fields + later
 
 
 def outputs_of(result: Any, recipe: Recipe) -> list[Tensor]:
@@ -45,11 +49,11 @@ def outputs_of(result: Any, recipe: Recipe) -> list[Tensor]:
 
 def result_of(outputs: Iterator[Tensor], recipe: Recipe) -> Quantized:
     """The reverse: takes one result's tensors from an op's."""
-    traits = traits_of(recipe)
-    global_scale = next(outputs) if traits.has_global_scale else None
-    codes, scales = (next(outputs), next(outputs)) if traits.writes_plain else (None, None)
-    transposed = Quantized(next(outputs), next(outputs), recipe) if traits.writes_transposed else None
-    return Quantized(codes, scales, recipe, global_scale, None, transposed)
+    transposed = Quantized(None, None, recipe) if traits_of(recipe).writes_transposed else None
+    result = Quantized(None, None, recipe, None, None, transposed)
+    for is_transpose, name in _fields(recipe):
+        setattr(transposed if is_transpose else result, name, next(outputs))
+    return result
 
 
 class Member:
@@ -65,6 +69,18 @@ class Member:
         self.parts = self.slabs if offsets is None else (offsets.numel(),)
         self.rows, self.cols = math.prod(shape[len(self.slabs) : -1]), shape[-1] // self.traits.input_width
         self.shape = (*shape[:-1], self.cols)
+        if (multiple := self.traits.rows_multiple) > 1:
+            self.rows += -self.rows % multiple if offsets is None else self.parts[0] * (multiple - 1)
+            self.shape = (*self.slabs, self.rows, self.cols)
+
+    def pad_sizes(self, given: Any, out: Any) -> Any:
+        """Under `pad_rows`, finds the tensor for the padded offsets or counts, which the result then has."""
+        name = "counts" if self.offsets is None else "offsets"
+        if self.traits.rows_multiple == 1 or (sizes := getattr(self, name)) is None:
+            return given
+        padded = getattr(out, name, None) if given is None else given
+        setattr(self, name, sizes.new_empty(sizes.shape) if padded is None else padded)
+        return getattr(self, name)
 
     def allocate(self, device: torch.device) -> list[Tensor]:
         """New outputs for an op. Column-major scales are flat, so that it writes their padding."""
@@ -96,11 +112,14 @@ class Member:
         result.offsets, result.counts = self.offsets, self.counts
         if self.traits.writes_transposed and (side := result.transposed) is not None:
             side.shape, side.is_transpose = (*self.slabs, self.cols, self.rows), True
-            side.offsets, side.counts, side.global_scale = self.offsets, self.counts, result.global_scale
+            side.offsets, side.counts = self.offsets, self.counts
+            if not self.traits.has_transposed_scale:
+                side.global_scale = result.global_scale
         return result
 
     def _dtype(self, name: str) -> Any:
-        return "float32" if name == "global_scale" else getattr(self.traits, f"{name}_dtype")
+        fixed = {"global_scale": "float32", "zero_points": "int32"}
+        return fixed[name] if name in fixed else getattr(self.traits, f"{name}_dtype")
 
     def _matrix(self, is_transpose: bool, rows: Any) -> tuple[Any, Any]:
         return (self.cols, rows) if is_transpose else (rows, self.cols)
@@ -113,6 +132,8 @@ class Member:
         traits, cols = self.traits, self.cols
         if name == "global_scale":
             return self.parts
+        if name == "zero_points":
+            return (*self.slabs, self.rows, scale_matrix(traits, self.rows, cols).cols)
         if name == "codes" and not is_transpose:
             return (*self.shape[:-1], row_bytes(traits, cols))
         if name == "codes" and self.offsets is not None:
