@@ -54,8 +54,10 @@ impl Cpu {
     pub fn amax_group(&self, group: &[Tensor<'_>]) -> Result<Vec<Vec<f32>>> {
         let mut descriptors = each(group, Tensor::descriptor)?;
         let mut results: Vec<_> = group.iter().map(|tensor| vec![0.0; tensor.scale_count()]).collect();
-        for (descriptor, result) in descriptors.iter_mut().zip(&mut results) {
-            descriptor.amax = result.as_mut_ptr();
+        for ((descriptor, result), tensor) in descriptors.iter_mut().zip(&mut results).zip(group) {
+            let is_twin = tensor.has_only_transposed_scale();
+            *(if is_twin { &mut descriptor.transposed_amax } else { &mut descriptor.amax }) =
+                result.as_mut_ptr();
         }
         // SAFETY: the inputs are borrowed slices of checked lengths, and only the amaxes are written.
         unsafe { self.0.amax(&descriptors, &Default::default()) }?;

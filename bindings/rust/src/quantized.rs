@@ -22,6 +22,7 @@ pub struct Quantized {
     scale_bytes: usize,
     global_scale: Vec<f32>,
     amax: Vec<f32>,
+    zero_points: Vec<i32>,
     transposed: Option<Box<Quantized>>,
 }
 
@@ -31,7 +32,7 @@ impl Quantized {
         (self.rows, self.cols)
     }
 
-    /// Dense rows of codes; FP4 has two a byte. Empty under [`crate::Transposed::Only`].
+    /// Dense rows of codes; 4-bit ones are two a byte. Empty under [`crate::Transposed::Only`].
     pub fn codes(&self) -> &[u8] {
         &self.codes
     }
@@ -57,6 +58,16 @@ impl Quantized {
         &self.amax
     }
 
+    /// One for each scale, row by row. Empty unless the recipe is asymmetric.
+    pub fn zero_points(&self) -> &[i32] {
+        &self.zero_points
+    }
+
+    /// The offsets or counts that describe the codes: those given, after any padding.
+    pub fn sizes(&self) -> Option<&[i32]> {
+        self.offsets.as_deref().or(self.counts.as_deref())
+    }
+
     /// The quantized transpose, if the recipe makes one.
     pub fn transposed(&self) -> Option<&Quantized> {
         self.transposed.as_deref()
@@ -76,6 +87,7 @@ impl Quantized {
             scale_bytes,
             global_scale: Vec::new(),
             amax: Vec::new(),
+            zero_points: Vec::new(),
             transposed: None,
         }
     }
@@ -85,19 +97,26 @@ impl Quantized {
         // SAFETY: the tensor borrows the descriptor's recipe.
         let sizes = unsafe { output_sizes(descriptor) }?;
         let (recipe, traits) = (tensor.recipe, tensor.recipe.traits());
-        let rows = tensor.rows;
-        let cols = tensor.cols / traits.input_width as usize;
+        let (rows, cols) = (sizes.rows as usize, tensor.output_cols());
+        let (has_twins, has_plain_scale) =
+            (traits.has_transposed_scale != 0, !tensor.has_only_transposed_scale());
         let floats_if = |wanted: bool| vec![0.0; if wanted { tensor.scale_count() } else { 0 }];
         let transposed = (traits.writes_transposed != 0).then(|| {
             let (codes, scales) = (sizes.transposed_codes_bytes, sizes.transposed_scales_bytes);
             let decodable = tensor.segments().is_none();
-            Box::new(Self { decodable, ..Self::zeroed(recipe, (cols, rows), codes, scales) })
+            Box::new(Self {
+                decodable,
+                global_scale: floats_if(has_twins),
+                amax: floats_if(has_twins && tensor.wants_amax),
+                ..Self::zeroed(recipe, (cols, rows), codes, scales)
+            })
         });
         Ok(Self {
             offsets: tensor.offsets.map(<[i32]>::to_vec),
             counts: tensor.counts.map(<[i32]>::to_vec),
-            global_scale: floats_if(traits.has_global_scale != 0),
-            amax: floats_if(tensor.wants_amax),
+            global_scale: floats_if(has_plain_scale && traits.has_global_scale != 0),
+            amax: floats_if(has_plain_scale && tensor.wants_amax),
+            zero_points: vec![0; sizes.zero_points_bytes as usize / size_of::<i32>()],
             transposed,
             ..Self::zeroed(recipe, (rows, cols), sizes.codes_bytes, sizes.scales_bytes)
         })
@@ -109,15 +128,23 @@ impl Quantized {
         descriptor.scales = first_mut(&mut self.scales).cast();
         descriptor.global_scale = first_mut(&mut self.global_scale);
         descriptor.amax = first_mut(&mut self.amax);
+        descriptor.zero_points = first_mut(&mut self.zero_points);
+        if let Some(sizes) =
+            self.offsets.as_mut().or(self.counts.as_mut()).filter(|_| self.recipe.traits().rows_multiple > 1)
+        {
+            descriptor.sizes_out = first_mut(sizes);
+        }
         if let Some(transposed) = &mut self.transposed {
+            descriptor.transposed_global_scale = first_mut(&mut transposed.global_scale);
+            descriptor.transposed_amax = first_mut(&mut transposed.amax);
             descriptor.transposed_codes = first_mut(&mut transposed.codes).cast();
             descriptor.transposed_scales = first_mut(&mut transposed.scales).cast();
         }
     }
 
-    /// The library writes one global scale, and both outputs decode under it.
+    /// Where the library writes one global scale, both outputs decode under it.
     pub(crate) fn share_global_scale(&mut self) {
-        if let Some(transposed) = &mut self.transposed {
+        if let Some(transposed) = self.transposed.as_mut().filter(|side| side.global_scale.is_empty()) {
             transposed.global_scale.clone_from(&self.global_scale);
         }
     }
@@ -139,7 +166,8 @@ impl Quantized {
             global_scale: first(Some(&self.global_scale)),
             offsets: first(self.offsets.as_deref()),
             counts: first(self.counts.as_deref()),
-            segments: extent(self.offsets.as_ref().or(self.counts.as_ref()).map_or(0, Vec::len)),
+            segments: extent(self.sizes().map_or(0, <[i32]>::len)),
+            zero_points: first(Some(&self.zero_points)),
             ..Default::default()
         })
     }

@@ -2,7 +2,7 @@ use std::ffi::{CStr, c_char};
 use std::{ptr, sync::Arc};
 
 use crate::error::{Result, check};
-use crate::{Block, Format, Layout, Nonfinite, Numerics, Prologue, Rounding, Transposed, sys};
+use crate::{Block, Format, Layout, Nonfinite, Numerics, Prologue, Round, Rounding, Transposed, sys};
 
 /// `pdlq_recipe_options`, typed. The default is E4M3 with a float32 scale for each 128 values of a row.
 ///
@@ -33,13 +33,23 @@ pub struct RecipeOptions {
 #[must_use]
 pub struct RecipeBuilder {
     options: RecipeOptions,
+    later: LaterOptions,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct LaterOptions {
+    pad_rows: u16,
+    rounding: Round,
+    hadamard: bool,
+    asymmetric: bool,
+    scale_search: bool,
 }
 
 macro_rules! setters {
-    ($($field:ident: $kind:ty,)*) => {$(
+    ($part:ident, $($field:ident: $kind:ty,)*) => {$(
         #[doc = concat!("Sets `", stringify!($field), "`.")]
         pub fn $field(mut self, $field: $kind) -> Self {
-            self.options.$field = $field;
+            self.$part.$field = $field;
             self
         }
     )*};
@@ -47,6 +57,7 @@ macro_rules! setters {
 
 impl RecipeBuilder {
     setters! {
+        options,
         format: Format,
         block: Block,
         numerics: Numerics,
@@ -55,6 +66,14 @@ impl RecipeBuilder {
         transposed: Transposed,
         nonfinite: Nonfinite,
         prologue: Prologue,
+    }
+    setters! {
+        later,
+        pad_rows: u16,
+        rounding: Round,
+        hadamard: bool,
+        asymmetric: bool,
+        scale_search: bool,
     }
 
     /// Fails, saying what is allowed, if the options have no meaning together.
@@ -68,6 +87,11 @@ impl RecipeBuilder {
             transposed: self.options.transposed as i32,
             nonfinite: self.options.nonfinite as i32,
             prologue: self.options.prologue as i32,
+            pad_rows: self.later.pad_rows.into(),
+            rounding: self.later.rounding as i32,
+            hadamard: self.later.hadamard.into(),
+            asymmetric: self.later.asymmetric.into(),
+            scale_search: self.later.scale_search.into(),
         };
         let mut handle = Handle { recipe: ptr::null_mut(), traits: Default::default() };
         let Handle { recipe, traits } = &mut handle;
@@ -82,7 +106,7 @@ impl RecipeBuilder {
 
 impl From<RecipeOptions> for RecipeBuilder {
     fn from(options: RecipeOptions) -> Self {
-        Self { options }
+        Self { options, later: Default::default() }
     }
 }
 

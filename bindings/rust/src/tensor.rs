@@ -88,6 +88,14 @@ pub struct Tensor<'a> {
     residual: Option<Buffer>,
     weight: Option<Buffer>,
     epsilon: f32,
+    gate: [f32; 3],
+    amax_cap: f32,
+    values_out: Option<Buffer>,
+    seed: Option<&'a [i64; 2]>,
+    seed_offset: i64,
+    grad: Option<Buffer>,
+    transposed_given_scale: Option<&'a [f32]>,
+    transposed_given_amax: Option<&'a [f32]>,
     borrows: PhantomData<ValuesMut<'a>>,
 }
 
@@ -109,6 +117,14 @@ impl<'a> Tensor<'a> {
             residual: None,
             weight: None,
             epsilon: 0.0,
+            gate: [0.0; 3],
+            amax_cap: 0.0,
+            values_out: None,
+            seed: None,
+            seed_offset: 0,
+            grad: None,
+            transposed_given_scale: None,
+            transposed_given_amax: None,
             borrows: PhantomData,
         }
     }
@@ -163,6 +179,56 @@ impl<'a> Tensor<'a> {
         Self { epsilon, ..self }
     }
 
+    /// SwiGLU: `limit`, `alpha` and `beta`. Zero stands for each one's default.
+    pub fn gate(self, limit: f32, alpha: f32, beta: f32) -> Self {
+        Self { gate: [limit, alpha, beta], ..self }
+    }
+
+    /// No scale is made from a larger amax.
+    pub fn amax_cap(self, amax_cap: f32) -> Self {
+        Self { amax_cap, ..self }
+    }
+
+    /// Dense rows of a 16-bit type, which receive the prologue's result.
+    pub fn values_out(self, values: ValuesMut<'a>) -> Self {
+        Self { values_out: Some(values.into()), ..self }
+    }
+
+    /// Stochastic rounding: the seed and the offset.
+    pub fn seed(self, seed: &'a [i64; 2]) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Is added to the seed's offset.
+    pub fn seed_offset(self, seed_offset: i64) -> Self {
+        Self { seed_offset, ..self }
+    }
+
+    /// SwiGLU's backward step: `rows * cols / 2` values of the input's type.
+    pub fn grad(self, grad: Values<'a>) -> Self {
+        Self { grad: Some(grad.into()), ..self }
+    }
+
+    /// Under a Hadamard transform, [`Self::given_scale`] for the transposed output.
+    pub fn transposed_given_scale(self, scale: &'a [f32]) -> Self {
+        Self { transposed_given_scale: Some(scale), ..self }
+    }
+
+    /// Likewise [`Self::given_amax`].
+    pub fn transposed_given_amax(self, amax: &'a [f32]) -> Self {
+        Self { transposed_given_amax: Some(amax), ..self }
+    }
+
+    /// Whether the recipe's only whole-tensor scale is its transposed output's.
+    pub(crate) fn has_only_transposed_scale(&self) -> bool {
+        self.recipe.traits().has_transposed_scale != 0 && self.recipe.traits().writes_plain == 0
+    }
+
+    /// After the prologue.
+    pub(crate) fn output_cols(&self) -> usize {
+        self.cols / self.recipe.traits().input_width as usize
+    }
+
     pub(crate) fn segments(&self) -> Option<usize> {
         self.offsets.or(self.counts).map(<[i32]>::len)
     }
@@ -193,6 +259,17 @@ impl<'a> Tensor<'a> {
             weight: start(self.weight),
             weight_type: self.weight.map_or(0, |weight| weight.value_type),
             epsilon: self.epsilon,
+            limit: self.gate[0],
+            alpha: self.gate[1],
+            beta: self.gate[2],
+            amax_cap: self.amax_cap,
+            values_out: start(self.values_out),
+            values_out_type: self.values_out.map_or(0, |values| values.value_type),
+            seed: first(self.seed.map(|seed| &seed[..])),
+            seed_offset: self.seed_offset,
+            grad: start(self.grad),
+            transposed_given_scale: first(self.transposed_given_scale),
+            transposed_given_amax: first(self.transposed_given_amax),
             ..Default::default()
         })
     }
@@ -210,16 +287,25 @@ impl<'a> Tensor<'a> {
         if self.segments() == Some(0) {
             return Err(Error::invalid("segments", "is 0; offsets or counts must not be empty"));
         }
-        for (name, given) in [("given_scale", self.given_scale), ("given_amax", self.given_amax)] {
+        for (name, given) in [
+            ("given_scale", self.given_scale),
+            ("given_amax", self.given_amax),
+            ("transposed_given_scale", self.transposed_given_scale),
+            ("transposed_given_amax", self.transposed_given_amax),
+        ] {
             if let Some(values) = given {
                 Buffer::from(Values::F32(values)).require(name, self.scale_count() as u128)?;
             }
         }
-        if let Some(residual) = self.residual {
-            residual.require("residual", rows * cols)?;
-            if residual.value_type != self.input.value_type {
-                return Err(Error::invalid("residual", "must have the input's type"));
+        for (name, buffer, cols) in [("residual", self.residual, cols), ("grad", self.grad, cols / 2)] {
+            let Some(buffer) = buffer else { continue };
+            buffer.require(name, rows * cols)?;
+            if buffer.value_type != self.input.value_type {
+                return Err(Error::invalid(name, "must have the input's type"));
             }
+        }
+        if let Some(values) = self.values_out {
+            values.require("values_out", rows * self.output_cols() as u128)?;
         }
         self.weight.map_or(Ok(()), |weight| weight.require("weight", cols))
     }
