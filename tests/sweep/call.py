@@ -16,8 +16,9 @@ ALIGNMENT = 512
 # Under a dynamic whole-tensor scale, a larger input has left L2 by the time its amax is known.
 LARGEST_READ_ONCE = 24 * MIB
 TYPES = {"bf16": (abi.PDLQ_TYPE_BF16, 2), "fp16": (abi.PDLQ_TYPE_FP16, 2), "fp32": (abi.PDLQ_TYPE_FP32, 4)}
-SWITCHES = {"dequantize", "trigger", "given", "delayed", "residual"}
-OUTPUTS = ("codes", "scales", "transposed_codes", "transposed_scales")
+SWITCHES = {"dequantize", "trigger", "given", "delayed", "residual", "gate", "capped", "kept", "slots"}
+OUTPUTS = ("codes", "scales", "transposed_codes", "transposed_scales", "zero_points")
+PAGE_ROWS = 16
 
 # A pointer is an offset into an arena: that of an input type, "outputs", or "operands" for the small arrays.
 Pointer = tuple[str, int]
@@ -64,6 +65,14 @@ class Member:
     pointers: dict[str, Pointer]  # by the descriptor's field
 
 
+def slot_fields(words: Words, rows: int) -> dict[str, int]:
+    """A cache has twice the pages that the rows would fill."""
+    if "slots" not in words.switches:
+        return {}
+    count = 2 * PAGE_ROWS * -(-rows // PAGE_ROWS)
+    return {"slots_type": abi.PDLQ_TYPE_INT32, "slot_count": count, "page_rows": PAGE_ROWS}
+
+
 @cache
 def output_sizes(library: Library, words: Words, rows: int, segmented: bool = False) -> abi.pdlq_sizes:
     """Of a whole tensor, or of so many rows of it alone. The query notes which pointers are set, no more."""
@@ -71,6 +80,8 @@ def output_sizes(library: Library, words: Words, rows: int, segmented: bool = Fa
     tensor.input_type = TYPES[words.dtype][0]
     tensor.given_scale = ALIGNMENT * ("given" in words.switches)
     if segmented:
+        for field, value in slot_fields(words, rows).items():
+            setattr(tensor, field, value)
         tensor.offsets, tensor.counts = ALIGNMENT * bool(words.offsets), ALIGNMENT * bool(words.counts)
         tensor.segments = words.offsets or words.counts
     return library.sizes(tensor)
@@ -97,7 +108,10 @@ class Call:
 
     def budget(self, limit: float) -> float:
         """15% and a microsecond over the limit; more where sizes are read first, or all blocks meet."""
-        return 1.15 * limit + 1 + self._has_segments + 2 * self._has_dynamic_scale
+        searches = not self.dequantizes and any(
+            "scale_search" in member.words.recipe for member in self.members
+        )
+        return (1.15 * limit + 1 + self._has_segments + 2 * self._has_dynamic_scale) * (1 + searches)
 
     def groups(
         self, library: Library, bases: Mapping[str, int], sets: int, struct: type
@@ -144,6 +158,7 @@ class Call:
         if "residual" in words.switches:
             pointers["residual"] = self._take(words.dtype, dense)
             pointers["residual_out"] = self._take("outputs", dense)
+        self._add_further_operands(words, rows, live, pointers)
 
         sizes = output_sizes(self._library, words, rows, segmented=True)
         parts = [output_sizes(self._library, words, own) for own in live if own]
@@ -163,6 +178,28 @@ class Call:
             self._has_dynamic_scale = True
             self.moved_bytes += sum(size for size in reads if size > LARGEST_READ_ONCE)
         self.members.append(Member(words, rows, pointers))
+
+    def _add_further_operands(
+        self, words: Words, rows: int, live: list[int], pointers: dict[str, Pointer]
+    ) -> None:
+        if "kept" in words.switches:
+            row_bytes = 2 * words.cols // (2 if {"swiglu", "geglu"} & {*words.recipe} else 1)
+            pointers["values_out"] = self._take("outputs", rows * row_bytes)
+            self.moved_bytes += sum(live) * row_bytes
+        if "slots" in words.switches:
+            slots = self._random.permutation(slot_fields(words, rows)["slot_count"])[:rows]
+            pointers["slots"] = self._keep(slots.astype(np.int32))
+        if (words.offsets or words.counts) and any(word.startswith("pad") for word in words.recipe):
+            pointers["sizes_out"] = self._take("outputs", 4 * len(live))
+        if "stochastic" in words.recipe:
+            self._keep(np.zeros(len(self.operands) % 2, np.int32))
+            pointers["seed"] = self._keep(np.int64([1, 2 * len(self.members)]))
+        if "swiglu_backward" in words.recipe:
+            row_bytes = words.cols // 2 * TYPES[words.dtype][1]
+            pointers["grad"] = self._take(words.dtype, rows * row_bytes)
+            self.moved_bytes += sum(live) * row_bytes
+        if "hadamard" in words.recipe:
+            pointers["transposed_global_scale"] = self._take("outputs", 4 * len(live))
 
     def _split(self, rows: int, parts: int, step: int) -> list[int]:
         """As uneven as a router's."""
@@ -184,7 +221,12 @@ def _describe(member: Member, library: Library, struct: type) -> ctypes.Structur
     """A descriptor without its pointers."""
     words, dtype = member.words, TYPES[member.words.dtype][0]
     common = {"recipe": library.recipe(words.recipe), "rows": member.rows, "cols": words.cols}
+    common |= slot_fields(words, member.rows)
     if struct is abi.pdlq_quantized:
         return struct(**common, output_type=dtype)
     segments = words.offsets or words.counts
+    if "gate" in words.switches:
+        common |= {"limit": 7, "alpha": 1.702, "beta": 1}
+    if "capped" in words.switches:
+        common["amax_cap"] = 2
     return struct(**common, input_type=dtype, input_stride=words.cols + words.stride, segments=segments)

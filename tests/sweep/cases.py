@@ -2,7 +2,7 @@
 
 A case is `[dequantize] [trigger] TENSOR + TENSOR ...`, and a tensor is made of these words:
 
-    fp8, 1x128, vllm, up, ...   a recipe's options; T asks for the transpose too
+    fp8, 1x128, vllm, up, ...   a recipe's options; T asks for the transpose too, and pad4 for pad_rows=4
     bf16, fp16, fp32            the type of the values; bf16 unless named
     ROWSxCOLS                   the shape of the input; it follows a block, which looks alike
     n=COPIES                    so many such tensors
@@ -11,6 +11,8 @@ A case is `[dequantize] [trigger] TENSOR + TENSOR ...`, and a tensor is made of 
     ragged=STEP                 the rows of the copies or segments vary, in multiples of STEP
     given, delayed              a given scale; a given amax, with the new one written
     residual                    added before RMSNorm
+    gate, capped, kept          gpt-oss's limit, alpha and beta; an amax_cap; values_out
+    slots                       the rows lie at random in a cache of pages
     stride=+ELEMENTS            a gap after each row
 """
 
@@ -131,7 +133,7 @@ def small_experts(s: Shapes) -> list[str]:
     return [f"n={some} {inner}x{hidden}", f"n={some // 2} {hidden}x{inner}"]
 
 
-def weights(s: Shapes) -> Iterator[str]:
+def layers(s: Shapes, recipes: list[str]) -> Iterator[str]:
     hidden, inner = s.hidden[1], s.inner[2]
     dense = [
         f"{3 * hidden // 2}x{hidden}",
@@ -140,16 +142,98 @@ def weights(s: Shapes) -> Iterator[str]:
         f"{hidden}x{inner}",
     ]
     large_experts = [f"n={s.experts[0]} {2 * s.hidden[0]}x{s.hidden[0]}"]
-    for recipe, layer, dtype in product(WEIGHTS, (dense, small_experts(s), large_experts), ("bf16", "fp32")):
+    for recipe, layer, dtype in product(recipes, (dense, small_experts(s), large_experts), ("bf16", "fp32")):
         yield " + ".join(f"{recipe} {dtype} {shape}" for shape in layer)
 
 
-def dequantize(s: Shapes) -> Iterator[str]:
+def weights(s: Shapes) -> Iterator[str]:
+    return layers(s, WEIGHTS)
+
+
+def decodings(s: Shapes, recipes: list[str]) -> Iterator[str]:
     shapes = [f"{s.prefill}x{width}" for width in s.hidden]
     shapes += [f"{s.decode[1]}x{s.hidden[1]}", small_experts(s)[0], f"fp32 {s.prefill}x{s.hidden[1]}"]
-    yield from (f"dequantize {recipe} {shape}" for recipe, shape in product(["fp8 1x128", *STORED], shapes))
+    yield from (f"dequantize {recipe} {shape}" for recipe, shape in product(recipes, shapes))
+
+
+def dequantize(s: Shapes) -> Iterator[str]:
+    return decodings(s, ["fp8 1x128", *STORED])
+
+
+def engines(s: Shapes) -> Iterator[str]:
+    """Their further options."""
+    plain = [
+        "fp8 1x128 col_major",
+        "fp8 1x32 vllm",
+        "fp8 1x128 col_major_4 pad4",
+        "fp8 row vllm capped",
+        "int8 row vllm asymmetric",
+    ]
+    formats = ["fp8 1x128 col_major_4", "fp8 row vllm", "fp8 tensor given", "mxfp8 swizzled_128x4"]
+    fused = [("swiglu gate", 2), ("geglu", 2), ("relu2", 1)]
+    some, hidden, inner = s.experts[1], s.hidden[1], s.inner[1]
+    for rows in (s.decode[0], s.decode[1], s.prefill - 1):
+        trigger = "trigger " * (rows != s.prefill - 1)
+        yield from (f"{trigger}{recipe} {rows}x{hidden}" for recipe in plain)
+        for recipe in formats:
+            yield from (f"{trigger}{recipe} {step} {rows}x{width * inner}" for step, width in fused)
+            yield f"{trigger}{recipe} rmsnorm residual kept {rows}x{hidden}"
+        for recipe in ("fp8 tensor given", "fp8 1x128"):
+            yield f"{trigger}{recipe} slots n=2 {rows}x{hidden // 4} stride=+{hidden}"
+            yield f"dequantize {recipe} slots {rows}x{hidden // 4}"
+    for recipe in ("fp8 1x128 col_major_4", "mxfp8 swizzled_128x4"):
+        yield f"trigger {recipe} swiglu gate {some * 512}x{2 * inner} counts={some} live=16"
+        yield f"{recipe} pad128 {2 * s.prefill}x{hidden} offsets={some}"
+        yield f"{recipe} pad128 swiglu gate {2 * s.prefill}x{2 * inner} offsets={some}"
+
+
+def trainers(s: Shapes) -> Iterator[str]:
+    """Their further options."""
+    some, hidden = s.experts[1], s.hidden[1]
+    for recipe in (
+        "fp8 1x128 col_major_4 T pad16",
+        "fp8 1x128 col_major_4 T pad16 swiglu_backward",
+        "mxfp8 swizzled_128x4 T pad128 stochastic",
+        "nvfp4 swizzled_128x4 stochastic",
+        "nvfp4 swizzled_128x4 T pad16 hadamard",
+        "nvfp4 swizzled_128x4 T pad16 hadamard stochastic",
+    ):
+        yield f"{recipe} {s.prefill}x{hidden}"
+        yield f"{recipe} n={some} ragged=1 384x{hidden}"
+        yield f"{recipe} {some * 384}x{hidden} offsets={some}"
+
+
+def converters(s: Shapes) -> Iterator[str]:
+    """Zero points, and better scales for 4 bits."""
+    stored = [
+        "int4 1x128",
+        "int4 1x32",
+        "int4 1x128 asymmetric",
+        "int4 1x32 asymmetric",
+        "int8 row asymmetric",
+    ]
+    better = [
+        "mxfp4 even",
+        "nvfp4 scale_search",
+        "int4 1x128 scale_search",
+        "int4 1x32 asymmetric scale_search",
+    ]
+    yield from layers(s, stored + better)
+    yield from decodings(s, stored)
 
 
 SECTIONS = {
-    cases.__name__: cases for cases in (decode, prefill, experts, lists, training, weights, dequantize)
+    cases.__name__: cases
+    for cases in (
+        decode,
+        prefill,
+        experts,
+        lists,
+        training,
+        weights,
+        dequantize,
+        engines,
+        trainers,
+        converters,
+    )
 }

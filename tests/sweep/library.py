@@ -28,6 +28,9 @@ RECIPE_WORDS = {
     **_words("layout", "PDLQ_LAYOUT_"),
     **_words("prologue", "PDLQ_PROLOGUE_"),
     "T": ("transposed", abi.PDLQ_TRANSPOSED_ALSO),
+    "stochastic": ("rounding", abi.PDLQ_ROUND_STOCHASTIC),
+    **{word: (word, 1) for word in ("hadamard", "asymmetric", "scale_search")},
+    **{f"pad{rows}": ("pad_rows", rows) for rows in (4, 16, 128)},
 }
 
 

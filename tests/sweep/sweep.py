@@ -7,6 +7,7 @@
 A time is the median over replays of a CUDA graph of calls that rotate through 300 MiB; where they touch less,
 L2 is flushed before each replay. A case's limit is the time of a bare cast or copy of as many bytes, and its
 budget is 1.15 times that plus 1 us: 1 more with segments, and 2 more under a dynamic whole-tensor scale.
+The scale search has twice that.
 The exit status tells of wrong bytes and failed calls, not of slow ones.
 """
 

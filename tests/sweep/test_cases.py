@@ -70,6 +70,10 @@ def test_every_case_runs_on_the_cpu_with_no_overlap_and_writes(library, section)
         ("fp8 tensor 3072x4096", 3 * 3072 * 4096 + 4, 3),
         ("fp8 tensor 3073x4096", 5 * 3073 * 4096 + 4, 3),
         ("fp8 tensor delayed 3073x4096", 3 * 3073 * 4096 + 4, 1),
+        ("fp8 row pad4 swiglu kept 1x256", 512 + 256 + 4 * (128 + 4), 1),
+        ("fp8 row swiglu_backward 1x256", 512 + 256 + 256 + 4, 1),
+        ("int4 1x128 asymmetric slots 3x256", 3 * (512 + 128 + 8 + 8), 1),
+        ("int4 1x128 scale_search 1x256", 512 + 128 + 8, 117),
         ("dequantize fp8 tensor 3073x4096", 3 * 3073 * 4096 + 4, 1),
     ],
 )
