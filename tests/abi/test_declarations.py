@@ -73,9 +73,13 @@ def test_header_keeps_everything_in_each_released_one(today, tmp_path):
     [
         ("PDLQ_BLOCK_ROW = 4", "PDLQ_BLOCK_ROW = 9", ["PDLQ_BLOCK_ROW"]),
         ("float epsilon;", "int32_t epsilon;", ["pdlq_tensor.epsilon"]),
-        ("int32_t prologue;", "int32_t inserted; int32_t prologue;", ["pdlq_recipe_options.prologue"]),
+        (
+            "int32_t cpu_threads;",
+            "int32_t inserted; int32_t cpu_threads;",
+            ["pdlq_context_options.cpu_threads"],
+        ),
         ("(pdlq_status status)", "(int64_t status)", ["pdlq_status_name()"]),
-        ("int32_t prologue;", "int32_t prologue; int32_t appended;", []),
+        ("int32_t cpu_threads;", "int32_t cpu_threads; int32_t appended;", []),
     ],
 )
 def test_planted_change_to_the_header_is_judged_by_the_rules(today, tmp_path, before, after, broken):

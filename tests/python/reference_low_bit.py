@@ -1,6 +1,6 @@
 """Zero points and better 4-bit scales, by the rules of reference.py: each operator is one float32 step.
 
-Inputs are finite, non-empty matrices. "Equals" marks what was compared byte for byte with a peer: see further_digests.txt.
+Inputs are finite, non-empty matrices. "Equals" marks what further_digests.txt compares with a peer.
 """
 
 from __future__ import annotations
@@ -74,20 +74,20 @@ def _int4_blocks(b: np.ndarray, symmetric: bool, dtype: str, shrink: float = 1) 
 
 @np.errstate(all="ignore")
 def int4(x: np.ndarray, group: int, symmetric: bool = True, dtype: str = "bf16") -> Affine:
-    """Equals llm-compressor's GPU kernels. Scales are rounded to `dtype`, the input's type, as engines keep them in it."""
+    """Equals llm-compressor's GPU kernels. Scales are rounded to `dtype`, as engines keep them in it."""
     codes, scales, zero_points = _int4_blocks(blocks_of(x, group), symmetric, dtype)
     return Affine(rows_of(codes, x.shape[1]), scales[..., 0], zero_points[..., 0])
 
 
 def pack_int4(values: np.ndarray) -> np.ndarray:
-    """int32 words of value + 8, the first column lowest, with unused nibbles 0. Zero points: pack_int4(z.T).T."""
+    """int32 words of value + 8, the first column lowest, and unused nibbles 0."""
     biased = np.pad((values + 8).astype(np.uint8), [(0, 0), (0, -values.shape[1] % 8)])
     return np.ascontiguousarray(nibbles(biased)).view("<i4")
 
 
 @np.errstate(all="ignore")
 def int8_asymmetric(x: np.ndarray) -> Affine:
-    """Equals vLLM's dynamic per-token kernel. The range need not hold 0, so a zero point may lie far outside int8.
+    """Equals vLLM's per-token kernel. The range need not hold 0, so a zero point may lie far outside int8.
 
     vLLM loses a constant row, as it divides by zero. Such a row falls back to the symmetric default.
     """
@@ -105,19 +105,19 @@ def int8_asymmetric(x: np.ndarray) -> Affine:
 
 @np.errstate(all="ignore")
 def mxfp4_even(x: np.ndarray) -> Quantized:
-    """As rounding "floor", but one higher once the amax's significand reaches 1.75. Equals llm-compressor, but for -0."""
+    """As "floor", but one higher from a significand of 1.75. Equals llm-compressor, but for -0."""
     b = blocks_of(x, 32)
     scales = np.maximum(((_amax(b).view(np.int32) + 0x200000) >> 23) - 2, 0)
     codes = encode(b * np.ldexp(F(1), 127 - scales), "e2m1")
     return Quantized(nibbles(rows_of(codes, x.shape[1])), scales[..., 0].astype(np.uint8))
 
 
-# A search tries its candidates in order, the plain scale first, and the earliest of equal errors wins. The result is
-# ordinary NVFP4 or INT4, which any kernel decodes. Errors are measured near the codes' range, where squares cannot overflow.
+# A search tries its candidates in order, the plain scale first, and the earliest of equal errors wins.
+# Errors are measured near the codes' range, where squares cannot overflow.
 
 
 def _squared_error(scaled: np.ndarray, rounded: np.ndarray, unit: np.ndarray) -> np.ndarray:
-    """Adds neighbours, then neighbouring sums: lanes that hold 2**k adjacent values finish with xor shuffles."""
+    """Adds neighbours, then neighbouring sums."""
     terms = (scaled - rounded) * (scaled - rounded)
     while terms.shape[-1] > 1:
         terms = terms[..., 0::2] + terms[..., 1::2]
@@ -130,7 +130,7 @@ def _best(
     """`attempt` returns each block's error, then its results."""
     best = attempt(candidates[0])
     for other in map(attempt, candidates[1:]):
-        best = tuple(np.where(other[0] < best[0], new, old) for new, old in zip(other, best))
+        best = tuple(np.where(other[0] < best[0], new, old) for new, old in zip(other, best, strict=True))
     return best[1:]
 
 

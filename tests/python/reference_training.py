@@ -1,8 +1,7 @@
 """Stochastic rounding and the Hadamard transform, by the rules of reference.py.
 
-TransformerEngine's NVFP4 recipe rounds only gradients stochastically, and transforms only the transposed output
-of activations and gradients; weights get neither. Its noise follows thread numbers, so no other launch shape can
-repeat its bytes. The generator and the rounding below are the same as its; the map from value to noise is ours.
+TransformerEngine's noise follows thread numbers, so no other launch shape can repeat its bytes. The generator
+and the rounding below are the same as its; the map from value to noise is ours.
 """
 
 from __future__ import annotations
@@ -36,7 +35,7 @@ def noise(seed: int, offset: int, rows: int, cols: int) -> np.ndarray:
 
 
 def encode_stochastic(values: np.ndarray, element: str, noise_bytes: np.ndarray) -> np.ndarray:
-    """Adds noise / 256 of a step to the size and truncates. For e2m1, equals TransformerEngine's software rounding.
+    """Adds noise / 256 of a step to the size and truncates. For e2m1, equals TransformerEngine's rounding.
 
     Exact values never move. The mean lies under the value by less than 1/256 of a step. Not for NaN.
     """
@@ -65,11 +64,10 @@ def mxfp8_stochastic(x: np.ndarray, seed: int, offset: int) -> Quantized:
 
 
 def hadamard(x: np.ndarray, sign_mask: int = 0xD7E8) -> np.ndarray:
-    """Each 16 values of a row, negated where the mask's bit is set, times Sylvester's matrix over 4, as bfloat16.
+    """Each 16 values of a row, negated by the mask's bits, times Sylvester's matrix over 4, as bfloat16.
 
-    TransformerEngine's transposed output is nvfp4(hadamard(x.T)), so its amax is taken after the rounding to
-    bfloat16, apart from the other output's. It needs bfloat16 and whole blocks, and the default mask is its own.
-    It sums in a matrix product, in no stated order: the two are equal wherever float32 holds the sums exactly.
+    The default mask is TransformerEngine's. It sums in a matrix product, in no stated order, so the two are
+    equal wherever float32 holds the sums exactly.
     """
     index = np.arange(16)
     v = np.asarray(x, F).reshape(-1, 16) * np.where(sign_mask >> index & 1, F(-0.25), F(0.25))
@@ -79,6 +77,6 @@ def hadamard(x: np.ndarray, sign_mask: int = 0xD7E8) -> np.ndarray:
 
 
 def bell(seed: int, rows: int, cols: int) -> np.ndarray:
-    """Test input shaped like a trained weight, exact in bfloat16: sums of four bytes, times a size for each row."""
+    """Input like a trained weight, exact in bfloat16: sums of four bytes, times a size for each row."""
     sums = noise(seed, 0, rows, cols * 4).reshape(rows, cols, 4).sum(-1, dtype=np.int32) - 510
     return narrow((sums * (8 + np.arange(rows)[:, None] * 5 % 24)).astype(F) * F(2**-17), "bf16")

@@ -55,7 +55,7 @@ def op_calls(put):
         ),
         "dequantize_out": (
             "dequantize_out",
-            (*stored, "format=nvfp4 layout=swizzled_128x4", None, None, x * 0),
+            (*stored, "format=nvfp4 layout=swizzled_128x4", None, None, None, None, x * 0),
         ),
         "amax_out": ("amax_out", (slabs, "", None, None, True, put(values(2)))),
     }

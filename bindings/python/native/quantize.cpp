@@ -140,7 +140,8 @@ Ref Group::bind_slotted_result(const Recipe& recipe, const Parts& parts, const A
   if (arguments[kOut] == nullptr) refuse("slots is given, so out must be the result whose rows they name");
   expect_result(arguments);
   if (const Dims shape = bind_slots(call, draft, arguments[kSlots]); shape.product() != draft.fields.rows)
-    refuse("slots has shape ", shape, "; it must hold ", draft.fields.rows, " values, one a row");
+    refuse("slots has shape ", shape, "; it must hold ", draft.fields.rows,
+           " values, one a row; flatten what is one token's into the last dimension");
   reused_.emplace_back(
       arguments[kOut],
       bind_cache(call, draft, recipe, arguments[kOut]).then(draft.fields.cols / recipe.input_width));

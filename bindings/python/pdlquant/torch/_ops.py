@@ -2,8 +2,8 @@
 
 An op takes its recipe as text, such as "format=fp8 block=row", and semicolons part a group's. A tensor's
 outputs are those that its recipe makes of: global scale, codes, scales, transposed codes, transposed scales,
-zero points, transposed global scale. Narrow floats may cross as uint8, and are returned so, since much of torch
-cannot compute with them.
+zero points, transposed global scale. Narrow floats may cross as uint8, and are returned so, since much of
+torch cannot compute with them.
 
 No op has a gradient, and its kernel advances the version of what it writes, so autograd passes over them.
 """
