@@ -46,7 +46,7 @@ endfunction()
 
 if(PDLQ_WITH_CUDA)
   add_subdirectory(cuda)
-  pdlq_add_library(pdlquant $<TARGET_OBJECTS:pdlq_cuda> $<TARGET_OBJECTS:pdlq_cuda_default>)
+  pdlq_add_library(pdlquant ${PDLQ_CUDA_OBJECTS} $<TARGET_OBJECTS:pdlq_cuda_default>)
 else()
   pdlq_add_library(pdlquant cuda/host/absent.cpp)
 endif()

@@ -5,10 +5,20 @@ function(pdlq_add_cuda_objects target)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 endfunction()
 
-pdlq_add_cuda_objects(pdlq_cuda
-  host/backend.cu host/device.cpp host/memory.cpp host/runtime.cpp
-  variants/patches.cu variants/rows.cu variants/strips.cu variants/general.cu variants/common.cu variants/decode.cu)
-target_link_libraries(pdlq_cuda PRIVATE pdlq_fmt)
+# Likewise, of one unit of variants.
+function(pdlq_add_cuda_unit target number)
+  pdlq_add_cuda_objects(${target} ${PROJECT_SOURCE_DIR}/src/cuda/variants/unit.cu)
+  target_compile_definitions(${target} PRIVATE PDLQ_UNIT=${number})
+endfunction()
 
-# Apart, so that the tests can link libraries with a fault planted in it.
-pdlq_add_cuda_objects(pdlq_cuda_default variants/default.cu)
+pdlq_add_cuda_objects(pdlq_cuda host/backend.cu host/device.cpp host/memory.cpp host/runtime.cpp)
+target_link_libraries(pdlq_cuda PRIVATE pdlq_fmt)
+set(objects $<TARGET_OBJECTS:pdlq_cuda>)
+foreach(number RANGE 1 10) # up to kUnits
+  pdlq_add_cuda_unit(pdlq_cuda_${number} ${number})
+  list(APPEND objects $<TARGET_OBJECTS:pdlq_cuda_${number}>)
+endforeach()
+set(PDLQ_CUDA_OBJECTS "${objects}" CACHE INTERNAL "All but those of the default recipe")
+
+# The default recipe's unit stands apart, so that the tests can link libraries with a fault planted in it.
+pdlq_add_cuda_unit(pdlq_cuda_default 0)

@@ -8,7 +8,7 @@ endif()
 # which is left only to register the kernels.
 add_executable(pdlq_runtime_tests
   device_test.cpp fake_runtime.cpp runtime_test.cpp ../api/heap.cpp ../support/backend.cpp ../support/recipes.cpp
-  $<TARGET_OBJECTS:pdlq_cuda> $<TARGET_OBJECTS:pdlq_cuda_default>)
+  ${PDLQ_CUDA_OBJECTS} $<TARGET_OBJECTS:pdlq_cuda_default>)
 target_include_directories(pdlq_runtime_tests PRIVATE ..)
 target_compile_options(pdlq_runtime_tests PRIVATE -O1)
 target_link_libraries(pdlq_runtime_tests PRIVATE

@@ -12,16 +12,13 @@
 namespace pdlq::cuda {
 namespace {
 
-constexpr std::array kUnits = {add_entries<Unit::kDefault>, add_entries<Unit::kStrips>,
-                               add_entries<Unit::kRows>,    add_entries<Unit::kPatches>,
-                               add_entries<Unit::kDecode>,  add_entries<Unit::kCommon>,
-                               add_entries<Unit::kGeneral>};
-
 // Indexed as variants::kAll is.
 const auto& all_entries() {
   static const auto kEntries = [] {
     std::array<Entries, variants::kAll.size()> entries{};
-    for (const auto add : kUnits) add(entries);
+    [&]<size_t... kUnit>(std::index_sequence<kUnit...>) {
+      (add_entries<kUnit>(entries), ...);
+    }(std::make_index_sequence<kUnits>());
     return entries;
   }();
   return kEntries;

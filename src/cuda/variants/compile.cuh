@@ -1,8 +1,13 @@
-// Turns rows of schedule/variants.inc into kernels. A unit includes the bodies that its variants need.
+// Turns rows of schedule/variants.inc into kernels.
 #pragma once
 
 #include <string_view>
 
+#include "cuda/bodies/bands.cuh"
+#include "cuda/bodies/clear.cuh"
+#include "cuda/bodies/decode.cuh"
+#include "cuda/bodies/long_rows.cuh"
+#include "cuda/bodies/rows.cuh"
 #include "cuda/grid/walks.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/variants/entries.h"
@@ -10,20 +15,6 @@
 #include "schedule/variants.h"
 
 namespace pdlq::cuda {
-
-class Clear;
-template <Tiling>
-class Bands;
-template <Tiling>
-class Decode;
-template <Tiling>
-class LongRows;
-template <Tiling>
-class Patches;
-template <Tiling>
-class Rows;
-template <Tiling>
-class Strips;
 
 template <Pass kPass, Tiling kTiling>
 using BodyFor =
@@ -70,14 +61,9 @@ struct Compiled {
   }
 };
 
-constexpr Unit unit_of(const Variant& variant) {
-  const std::string_view name = variant.name;
-  if (name.starts_with("default")) return Unit::kDefault;
-  if (variant.pass == Pass::kDequantize) return Unit::kDecode;
-  if (name.starts_with("general")) return Unit::kGeneral;
-  if (name.starts_with("common") || variant.pass == Pass::kClear) return Unit::kCommon;
-  if (variant.tiling.cut == Cut::kStrips) return Unit::kStrips;
-  return variant.tiling.cut == Cut::kPatches ? Unit::kPatches : Unit::kRows;
+constexpr size_t unit_of(size_t variant) {
+  return std::string_view(variants::kAll[variant].name).starts_with("default") ? 0
+                                                                               : 1 + variant % (kUnits - 1);
 }
 
 template <class Name, size_t kForm>
@@ -89,13 +75,12 @@ const void* entry_if_wanted() {
   }
 }
 
-template <Unit kUnit, class Name, size_t... kForm>
+template <size_t kUnit, class Name, size_t... kForm>
 void add_variant(std::span<Entries> entries, std::index_sequence<kForm...> /*forms*/) {
-  if constexpr (unit_of(variants::kAll[Name::kIndex]) == kUnit)
-    entries[Name::kIndex] = {entry_if_wanted<Name, kForm>()...};
+  if constexpr (unit_of(Name::kIndex) == kUnit) entries[Name::kIndex] = {entry_if_wanted<Name, kForm>()...};
 }
 
-template <Unit kUnit>
+template <size_t kUnit>
 void add_entries(std::span<Entries> entries) {
 #define PDLQ_VARIANT(name, ...) \
   add_variant<kUnit, variants::name>(entries, std::make_index_sequence<kTableForms>{});

@@ -11,10 +11,12 @@ namespace pdlq::cuda {
 // A variant's kernel for each TableForm, or null.
 using Entries = std::array<const void*, kTableForms>;
 
-// The variants are compiled in several files, side by side. Each fills in the entries of its own.
-enum class Unit : uint8_t { kDefault, kStrips, kRows, kPatches, kDecode, kCommon, kGeneral };
+// The variants are dealt out to this many units, which compile side by side. The first has the default
+// recipe's.
+inline constexpr size_t kUnits = 11;
 
-template <Unit kUnit>
+// Fills in the entries of one unit.
+template <size_t kUnit>
 void add_entries(std::span<Entries> entries);
 
 // For one of variants::kAll.
