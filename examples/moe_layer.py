@@ -25,39 +25,49 @@ def route(logits: Tensor) -> tuple[Tensor, Tensor]:
     return experts, scores.softmax(-1)
 
 
-def sort_by_expert(tokens: Tensor, experts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The tokens in one run of rows an expert, each run's end, and the row that each choice landed in."""
-    choices = experts.flatten()
-    seen = (choices[:, None] == torch.arange(EXPERTS, device=tokens.device)).cumsum(0)
-    sizes = (seen[-1] + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+def sort_by_expert(experts: Tensor, expert_count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Gives each expert one run of rows. Returns each row's token, each run's end, and each choice's row.
+
+    The rows that align a run repeat the first token, and nothing reads their products.
+    """
+    choices, device = experts.flatten(), experts.device
+    seen = (torch.arange(expert_count, device=device)[:, None] == choices).cumsum(1)
+    sizes = (seen[:, -1] + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
     ends = sizes.cumsum(0)
-    slots = (ends - sizes)[choices] + seen.gather(1, choices[:, None])[:, 0] - 1
-    rows = tokens.new_zeros(len(choices) + EXPERTS * ALIGNMENT, HIDDEN)
-    rows.index_copy_(0, slots, tokens[:, None].expand(-1, TOP_K, -1).flatten(0, 1))
-    return rows, ends.int(), slots.view_as(experts)
+    places = (ends - sizes)[choices] + seen.gather(0, choices[None])[0] - 1
+    sources = choices.new_zeros(len(choices) + min(expert_count, len(choices)) * ALIGNMENT)
+    sources.index_copy_(0, places, torch.arange(len(choices), device=device) // experts.shape[1])
+    return sources, ends.int(), places.view_as(experts)
 
 
-def grouped_gemm(rows: pdlquant.Quantized, weights: pdlquant.Quantized) -> Tensor:
-    """Each expert's rows times its weights."""
+def take_rows(rows: pdlquant.Quantized, sources: Tensor) -> pdlquant.Quantized:
+    """Moving codes is cheaper than moving values, and quantizes a token once for all of its experts."""
+    codes = rows.codes.view(torch.uint8).index_select(0, sources).view(rows.codes.dtype)
+    return pdlquant.Quantized(codes, rows.scales.index_select(0, sources), PER_ROW)
+
+
+def grouped_gemm(rows: pdlquant.Quantized, weights: pdlquant.Quantized, offsets: Tensor) -> Tensor:
+    """Each expert's rows times its weights. Without fast accumulation, a prefill is slower than in bf16."""
     return torch._scaled_grouped_mm(
         rows.codes,
         weights.codes.transpose(1, 2),
-        rows.scales.view(-1),
-        weights.scales.view(EXPERTS, -1),
-        offs=rows.offsets,
+        rows.scales.squeeze(-1),
+        weights.scales.squeeze(-1),
+        offs=offsets,
         out_dtype=torch.bfloat16,
+        use_fast_accum=True,
     )
 
 
 def fp8_layer(
     tokens: Tensor, logits: Tensor, gate_up: pdlquant.Quantized, down: pdlquant.Quantized
 ) -> Tensor:
-    """Route, quantize, GEMM, SwiGLU and quantize in one pass, GEMM, combine."""
+    """Route, quantize, gather, GEMM, SwiGLU and quantize in one pass, GEMM, combine."""
     experts, weights = route(logits)
-    rows, offsets, slots = sort_by_expert(tokens, experts)
-    hidden = grouped_gemm(pdlquant.quantize(rows, PER_ROW, offsets=offsets), gate_up)
-    output = grouped_gemm(pdlquant.quantize(hidden, SWIGLU_PER_ROW, offsets=offsets), down)
-    return (output[slots] * weights[..., None]).sum(1)
+    sources, offsets, places = sort_by_expert(experts, EXPERTS)
+    hidden = grouped_gemm(take_rows(pdlquant.quantize(tokens, PER_ROW), sources), gate_up, offsets)
+    output = grouped_gemm(pdlquant.quantize(hidden, SWIGLU_PER_ROW, offsets=offsets), down, offsets)
+    return (output[places] * weights[..., None]).sum(1)
 
 
 def bf16_layer(tokens: Tensor, logits: Tensor, gate_up: Tensor, down: Tensor) -> Tensor:
@@ -88,7 +98,7 @@ def main() -> int:
         return 2
     torch.manual_seed(0)
     weights = random_weights("cuda")
-    gate_up, down = pdlquant.quantize_group(weights, PER_ROW)
+    gate_up, down = pdlquant.quantize_group(weights, PER_ROW, stacked=True)
     tokens = torch.randn(TOKENS, HIDDEN, device="cuda", dtype=torch.bfloat16)
     logits = torch.randn(TOKENS, EXPERTS, device="cuda")
 
