@@ -70,8 +70,10 @@ class Settings {
   [[noreturn, gnu::cold, gnu::noinline]] static void refuse_used(const char* field, Value value,
                                                                  const char* when, Fields fields,
                                                                  const Recipe& recipe) {
-    const std::string rule = (std::is_pointer_v<Value> ? "NULL " : "0 ") + worded(when, recipe);
-    fields.refuse_text(field, fmt::format("{}", value), rule);
+    if constexpr (std::is_pointer_v<Value>)
+      fields.refuse(field, value, "NULL " + worded(when, recipe));
+    else
+      fields.refuse_text(field, fmt::format("{}", value), "0 " + worded(when, recipe));
   }
 
   [[nodiscard]] Type type(const char* field, int64_t value) const {
