@@ -1,0 +1,54 @@
+"""Measures a quantized weight against its source."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+import torch
+
+import pdlquant
+
+from .schemes import Scheme
+
+_VALUES_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}  # to stay in a CPU's cache, and to keep a GPU busy
+_SLACK = 1.001  # for float32's own rounding
+
+
+def relative_error(values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme) -> float:
+    """The RMS error over the RMS value. It is NaN if either holds NaN or Inf."""
+    squares = []
+    for exact, decoded in _bands(values, result, scheme):
+        exact, error = exact.view(-1), decoded.sub_(exact).view(-1)
+        squares += [error.dot(error), exact.dot(exact)]
+    error_squares, value_squares = torch.stack(squares).view(-1, 2).sum(0).tolist()
+    return math.sqrt(error_squares / (value_squares or 1))
+
+
+def count_wrong(values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme) -> int:
+    """How many values lie further from their source than the format's rounding can take them."""
+    (of_value, of_amax), (rows, cols) = scheme.error, scheme.block
+    # NVFP4's block scales are E4M3, whose least step is 2^-9, and a code is at most 6.
+    floor = 6 * 2**-10 * float(result.global_scale) if scheme.has_global_scale else 0
+    wrong = 0
+    for exact, decoded in _bands(values, result, scheme):
+        sizes = exact.abs()
+        block = (rows, cols or exact.shape[1])
+        amax = torch.nn.functional.max_pool2d(sizes[None], block, ceil_mode=True)[0]
+        amax = amax.repeat_interleave(block[0], 0).repeat_interleave(block[1], 1)
+        allowed = torch.maximum(sizes * of_value, amax[: len(sizes), : sizes.shape[1]] * of_amax) + floor
+        wrong += exact.numel() - int(((decoded - exact).abs() <= allowed * _SLACK).sum())
+    return wrong
+
+
+def _bands(
+    values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """The source's values and the decoded ones in float32, some rows at a time."""
+    rows = scheme.block[0]
+    blocks = max(_VALUES_AT_ONCE[values.device.type] // (rows * values.shape[1]), 1)
+    bands = values.split(blocks * rows), result.codes.split(blocks * rows), result.scales.split(blocks)
+    for exact, codes, scales in zip(*bands, strict=True):
+        band = dataclasses.replace(result, codes=codes, scales=scales, shape=None)
+        yield exact.float(), pdlquant.dequantize(band)

@@ -1,0 +1,65 @@
+"""The tensors in a model's shards: their headers, and their values."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+
+from . import Refusal
+from .files import Files
+
+
+@dataclass(frozen=True)
+class Header:
+    shard: str
+    dtype: str  # as safetensors spells it, such as "BF16" or "F8_E4M3"
+    shape: tuple[int, ...]
+
+    @property
+    def nbytes(self) -> int:
+        bits = re.search(r"\d+", self.dtype)
+        return math.prod(self.shape) * (int(bits[0]) if bits else 8) // 8
+
+
+class Checkpoint:
+    """Reads tensors by name. They are mapped, so they take memory only while they or their shard are held."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.headers: dict[str, Header] = {}
+        self._held: dict[str, Any] = {}
+        for shard in files.shards:
+            file = self._open(shard)
+            for name in file.keys():  # noqa: SIM118 (it is no dict)
+                stored = file.get_slice(name)
+                if name not in self.headers:
+                    self.headers[name] = Header(shard, stored.get_dtype(), tuple(stored.get_shape()))
+                elif not are_same(self.read(name), file.get_tensor(name)):
+                    first = files.folder / self.headers[name].shard
+                    raise Refusal(f"{first} and {shard} hold different tensors named {name}")
+
+    def hold(self, shard: str) -> None:
+        """Keeps this shard open for the reads to come, and lets go of the one before."""
+        self._held = {shard: self._open(shard)}
+
+    def read(self, name: str) -> torch.Tensor:
+        shard = self.headers[name].shard
+        tensor: torch.Tensor = (self._held.get(shard) or self._open(shard)).get_tensor(name)
+        return tensor
+
+    def _open(self, shard: str) -> Any:
+        try:
+            return safe_open(self.files.folder / shard, "pt")
+        except (SafetensorError, OSError) as error:
+            raise Refusal(f"cannot read {self.files.folder / shard}: {error}") from None
+
+
+def are_same(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """In every bit, so that NaN equals itself."""
+    bytes_of_a, bytes_of_b = (tensor.reshape(-1).view(torch.uint8) for tensor in (a, b))
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and torch.equal(bytes_of_a, bytes_of_b)

@@ -1,0 +1,119 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import signal
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+
+import pdlquant
+
+from . import Refusal, ranks, report
+from .files import locate
+from .plan import Skip, make_plan, ragged
+from .schemes import SCHEMES
+from .source import Source
+from .staging import check_free
+from .verify import verify
+from .write import config_of, write
+
+_PROBLEMS_SHOWN = 20
+
+
+def main(argv: list[str] | None = None) -> None:
+    arguments = _parser().parse_args(argv)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments.run(arguments)
+    except (Refusal, OSError, pdlquant.Error) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("interrupted; the same command resumes a conversion", file=sys.stderr)
+        sys.exit(130)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="pdlquant", description="Quantizes Hugging Face models.")
+    parser.add_argument("--version", action="version", version=pdlquant.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    convert = commands.add_parser("convert", help="write a checkpoint for vLLM, SGLang and transformers")
+    check = commands.add_parser("verify", help="decode each weight of such a checkpoint against its source")
+    for command, run in ((convert, _convert), (check, _verify)):
+        command.set_defaults(run=run)
+        command.add_argument("model", metavar="MODEL", help="a folder, or a name on the Hugging Face hub")
+        command.add_argument("output", metavar="OUTPUT", type=Path, help="the checkpoint's folder")
+    convert.add_argument("--scheme", required=True, choices=list(SCHEMES))
+    convert.add_argument(
+        "--skip",
+        metavar="REGEX",
+        type=_pattern,
+        action="append",
+        default=[],
+        help="also keep the modules in whose names this is found; may be repeated",
+    )
+    convert.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    convert.add_argument("--dry-run", action="store_true", help="print the plan, and write nothing")
+    return parser
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
+
+
+def _convert(arguments: argparse.Namespace) -> None:
+    scheme, output, device = SCHEMES[arguments.scheme], arguments.output, _device(arguments.device)
+    check_free(output)  # before a long download
+    with ranks.joined() as team:
+        skips = list(map(Skip, arguments.skip))
+        plan = make_plan(Source(locate(arguments.model)), scheme, *skips, ragged(scheme))
+        plan.warnings.extend(
+            f"--skip {s.pattern.pattern} keeps nothing more" for s in skips if not s.was_used
+        )
+        if arguments.dry_run:
+            config_of(plan)
+            lines = [*report.account(plan), f"a dry run: {output} was not written"]
+        else:
+            errors = write(plan, output, device, team)
+            lines = [*report.account(plan), *report.worst_errors(errors), f"wrote {output}"]
+    if team.is_first:
+        _print(lines, report.warnings(plan))
+
+
+def _verify(arguments: argparse.Namespace) -> None:
+    if not arguments.output.is_dir():
+        raise Refusal(f"{arguments.output} is not a folder")
+    found = verify(Source(locate(arguments.model)), locate(str(arguments.output)))
+    if problems := found.problems:
+        more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] * (len(problems) > _PROBLEMS_SHOWN)
+        first = f"{arguments.output} is not a sound conversion of {arguments.model}:"
+        raise Refusal("\n  ".join([first, *problems[:_PROBLEMS_SHOWN], *more]))
+    plan = found.plan
+    last = f"verified {len(found.errors)} weights in {plan.scheme.name}, and {len(plan.kept)} kept tensors"
+    _print([*report.worst_errors(found.errors), last], report.warnings(plan))
+
+
+def _device(kind: str) -> str:
+    if kind == "cpu":
+        return kind
+    if not torch.cuda.is_available():
+        raise Refusal("--device cuda: torch finds no GPU")
+    if not pdlquant.device_count():
+        raise Refusal("--device cuda: this pdlquant was built without CUDA")
+    return f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
+
+
+def _print(lines: Iterable[str], warnings: Iterable[str]) -> None:
+    print(*lines, sep="\n", flush=True)
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)

@@ -1,0 +1,75 @@
+"""The list of kept modules in `quantization_config`. Loaders take every other Linear to be quantized."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from torch import nn
+
+from . import Refusal
+from .architecture import Architecture
+from .matrix import Matrix
+from .methods import BlockFp8, Method
+from .names import experts_of, lineage, module_of
+from .source import Source
+
+
+class _Modules:
+    """The modules that a loader could quantize, by its names for them."""
+
+    def __init__(self, quantized: Iterable[str], others: Iterable[str]) -> None:
+        self.quantized = set(quantized)
+        self.kept = set(others) - {outer for module in self.quantized for outer in lineage(module)}
+
+
+class Listing:
+    """Engines go by the names in the files, and transformers by those of its own modules."""
+
+    def __init__(
+        self, source: Source, architecture: Architecture | None, method: Method, matrices: list[Matrix]
+    ) -> None:
+        self._architecture, self._method = architecture, method
+        stored = (
+            experts_of(name) or module_of(name)
+            for name, header in source.headers.items()
+            if experts_of(name) or (len(header.shape) == 2 and name.endswith(".weight"))
+        )
+        modules = architecture.modules if architecture else {}
+        built = (name for name, m in modules.items() if isinstance(m, nn.Linear) or name.endswith(".experts"))
+        self._in_files = _Modules((matrix.module for matrix in matrices), stored)
+        self._in_model = _Modules((matrix.target for matrix in matrices), built)
+
+    def entries(self) -> list[str]:
+        entries = set()
+        for module in self._in_files.kept | self._in_model.kept | self._under_other_heads():
+            experts = experts_of(module)
+            entries |= set(self._method.entries_for_experts(experts)) if experts else {module}
+        return sorted(entries)
+
+    def check(self, entries: list[str]) -> None:
+        """Refuses a list by which a loader would take codes for values, or values for codes."""
+        self._check(self._in_files, entries)
+        if self._architecture:
+            rename = self._architecture.renamed if isinstance(self._method, BlockFp8) else str
+            self._check(self._in_model, list(map(rename, entries)))
+
+    def _under_other_heads(self) -> set[str]:
+        """More names to keep, for a user who loads the base model alone, or gives it a head."""
+        names = {"lm_head"}
+        if self._architecture:
+            prefix = self._architecture.model.base_model_prefix + "."
+            names |= {name.removeprefix(prefix) for name in self._in_files.kept & self._in_model.kept}
+        quantized = self._in_files.quantized | self._in_model.quantized
+        while clashes := names.intersection(map(self._method.matcher(list(names)), quantized)):
+            names -= clashes
+        return names
+
+    def _check(self, modules: _Modules, entries: list[str]) -> None:
+        entry_for = self._method.matcher(entries)
+        for module in sorted(modules.quantized):
+            if entry := entry_for(module):
+                raise Refusal(f"{module} would load without its scales, as {entry} is kept; --skip it too")
+        for module in sorted(modules.kept):
+            if not entry_for(module):
+                key = self._method.list_key
+                raise Refusal(f'{module} is kept, but would load as quantized: "{key}" does not name it')

@@ -1,0 +1,39 @@
+"""A weight to quantize, and how it is cut from a stored tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+
+from .names import module_of
+from .source import Source
+
+
+@dataclass(frozen=True)
+class Matrix:
+    name: str  # under which it is written
+    shape: tuple[int, int]  # outputs, inputs
+    tensor: str  # of the source, which holds it
+    target: str  # the module that transformers loads it into
+    expert: int | None = None  # its place in a stack
+    first_row: int = 0
+    is_transposed: bool = False
+
+    @classmethod
+    def whole(cls, source: Source, name: str, target: str) -> Matrix:
+        rows, cols = source.headers[name].shape
+        return cls(name, (rows, cols), name, target)
+
+    @property
+    def module(self) -> str:
+        return module_of(self.name)
+
+    def values(self, source: Source, device: str) -> torch.Tensor:
+        stored = source.values(self.tensor, self.expert, device)
+        rows = stored.T if self.is_transposed else stored
+        return rows[self.first_row : self.first_row + self.shape[0]].contiguous()
+
+
+# What a stored tensor is: weights to quantize, or else the reason to keep it.
+Role = list[Matrix] | str

@@ -1,0 +1,82 @@
+"""The two kinds of `quantization_config`: how each is written, and how loaders read its kept modules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .names import EXPERT_PROJECTIONS, lineage
+
+
+@dataclass(frozen=True)
+class BlockFp8:
+    """The `fp8` method, in which DeepSeek and Qwen publish their models."""
+
+    list_key = "modules_to_not_convert"
+
+    def config(self, kept: list[str]) -> dict[str, Any]:
+        return {
+            "quant_method": "fp8",
+            "fmt": "e4m3",
+            "activation_scheme": "dynamic",
+            "weight_block_size": [128, 128],
+            self.list_key: kept,
+        }
+
+    def entries_for_experts(self, experts: str) -> list[str]:
+        return [experts]
+
+    def matcher(self, kept: list[str]) -> Callable[[str], str | None]:
+        """Gives the entry that keeps a module: one that it lies in, or that its name ends with."""
+        entries = set(kept)
+
+        def entry_for(module: str) -> str | None:
+            endings = (module[start:] for start in range(len(module)))
+            return next((name for name in (*lineage(module), *endings) if name in entries), None)
+
+        return entry_for
+
+
+@dataclass(frozen=True)
+class CompressedTensors:
+    format: str
+    weights: dict[str, Any]
+    activations: dict[str, Any] | None = None
+
+    list_key = "ignore"
+
+    def config(self, kept: list[str]) -> dict[str, Any]:
+        group = {
+            "targets": ["Linear"],
+            "format": self.format,
+            "weights": self.weights,
+            "input_activations": self.activations,
+        }
+        return {
+            "quant_method": "compressed-tensors",
+            "format": self.format,
+            "quantization_status": "compressed",
+            "config_groups": {"group_0": group},
+            self.list_key: kept,
+        }
+
+    def entries_for_experts(self, experts: str) -> list[str]:
+        """Engines ask about the first expert, and rename a plain entry more surely than a pattern."""
+        first = [f"{experts}.0.{name}" for names in EXPERT_PROJECTIONS for name in names]
+        return [experts, *first, rf"re:{re.escape(experts)}\..*"]
+
+    def matcher(self, kept: list[str]) -> Callable[[str], str | None]:
+        """Gives the entry that keeps a module: its name, or a pattern."""
+        entries = set(kept)
+        patterns = {entry: re.compile(entry[3:]) for entry in kept if entry.startswith("re:")}
+
+        def entry_for(module: str) -> str | None:
+            matching = (entry for entry, pattern in patterns.items() if pattern.match(module))
+            return module if module in entries else next(matching, None)
+
+        return entry_for
+
+
+Method = BlockFp8 | CompressedTensors

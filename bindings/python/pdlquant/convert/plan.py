@@ -1,0 +1,127 @@
+"""Decides, from a model's config and headers alone, what becomes of each of its tensors."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from . import experts
+from .architecture import Architecture, Unknown, describe
+from .listing import Listing
+from .matrix import Matrix, Role
+from .methods import CompressedTensors
+from .names import experts_of, fused_sets, module_of
+from .roles import role_of
+from .schemes import Scheme
+from .source import Source
+
+# Gives a reason to keep a weight that could be quantized, or None.
+Veto = Callable[[Matrix], str | None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Source
+    scheme: Scheme
+    families: list[list[Matrix]]  # the weights to quantize; those that engines fuse are together
+    kept: dict[str, str]  # the reason for each other tensor
+    listing: Listing
+    warnings: list[str]
+    transformers_faults: list[str]
+
+    @property
+    def matrices(self) -> list[Matrix]:
+        return [matrix for family in self.families for matrix in family]
+
+    def shard_of(self, tensor: str) -> str:
+        return self.source.headers[tensor].shard
+
+    def weight_map(self) -> dict[str, str]:
+        """The shard of each tensor to write, which is that of its source."""
+        quantized = {n: self.shard_of(m.tensor) for m in self.matrices for n in self.scheme.names(m.name)}
+        return dict(sorted((quantized | {name: self.shard_of(name) for name in self.kept}).items()))
+
+
+def make_plan(source: Source, scheme: Scheme, *vetoes: Veto) -> Plan:
+    architecture, warnings = _ask_transformers(source)
+    roles = {name: role_of(name, source, architecture, scheme) for name in source.headers}
+    for name, role in roles.items():
+        if not isinstance(role, str):
+            roles[name] = next(filter(None, (veto(matrix) for veto in vetoes for matrix in role)), role)
+    _keep_together(roles, source)
+
+    kept = {name: role for name, role in roles.items() if isinstance(role, str)}
+    by_module = {
+        matrix.module: matrix for role in roles.values() if not isinstance(role, str) for matrix in role
+    }
+    families = [[by_module[module] for module in modules] for modules in fused_sets(by_module)]
+    matrices = list(by_module.values())
+    listing = Listing(source, architecture, scheme.method, matrices)
+    faults = _transformers_faults(matrices, kept, architecture, scheme) if architecture else ()
+    return Plan(source, scheme, families, kept, listing, warnings, sorted(set(faults)))
+
+
+@dataclass
+class Skip:
+    """The user's veto. The pattern may be found in a module's name in the files, or in transformers."""
+
+    pattern: re.Pattern[str]
+    was_used: bool = False
+
+    def __call__(self, matrix: Matrix) -> str | None:
+        if not any(map(self.pattern.search, (matrix.module, matrix.target, matrix.tensor))):
+            return None
+        self.was_used = True
+        return f"--skip {self.pattern.pattern}"
+
+
+def ragged(scheme: Scheme) -> Veto:
+    """Loaders refuse partial blocks, or misread them."""
+    rows, cols = scheme.block
+    reason = f"its shape is not whole blocks of {rows} x {cols}, which loaders need"
+    return lambda matrix: reason if scheme.is_ragged(matrix.shape) else None
+
+
+def _ask_transformers(source: Source) -> tuple[Architecture | None, list[str]]:
+    try:
+        architecture = describe(source)
+    except Unknown as why:
+        return None, [
+            f"the architecture is unknown ({why}), so only projections with well-known names are quantized. "
+            "Check that your engine takes them for Linear layers"
+        ]
+    experts.check_whole(source, architecture)
+    warnings = []
+    if missing := architecture.missing(source.headers):
+        warnings.append(f"the source lacks {len(missing)} of its model's weights, such as {missing[0]}")
+    return architecture, warnings
+
+
+def _keep_together(roles: dict[str, Role], source: Source) -> None:
+    """Engines quantize all or none of the projections that they fuse, and of a layer's experts."""
+    weights = [name for name, header in source.headers.items() if len(header.shape) > 1]
+    linears = (module_of(name) for name in weights if name.endswith(".weight"))
+    layers_experts = defaultdict(list)
+    for name in filter(experts_of, weights):
+        layers_experts[experts_of(name)].append(name)
+
+    fused = ([f"{module}.weight" for module in modules] for modules in fused_sets(linears))
+    for group in (*fused, *layers_experts.values()):
+        quantized = [name for name in group if not isinstance(roles[name], str)]
+        if len(quantized) < len(group):
+            roles |= dict.fromkeys(quantized, "engines fuse it with a weight that is kept")
+
+
+def _transformers_faults(
+    matrices: list[Matrix], kept: dict[str, str], architecture: Architecture, scheme: Scheme
+) -> Iterator[str]:
+    yield from experts.faults(matrices, kept, architecture, scheme)
+    if isinstance(scheme.method, CompressedTensors) and scheme.recipe.format != "fp8":
+        # It hands these to a decoder that drops whatever is not packed.
+        for name in kept:
+            converter = architecture.place(name).converter
+            if converter and all(pattern.endswith(".weight") for pattern in converter.source_patterns):
+                yield f"cannot load {scheme.name} with kept weights that it stacks or splits, as {name}"
+                break

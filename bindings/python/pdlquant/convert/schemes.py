@@ -1,0 +1,147 @@
+"""The schemes: how each quantizes a weight, stores it, and describes itself in config.json."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from pdlquant import Quantized, Recipe
+
+from .methods import BlockFp8, CompressedTensors, Method
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of the tensors that stand for a weight."""
+
+    field: str  # of the `Quantized`
+    suffix: str  # to the weight's name
+    dtype: torch.dtype
+    is_reciprocal: bool = False
+
+    def stored(self, result: Quantized) -> torch.Tensor:
+        tensor: torch.Tensor = getattr(result, self.field).cpu()
+        return tensor.reciprocal().reshape(1) if self.is_reciprocal else tensor.view(self.dtype)
+
+    def restored(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.reciprocal().reshape(()) if self.is_reciprocal else tensor
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """
+    Attributes:
+        block: The rows and columns that share a scale, which must divide a weight's. None is a whole row.
+        error: The most that a value is off by: as a share of itself, or if that is more, of its block's amax.
+        transformers_fault: What transformers does with the scheme's experts, if it does not load them right.
+    """
+
+    name: str
+    recipe: Recipe
+    block: tuple[int, int | None]
+    parts: tuple[Part, ...]
+    method: Method
+    error: tuple[float, float]
+    transformers_fault: str | None = None
+
+    @property
+    def has_global_scale(self) -> bool:
+        return _GLOBAL_SCALE in self.parts
+
+    def is_ragged(self, shape: tuple[int, int]) -> bool:
+        return any(size % (step or 1) for size, step in zip(shape, self.block, strict=True))
+
+    def names(self, weight: str) -> list[str]:
+        return [weight + part.suffix for part in self.parts]
+
+    def store(self, weight: str, result: Quantized) -> dict[str, torch.Tensor]:
+        return {weight + part.suffix: part.stored(result) for part in self.parts}
+
+    def restore(self, weight: str, read: Callable[[str], torch.Tensor]) -> Quantized:
+        fields = {part.field: part.restored(read(weight + part.suffix)) for part in self.parts}
+        return Quantized(recipe=self.recipe, **fields)  # type: ignore[arg-type]
+
+
+def _arguments(bits: int, kind: str, strategy: str, *, dynamic: bool = False, **more: Any) -> dict[str, Any]:
+    return {
+        "num_bits": bits,
+        "type": kind,
+        "strategy": strategy,
+        "symmetric": True,
+        "dynamic": dynamic,
+        **more,
+    }
+
+
+_FP8_CODES = Part("codes", "", torch.float8_e4m3fn)
+_FP4_CODES = Part("codes", "_packed", torch.uint8)
+_FLOAT_SCALES = Part("scales", "_scale", torch.float32)
+_GLOBAL_SCALE = Part("global_scale", "_global_scale", torch.float32, is_reciprocal=True)
+
+# Half a step of a normal number, and of a subnormal one where a scale may be twice what its amax needs.
+_E4M3_ERROR = (1 / 16, 2**-10 / 224)
+_E2M1_ERROR = (1 / 4, 1 / 12)
+
+_TABLE = (
+    Scheme(
+        "fp8-block",
+        # vLLM quantizes the weights again at load unless the scales are powers of two.
+        Recipe("fp8", block="128x128", scale_rounding="up"),
+        block=(128, 128),
+        parts=(_FP8_CODES, Part("scales", "_scale_inv", torch.float32)),
+        method=BlockFp8(),
+        error=_E4M3_ERROR,
+    ),
+    Scheme(
+        "fp8-dynamic",
+        Recipe("fp8", block="row"),
+        block=(1, None),
+        parts=(_FP8_CODES, _FLOAT_SCALES),
+        method=CompressedTensors(
+            "float-quantized",
+            weights=_arguments(8, "float", "channel"),
+            activations=_arguments(8, "float", "token", dynamic=True),
+        ),
+        error=_E4M3_ERROR,
+    ),
+    Scheme(
+        "w8a8",
+        Recipe("int8", block="row"),
+        block=(1, None),
+        parts=(Part("codes", "", torch.int8), _FLOAT_SCALES),
+        method=CompressedTensors(
+            "int-quantized",
+            weights=_arguments(8, "int", "channel"),
+            activations=_arguments(8, "int", "token", dynamic=True),
+        ),
+        error=(0, 1 / 254),
+        transformers_fault="refuses them",
+    ),
+    Scheme(
+        "nvfp4a16",
+        Recipe("nvfp4", block="1x16"),
+        block=(1, 16),
+        parts=(_FP4_CODES, Part("scales", "_scale", torch.float8_e4m3fn), _GLOBAL_SCALE),
+        method=CompressedTensors(
+            "nvfp4-pack-quantized",
+            weights=_arguments(4, "float", "tensor_group", group_size=16, scale_dtype="torch.float8_e4m3fn"),
+        ),
+        error=_E2M1_ERROR,
+        transformers_fault="drops their global scale, and SILENTLY loads them thousands of times too large",
+    ),
+    Scheme(
+        "mxfp4a16",
+        Recipe("mxfp4", block="1x32"),
+        block=(1, 32),
+        parts=(_FP4_CODES, Part("scales", "_scale", torch.uint8)),
+        method=CompressedTensors(
+            "mxfp4-pack-quantized",
+            weights=_arguments(4, "float", "group", group_size=32, scale_dtype="torch.uint8"),
+        ),
+        error=_E2M1_ERROR,
+    ),
+)
+SCHEMES: Mapping[str, Scheme] = {scheme.name: scheme for scheme in _TABLE}
