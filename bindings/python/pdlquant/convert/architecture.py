@@ -11,13 +11,18 @@ from typing import Any
 
 import torch
 import transformers
+from transformers import initialization
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 from transformers.models.auto import modeling_auto
+from transformers.quantizers.base import MODULES_TO_PATCH_FOR_QUANTIZATION
 
 from . import Refusal
 from .files import CONFIG, write_json
+from .names import module_of
 from .source import Source
+
+STACKING = {"MergeModulelist", "Concatenate"}  # the steps by which the loader makes a stack of experts
 
 # Where config.json names no class that transformers has, a user would load the model by one of these.
 _AUTO_CLASSES = (
@@ -79,6 +84,16 @@ class Architecture:
             key, pattern = rename_source_key(name, [], [], prefix, state)
         return Place(key, self._by_pattern[pattern] if pattern else None)
 
+    def stacks(self, name: str, experts: str) -> bool:
+        """Whether the loader stacks a matrix of this name into these experts, and does nothing else to it."""
+        place = self.place(name)
+        return module_of(place.key) == experts and {"MergeModulelist"} <= place.operations <= STACKING
+
+    def unstacks(self, experts: str) -> bool:
+        """Whether the loader of compressed-tensors gives each expert Linear modules, as for Llama 4."""
+        patch: Any = MODULES_TO_PATCH_FOR_QUANTIZATION.get(type(self.modules[experts]).__name__)
+        return patch is not None and "compressed-tensors" in patch["quantization_methods"]
+
     def renamed(self, module: str) -> str:
         """What the loader of block FP8 makes of an entry in the list of kept modules."""
         name = module + "."
@@ -135,7 +150,11 @@ def _build(content: dict[str, Any], named: str | None) -> Any:
     else:
         model_class = next(classes[type(config)] for classes in _AUTO_CLASSES if type(config) in classes)
     config._attn_implementation = "eager"  # any other may name a kernel to download
-    with torch.device("meta"), transformers.initialization.meta_device_safe_creation_ops():
+    with (
+        torch.device("meta"),
+        initialization.meta_device_safe_creation_ops(),
+        initialization.no_init_weights(),
+    ):
         return model_class(config)
 
 

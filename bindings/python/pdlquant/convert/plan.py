@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import experts
 from .architecture import Architecture, Unknown, describe
+from .faults import foresee
 from .listing import Listing
 from .matrix import Matrix, Role
-from .methods import CompressedTensors
 from .names import experts_of, fused_sets, module_of
 from .roles import role_of
 from .schemes import Scheme
@@ -29,7 +29,7 @@ class Plan:
     kept: dict[str, str]  # the reason for each other tensor
     listing: Listing
     warnings: list[str]
-    transformers_faults: list[str]
+    faults: list[str]  # what a loader will get wrong
 
     @property
     def matrices(self) -> list[Matrix]:
@@ -59,8 +59,8 @@ def make_plan(source: Source, scheme: Scheme, *vetoes: Veto) -> Plan:
     families = [[by_module[module] for module in modules] for modules in fused_sets(by_module)]
     matrices = list(by_module.values())
     listing = Listing(source, architecture, scheme.method, matrices)
-    faults = _transformers_faults(matrices, kept, architecture, scheme) if architecture else ()
-    return Plan(source, scheme, families, kept, listing, warnings, sorted(set(faults)))
+    faults = foresee(matrices, kept, architecture, scheme) if architecture else []
+    return Plan(source, scheme, families, kept, listing, warnings, faults)
 
 
 @dataclass
@@ -112,16 +112,3 @@ def _keep_together(roles: dict[str, Role], source: Source) -> None:
         quantized = [name for name in group if not isinstance(roles[name], str)]
         if len(quantized) < len(group):
             roles |= dict.fromkeys(quantized, "engines fuse it with a weight that is kept")
-
-
-def _transformers_faults(
-    matrices: list[Matrix], kept: dict[str, str], architecture: Architecture, scheme: Scheme
-) -> Iterator[str]:
-    yield from experts.faults(matrices, kept, architecture, scheme)
-    if isinstance(scheme.method, CompressedTensors) and scheme.recipe.format != "fp8":
-        # It hands these to a decoder that drops whatever is not packed.
-        for name in kept:
-            converter = architecture.place(name).converter
-            if converter and all(pattern.endswith(".weight") for pattern in converter.source_patterns):
-                yield f"cannot load {scheme.name} with kept weights that it stacks or splits, as {name}"
-                break

@@ -29,8 +29,7 @@ def warnings(plan: Plan) -> Iterator[str]:
     yield from plan.warnings
     if "adapter_config.json" in plan.source.files.left_out:
         yield "the folder's adapter is left out. Merge it into the model first if you want its effect"
-    for fault in plan.transformers_faults:
-        yield f"transformers {fault}. This checkpoint is for vLLM and SGLang"
+    yield from plan.faults
 
 
 def worst_errors(errors: dict[str, float]) -> Iterator[str]:

@@ -51,6 +51,11 @@ class Scheme:
     def has_global_scale(self) -> bool:
         return _GLOBAL_SCALE in self.parts
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether the codes go under another name than the weight's own."""
+        return all(part.suffix for part in self.parts)
+
     def is_ragged(self, shape: tuple[int, int]) -> bool:
         return any(size % (step or 1) for size, step in zip(shape, self.block, strict=True))
 

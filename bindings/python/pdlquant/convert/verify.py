@@ -106,7 +106,7 @@ def _decode(matrix: Matrix, written: Checkpoint, found: Findings) -> None:
         found.problems.append(
             f"{matrix.name} is wrong: {wrong} values are further off than its format allows"
         )
-    elif plan.transformers_faults and ".experts.0." in matrix.name:
+    elif plan.faults and ".experts.0." in matrix.name:
         found.problems += _second_opinion(matrix, stored, result, scheme)
 
 

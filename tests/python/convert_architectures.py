@@ -1,0 +1,76 @@
+"""Converts a tiny random model of each architecture to each scheme, verifies it, and loads it in transformers.
+
+    python tests/python/convert_architectures.py [MODEL_TYPE ...]
+
+By default it takes every language, speech and image-to-text model that transformers has. It fails if any
+checkpoint was written without a warning, and does not load with every weight within its format's error.
+"""
+
+import collections
+import contextlib
+import io
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import transformers
+
+import tiny_models
+from pdlquant.convert.command import main as pdlquant
+from pdlquant.convert.schemes import SCHEMES
+
+
+def first_line(error):
+    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:200]
+
+
+def outcome(source, output, scheme):
+    """What happened in a word, and any detail."""
+    printed = io.StringIO()
+    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+        try:
+            pdlquant(["convert", str(source), str(output), "--scheme", scheme])
+        except SystemExit as refusal:
+            return "refused", " ".join(str(refusal).replace(str(source), "it").split())[:200]
+        try:
+            pdlquant(["verify", str(source), str(output)])
+        except SystemExit as problems:
+            return "WRONG", str(problems)
+        warning = printed.getvalue().partition("warning: transformers ")[2].partition("\n")[0]
+        for loader, excuse in (
+            (tiny_models.load_dequantized, "dequantiz" not in warning),
+            (tiny_models.load_quantized, True),
+        ):
+            try:
+                tiny_models.assert_loads_right(source, output, scheme, [loader])
+            except Exception as error:
+                return ("warned", warning) if warning and excuse else ("WRONG", first_line(error))
+    return "loads", warning or printed.getvalue().partition("weights, ")[2].partition(" (")[0]
+
+
+def main(model_types):
+    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    transformers.logging.disable_progress_bar()
+    warnings.simplefilter("ignore")
+    counts = collections.defaultdict(collections.Counter)
+    for model_type in model_types:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "source")
+            try:
+                tiny_models.build(model_type).save_pretrained(source)
+                tiny_models.load(source)
+            except Exception as error:
+                print(f"{model_type}: skipped, as no tiny model could be made: {first_line(error)}")
+                continue
+            for scheme in SCHEMES:
+                word, detail = outcome(source, Path(folder, scheme), scheme)
+                counts[scheme][word] += 1
+                print(f"{model_type} {scheme}: {word}: {detail}", flush=True)
+    for scheme, count in counts.items():
+        print(f"{scheme}: {', '.join(f'{number} {word}' for word, number in count.most_common())}")
+    return any(count["WRONG"] for count in counts.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:] or sorted(tiny_models.CLASSES)))
