@@ -1,13 +1,16 @@
 """Prints the perplexity of a language model with its linear weights in each format, as a Markdown table.
 
     python examples/perplexity.py [--model NAME_OR_FOLDER] [--text FILE] [--tokens N] [--recipes fp8:row ...]
+    python examples/perplexity.py --recipes --checkpoints FOLDER ...
 
-Each weight is quantized and dequantized; activations stay in float32. Needs torch and transformers.
+Each weight is quantized and dequantized; activations stay in float32. A checkpoint that `pdlquant convert`
+made of the model runs as transformers loads it, also in float32. Needs torch and transformers.
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import math
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -15,8 +18,8 @@ from pydoc_data.topics import topics
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-import hub_model
 import pdlquant
+from weight_names import linear_weights
 
 WINDOW = 512
 RECIPES = [
@@ -43,23 +46,25 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--text", type=Path, help="default: the language reference that ships with Python")
     parser.add_argument("--tokens", type=int, default=4096, help="the most to predict (default: 4096)")
-    parser.add_argument("--recipes", nargs="+", default=RECIPES, metavar="FORMAT:BLOCK")
+    parser.add_argument("--recipes", nargs="*", default=RECIPES, metavar="FORMAT:BLOCK")
+    parser.add_argument("--checkpoints", nargs="+", default=[], type=Path, metavar="FOLDER")
     args = parser.parse_args(argv)
     try:
         pairs = [name.partition(":") for name in args.recipes]
         recipes = [pdlquant.Recipe(format, block=block or None) for format, _, block in pairs]
         text = args.text.read_text() if args.text else "\n".join(topics[name] for name in sorted(topics))
-        folder = hub_model.locate(args.model)
+        tokenizer = AutoTokenizer.from_pretrained(args.model)
     except (OSError, ValueError) as error:
         parser.error(str(error))
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    ids = AutoTokenizer.from_pretrained(folder)(text, verbose=False).input_ids[: max(args.tokens, 0) + 1]
+    ids = tokenizer(text, verbose=False).input_ids[: max(args.tokens, 0) + 1]
     if len(ids) < 2:
         parser.error("--text and --tokens leave no token to predict")
     tokens = torch.tensor(ids, device=device)
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, device_map=device)
-    weights = list(hub_model.linear_weights(model.state_dict(), skip=None).values())
+    load = functools.partial(AutoModelForCausalLM.from_pretrained, dtype=torch.float32, device_map=device)
+    model = load(args.model)
+    weights = list(linear_weights(model.state_dict(), skip=None).values())
     originals = [weight.to(torch.bfloat16) for weight in weights]
     count = sum(weight.numel() for weight in weights)
 
@@ -69,14 +74,19 @@ def main(argv: list[str] | None = None) -> None:
     print("| Weights | Bits a weight | Perplexity | Change | Same next token |\n|---|--:|--:|--:|--:|")
     print(f"| bf16 | 16.00 | {baseline:.3f} | | |")
 
+    def print_row(name: str, bits: str, model: torch.nn.Module) -> None:
+        perplexity, choices = evaluate(model, tokens)
+        change, same = perplexity / baseline - 1, (choices == baseline_choices).float().mean()
+        print(f"| {name} | {bits} | {perplexity:.3f} | {change:+.1%} | {same:.1%} |", flush=True)
+
     for name, recipe in zip(args.recipes, recipes, strict=True):
         results = pdlquant.quantize_group(originals, recipe)
         for weight, result in zip(weights, results, strict=True):
             weight.copy_(pdlquant.dequantize(result))
-        perplexity, choices = evaluate(model, tokens)
         bits = 8 * sum(result.codes.nbytes + result.scales.nbytes for result in results) / count
-        change, same = perplexity / baseline - 1, (choices == baseline_choices).float().mean()
-        print(f"| {name} | {bits:.2f} | {perplexity:.3f} | {change:+.1%} | {same:.1%} |", flush=True)
+        print_row(name, f"{bits:.2f}", model)
+    for folder in args.checkpoints:
+        print_row(folder.name, "", load(folder))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     python examples/quantize_weights.py HuggingFaceTB/SmolLM2-135M-Instruct     # reports error and speed
     python examples/quantize_weights.py path/to/model --output path/to/model-fp8  # writes a checkpoint
 
-Needs torch, safetensors, tqdm and, for a model by name, huggingface_hub.
+Needs the `examples` extra. `pdlquant convert` writes more kinds of checkpoint.
 """
 
 from __future__ import annotations
@@ -18,11 +18,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 
 import fp8_checkpoint
-import hub_model
 import pdlquant
+from pdlquant.convert.checkpoint import Checkpoint
+from pdlquant.convert.files import Files, locate
+from weight_names import linear_weights
 
 
 def median_seconds(work: Callable[[], object], device: str) -> float:
@@ -36,12 +37,13 @@ def median_seconds(work: Callable[[], object], device: str) -> float:
     return statistics.median(times)
 
 
-def report(folder: Path, recipe: pdlquant.Recipe, device: str, skip: str | None) -> None:
+def report(files: Files, recipe: pdlquant.Recipe, device: str, skip: str | None) -> None:
+    checkpoint = Checkpoint(files)
     named: dict[str, torch.Tensor] = {}
-    for shard in hub_model.shards(folder):
-        named |= hub_model.linear_weights(hub_model.load(shard), skip)
+    for shard in files.shards:
+        named |= linear_weights(checkpoint.read_shard(shard), skip)
     if not named:
-        raise ValueError(f"{folder} has no linear weight to quantize")
+        raise ValueError(f"{files.folder} has no linear weight to quantize")
     weights = [weight.to(device) for weight in named.values()]
 
     results = pdlquant.quantize_group(weights, recipe)
@@ -82,13 +84,13 @@ def main(argv: list[str] | None = None) -> None:
 
     try:
         if args.output:
-            fp8_checkpoint.write(hub_model.locate(args.model), args.output, device, args.skip)
+            fp8_checkpoint.write(locate(args.model), args.output, device, args.skip)
         else:
             recipe = pdlquant.Recipe(args.format, block=block)
-            report(hub_model.locate(args.model), recipe, device, args.skip)
+            report(locate(args.model), recipe, device, args.skip)
     except re.error as error:
         parser.error(f"--skip: {error}")
-    except (OSError, ValueError, SafetensorError, pdlquant.Error) as error:
+    except (OSError, ValueError, pdlquant.Error) as error:
         sys.exit(f"error: {error}")
 
 

@@ -1,4 +1,4 @@
-"""Converts a tiny random model of each architecture to each scheme, verifies it, and loads it in transformers.
+"""Converts a tiny random model of each architecture to each scheme, then verifies and loads it.
 
     python tests/python/convert_architectures.py [MODEL_TYPE ...]
 

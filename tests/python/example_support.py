@@ -10,6 +10,7 @@ from unittest import mock
 import pytest
 
 import pdlquant
+from pdlquant.convert.files import locate
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -35,7 +36,8 @@ def python(*arguments, **environment):
 
 def real_model():
     """The folder of a small real model. Without a network, HF_HUB_OFFLINE=1 makes the skip immediate."""
+    pytest.importorskip("huggingface_hub")
     try:
-        return example("hub_model", "huggingface_hub").locate(REAL_MODEL)
+        return locate(REAL_MODEL).folder
     except ValueError as error:
         pytest.skip(str(error).splitlines()[0])

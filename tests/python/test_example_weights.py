@@ -18,6 +18,8 @@ UP, DOWN = "layers.0.mlp.up_proj.weight", "layers.1.mlp.down_proj.weight"
 
 
 def run(*arguments):
+    if "--output" in arguments:
+        pytest.importorskip("transformers")
     example("quantize_weights", "tqdm").main(list(map(str, arguments)))
 
 
@@ -122,7 +124,13 @@ def spoil_a_weight(model):
 
 
 def shadow_a_weight(model):
-    safetensors.save_file({"proj.table": torch.ones(4, 4)}, model / "model-1.safetensors")
+    safetensors.save_file({"proj.weight": torch.ones(4, 4)}, model / "model-1.safetensors")
+
+
+def become_gpt2(model):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.GPT2Config(n_embd=128, n_head=2, n_layer=1, vocab_size=8)
+    transformers.GPT2LMHeadModel(config).save_pretrained(model)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +144,7 @@ def shadow_a_weight(model):
             lambda model: (model / "config.json").write_text('{"quantization_config": {}}'),
             "already quantized",
         ),
-        (lambda model: (model / "config.json").write_text('{"model_type": "gpt2"}'), "Conv1D"),
+        (become_gpt2, "Conv1D"),
         (shadow_a_weight, "layers.0.mlp.up_proj would load without its scales, as proj is kept"),
     ],
     ids=["nonfinite", "corrupt shard", "no shards", "no config", "quantized", "conv1d", "shadowed"],
@@ -151,11 +159,11 @@ def test_a_bad_model_is_named_and_leaves_no_output(model, tmp_path, spoil, messa
 def test_an_interrupt_between_shards_leaves_no_output(model, tmp_path, monkeypatch):
     def first_then_interrupt(shards, **_):
         yield shards[0]
-        assert list(tmp_path.rglob(shards[0].name)) != [shards[0]], "the first shard is written by now"
+        assert list(tmp_path.rglob(shards[0])) != [model / shards[0]], "the first shard is written by now"
         assert not (tmp_path / "fp8").exists()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(example("fp8_checkpoint", "tqdm"), "tqdm", first_then_interrupt)
+    monkeypatch.setattr(pytest.importorskip("pdlquant.convert.write"), "tqdm", first_then_interrupt)
     with pytest.raises(KeyboardInterrupt):
         run(model, "--device", "cpu", "--output", tmp_path / "fp8")
     assert list(tmp_path.iterdir()) == [model]
@@ -208,7 +216,7 @@ def test_transformers_dequantizes_the_checkpoint_to_the_reference_weights(
 
 
 def save_jamba(transformers, folder):
-    """Its mixer has a matrix of its own, `A_log`, beside its Linear layers."""
+    """Its mixer has a matrix of its own, `A_log`, and reads the weight of `dt_proj` itself."""
     torch.manual_seed(0)
     sizes = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 1, "vocab_size": 64}
     config = transformers.JambaConfig(num_experts=1, num_experts_per_tok=1, **sizes)
@@ -234,7 +242,7 @@ def test_transformers_keeps_a_ragged_checkpoint_in_fp8(device, transformers, tmp
     loaded = load_model(transformers, tmp_path / "fp8", device)
 
     for name, weight in source.items():
-        if name.endswith("_proj.weight"):
+        if name.endswith("_proj.weight") and "dt_proj" not in name:
             assert_holds_quantized(loaded, name, weight)
         else:
             assert torch.equal(loaded[name].cpu(), weight), name

@@ -78,14 +78,14 @@ def load_dequantized(folder, scheme):
     options = {}
     if scheme != "fp8-block":
         options["quantization_config"] = transformers.CompressedTensorsConfig(dequantize=True)
-    with mock.patch.object(torch.cuda, "is_available", lambda: False):  # where block FP8 is dequantized
+    with mock.patch.object(torch.cuda, "is_available", return_value=False):  # where block FP8 is dequantized
         model, complaints = load(folder, **options)
     return model.state_dict(), complaints
 
 
 def load_quantized(folder, scheme):
     """Loads the codes into quantized modules, as on a GPU, and decodes them afterwards."""
-    with mock.patch.object(FineGrainedFP8HfQuantizer, "validate_environment", lambda *_, **__: None):
+    with mock.patch.object(FineGrainedFP8HfQuantizer, "validate_environment"):
         model, complaints = load(folder)
     if scheme != "fp8-block":
         model.hf_quantizer.compressor.decompress_model(model)

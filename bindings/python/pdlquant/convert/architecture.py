@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from transformers import initialization
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
+from transformers.initialization import meta_device_safe_creation_ops, no_init_weights
 from transformers.models.auto import modeling_auto
 from transformers.quantizers.base import MODULES_TO_PATCH_FOR_QUANTIZATION
 
@@ -24,7 +24,6 @@ from .source import Source
 
 STACKING = {"MergeModulelist", "Concatenate"}  # the steps by which the loader makes a stack of experts
 
-# Where config.json names no class that transformers has, a user would load the model by one of these.
 _AUTO_CLASSES = (
     modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
@@ -126,36 +125,30 @@ def describe(source: Source) -> Architecture:
     if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
         raise Unknown(f"transformers {transformers.__version__} has no model type {model_type!r}")
 
-    named = next((name for name in classes if hasattr(transformers, name)), None)
-    is_sure = named is not None and "auto_map" not in config
+    named = [getattr(transformers, name) for name in classes if hasattr(transformers, name)][:1]
+    is_sure = bool(named) and "auto_map" not in config
+    problems = []
     try:
-        architecture = Architecture(_build(config, named))
+        for model in _build(config, named):
+            architecture = Architecture(model)
+            problems.append(_misfit(source, architecture, must_be_whole=source.files.globbed or not is_sure))
+            if not problems[-1]:
+                return architecture
     except Exception as error:  # a config's and a model's constructors raise many kinds
-        problem = f"transformers cannot build the model of {where}: {error}"
-    else:
-        problem = _misfit(source, architecture, must_be_whole=source.files.globbed or not is_sure)
-        if not problem:
-            return architecture
-    raise (Refusal if is_sure else Unknown)(problem)
+        problems.append(f"transformers cannot build the model of {where}: {error}")
+    raise (Refusal if is_sure else Unknown)(problems[0] if problems else f"{where} names no class of model")
 
 
-def _build(content: dict[str, Any], named: str | None) -> Any:
-    with (
-        tempfile.TemporaryDirectory() as folder
-    ):  # transformers would not read the original's byte-order mark
+def _build(content: dict[str, Any], classes: list[Any]) -> Iterator[Any]:
+    """A model of each class, or if there is none, of each that a user might load it with."""
+    with tempfile.TemporaryDirectory() as folder:  # transformers would stop at the original's byte-order mark
         write_json(Path(folder, CONFIG), content)
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    if named:
-        model_class = getattr(transformers, named)
-    else:
-        model_class = next(classes[type(config)] for classes in _AUTO_CLASSES if type(config) in classes)
     config._attn_implementation = "eager"  # any other may name a kernel to download
-    with (
-        torch.device("meta"),
-        initialization.meta_device_safe_creation_ops(),
-        initialization.no_init_weights(),
-    ):
-        return model_class(config)
+    for model_class in classes or [each[type(config)] for each in _AUTO_CLASSES if type(config) in each]:
+        with torch.device("meta"), meta_device_safe_creation_ops(), no_init_weights():
+            model = model_class(config)
+        yield model
 
 
 def _misfit(source: Source, architecture: Architecture, must_be_whole: bool) -> str:

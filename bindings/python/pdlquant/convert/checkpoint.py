@@ -52,6 +52,10 @@ class Checkpoint:
         tensor: torch.Tensor = (self._held.get(shard) or self._open(shard)).get_tensor(name)
         return tensor
 
+    def read_shard(self, shard: str) -> dict[str, torch.Tensor]:
+        self.hold(shard)
+        return {name: self.read(name) for name, header in self.headers.items() if header.shard == shard}
+
     def _open(self, shard: str) -> Any:
         try:
             return safe_open(self.files.folder / shard, "pt")

@@ -27,9 +27,7 @@ def foresee(
     found = [f"transformers {fault}. {_FOR_ENGINES}" for fault in sorted(set(faults))]
 
     if scheme.is_packed and _needs_weights_to_initialize(matrices, architecture):
-        found.append(
-            f"transformers loads this model in {scheme.name} only with CompressedTensorsConfig(dequantize=True)"
-        )
+        found.append("transformers loads this checkpoint only with CompressedTensorsConfig(dequantize=True)")
     kept_stacks = {architecture.place(name).key for name in kept if name.endswith(".experts.gate_up_proj")}
     if kept_stacks & architecture.state.keys() and any(matrix.expert is not None for matrix in matrices):
         found.append("SGLang may pass over experts if only some layers' stay stacked. Keep all or none")
@@ -75,10 +73,10 @@ def _of_kept_weights(kept: Collection[str], architecture: Architecture, scheme: 
             continue
         if experts_of(name) and architecture.unstacks(module_of(place.key)):
             yield "finds this model's kept experts missing, and fills them at random"
-        elif place.converter and scheme.recipe.format != "fp8":
-            if all(pattern.endswith(".weight") for pattern in place.converter.source_patterns):
-                yield f"cannot load {scheme.name} with kept weights that it stacks or splits, such as {name}"
-                return
+        patterns = place.converter.source_patterns if place.converter else [""]
+        if scheme.recipe.format != "fp8" and all(pattern.endswith(".weight") for pattern in patterns):
+            yield f"cannot load {scheme.name} with kept weights that it stacks or splits, such as {name}"
+            return
 
 
 def _needs_weights_to_initialize(matrices: list[Matrix], architecture: Architecture) -> bool:

@@ -1,0 +1,192 @@
+"""What `pdlquant convert` quantizes in each kind of model, and whether transformers then loads it right.
+
+convert_architectures.py does the same for all of transformers' architectures.
+"""
+
+import pytest
+
+from convert_support import (
+    SCHEMES,
+    assert_loads_right,
+    command,
+    convert,
+    editing,
+    save,
+    tensors_of,
+    tiny_models,
+)
+
+torch = pytest.importorskip("torch")
+
+LLAMA = {"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}
+MOE = {"q_proj", "k_proj", "v_proj", "o_proj", "gate_up_proj", "down_proj"}
+ATTENTION = LLAMA & MOE - {"down_proj"}
+
+
+@pytest.fixture
+def source(tmp_path):
+    return tmp_path / "source"
+
+
+@pytest.fixture
+def output(tmp_path):
+    return tmp_path / "output"
+
+
+def kinds(weights):
+    return {name.removesuffix(".weight").rpartition(".")[2] for name in weights}
+
+
+@pytest.mark.parametrize(
+    ("model_type", "scheme", "quantized", "reason"),
+    [
+        *(("llama", scheme, LLAMA, "heads") for scheme in SCHEMES),
+        *(("qwen3_moe", scheme, MOE, "routers") for scheme in ("fp8-block", "fp8-dynamic", "mxfp4a16")),
+        ("mixtral", "fp8-block", MOE, "routers"),
+        ("llama4_text", "nvfp4a16", MOE | LLAMA, "routers"),
+        ("granitemoe", "fp8-block", ATTENTION, "in a layout of their own"),
+        ("gpt_oss", "fp8-dynamic", ATTENTION, "experts with biases"),
+        ("switch_transformers", "fp8-block", {"q", "k", "v", "o", "wi"}, "embeddings"),
+        ("t5", "fp8-block", {"q", "k", "v", "o", "wi"}, "keeps it in float32"),
+        ("bert", "fp8-block", {"query", "key", "value", "dense"}, "outside the layers"),
+        ("mamba", "fp8-dynamic", {"x_proj", "in_proj", "out_proj"}, "reads the weight itself"),
+        ("gemma3", "fp8-block", LLAMA, "towers"),
+        ("llava", "w8a8", LLAMA, "towers"),
+    ],
+)
+def test_a_model_loads_within_its_formats_error(source, output, model_type, scheme, quantized, reason):
+    printed = convert(save(model_type, source), output, scheme)
+
+    changed = assert_loads_right(source, output, scheme)
+    assert kinds(changed) == quantized
+    assert not [name for name in changed if "vision" in name or "cls." in name]
+    assert reason in printed.out
+    assert "warning" not in printed.err
+    assert "verified" in command("verify", source, output).out
+
+
+@pytest.mark.parametrize(("model_type", "reason"), [("falcon", "a FalconLinear"), ("gpt2", "a Conv1D")])
+def test_a_model_without_plain_linears_is_refused_with_the_reason(source, output, model_type, reason):
+    with pytest.raises(
+        SystemExit, match=f"(?s)no linear weight to quantize.*not a plain Linear, but {reason}"
+    ):
+        convert(save(model_type, source), output)
+    assert not output.exists()
+
+
+@pytest.mark.parametrize(
+    ("model_type", "skip", "quantized"),
+    [
+        ("mixtral", "experts", ATTENTION),
+        ("mixtral", r"experts\.1\.w2", ATTENTION),
+        ("llama", "k_proj", LLAMA - {"q_proj", "k_proj", "v_proj"}),
+    ],
+)
+@pytest.mark.parametrize("scheme", ["fp8-block", "fp8-dynamic"])
+def test_skip_keeps_all_that_engines_fuse(source, output, scheme, model_type, skip, quantized):
+    printed = convert(save(model_type, source), output, scheme, "--skip", skip)
+
+    assert kinds(assert_loads_right(source, output, scheme)) == quantized
+    assert f"--skip {skip}" in printed.out
+    assert "verified" in command("verify", source, output).out
+
+
+def test_a_skip_that_keeps_nothing_is_pointed_out(source, output):
+    assert "--skip mpl keeps nothing" in convert(save("llama", source), output, "w8a8", "--skip", "mpl").err
+
+
+def test_ragged_experts_are_kept_and_reported(source, output):
+    printed = convert(save("qwen3_moe", source, moe_intermediate_size=192), output)
+
+    assert kinds(assert_loads_right(source, output, "fp8-block")) == ATTENTION
+    assert "not whole blocks of 128 x 128" in printed.out
+
+
+@pytest.mark.parametrize("model_type", ["qwen3_moe", "mixtral"])
+def test_stacked_experts_give_the_tensors_of_separate_ones(tmp_path, model_type):
+    written = []
+    for stacked in (False, True):
+        source, output = (
+            save(model_type, tmp_path / f"{stacked}", stacked=stacked),
+            tmp_path / f"{stacked}-out",
+        )
+        convert(source, output, "nvfp4a16")
+        written.append({n.replace("block_sparse_moe", "mlp"): t for n, t in tensors_of(output).items()})
+
+    assert written[0].keys() == written[1].keys()
+    assert all(torch.equal(written[0][name].float(), written[1][name].float()) for name in written[0])
+
+
+@pytest.mark.parametrize("scheme", ["w8a8", "nvfp4a16"])
+@pytest.mark.parametrize("model_type", ["qwen3_moe", "qwen3_vl_moe"])
+def test_experts_that_transformers_mishandles_are_warned_of_and_decode_right(
+    source, output, model_type, scheme
+):
+    """Twice the experts' width is the hidden size, so a transposed `gate_up_proj` keeps its shape."""
+    compressors = pytest.importorskip("compressed_tensors.compressors")
+    quantization = pytest.importorskip("compressed_tensors.quantization")
+    save(model_type, source, stacked=True, moe_intermediate_size=64)
+    stacks = {name: stack for name, stack in tensors_of(source).items() if ".experts." in name}
+    if model_type == "qwen3_vl_moe":
+        with editing(source / "model.safetensors") as tensors:
+            tensors |= {name: stack.mT.contiguous() for name, stack in stacks.items()}
+
+    assert "warning: transformers" in convert(source, output, scheme).err
+
+    with editing(output / "config.json") as config:
+        group = quantization.QuantizationScheme(**config["quantization_config"]["config_groups"]["group_0"])
+    decoder, written = compressors.BaseCompressor.get_value_from_registry(group.format), tensors_of(output)
+    assert len(stacks) == 4
+    for name, stack in stacks.items():
+        experts, _, kind = name.rpartition(".")
+        projections = ["gate_proj", "up_proj"] if kind == "gate_up_proj" else [kind]
+        for expert, matrices in enumerate(stack):
+            for projection, weight in zip(projections, matrices.float().chunk(len(projections)), strict=True):
+                prefix = f"{experts}.{expert}.{projection}."
+                module = {n.removeprefix(prefix): t for n, t in written.items() if n.startswith(prefix)}
+                error = decoder.decompress(module, group)["weight"] - weight
+                assert error.norm() < tiny_models.ERRORS[scheme] * weight.norm()
+    assert "verified" in command("verify", source, output).out
+
+
+@pytest.mark.parametrize(
+    ("model_type", "scheme", "options", "warning"),
+    [
+        ("t5", "mxfp4a16", [], "only with CompressedTensorsConfig(dequantize=True)"),
+        ("nemotron_h", "fp8-block", [], "cannot hold this model's experts in FP8"),
+        ("mixtral", "mxfp4a16", ["--skip", "experts"], "kept weights that it stacks"),
+        ("llama4_text", "w8a8", ["--skip", "experts"], "kept experts missing"),
+    ],
+)
+def test_a_load_that_would_fail_is_foreseen(source, output, model_type, scheme, options, warning):
+    assert warning in convert(save(model_type, source), output, scheme, *options).err
+    with pytest.raises((AssertionError, AttributeError, RuntimeError)):
+        assert_loads_right(source, output, scheme)
+
+
+def test_an_unknown_architecture_gets_well_known_names_and_its_code_is_not_run(source, output):
+    save("llama", source)
+    with editing(source / "config.json") as config:
+        config |= {"model_type": "novel", "auto_map": {"AutoConfig": "novel.Config"}}
+    (source / "novel.py").write_text("raise SystemExit('the code of the model ran')")
+    odd = ["model.layers.0.mixer", "model.layers.0.mlp.gate", "visual.blocks.0.attn.q_proj"]
+    with editing(source / "model.safetensors") as tensors:
+        tensors |= {f"{module}.weight": torch.ones(128, 128) for module in odd}
+
+    printed = convert(source, output)
+
+    scaled = {name.removesuffix("_scale_inv") for name in tensors_of(output) if name.endswith("_scale_inv")}
+    assert (len(scaled), kinds(scaled)) == (14, LLAMA)
+    with editing(output / "config.json") as config:
+        assert {*odd, "lm_head"} <= set(config["quantization_config"]["modules_to_not_convert"])
+    assert "the architecture is unknown" in printed.err
+    assert (output / "novel.py").exists()
+
+
+def test_a_config_that_names_no_class_is_still_asked(source, output):
+    save("t5", source)
+    with editing(source / "config.json") as config:
+        del config["architectures"]
+    printed = convert(source, output)
+    assert "keeps it in float32" in printed.out
+    assert "warning" not in printed.err

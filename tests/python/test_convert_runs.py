@@ -1,0 +1,169 @@
+"""What `pdlquant convert` writes and prints, and that interruptions, ranks and devices change no byte."""
+
+import re
+import socket
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import reference
+from convert_support import SCHEMES, contents, convert, editing, save, tensors_of
+from example_support import python
+
+torch = pytest.importorskip("torch")
+write = pytest.importorskip("pdlquant.convert.write")
+
+ATTENTION = "model.layers.0.self_attn"
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """Each weight has a shard of its own."""
+    return save("llama", tmp_path_factory.mktemp("model") / "source", max_shard_size="40KB")
+
+
+@pytest.fixture(scope="module")
+def expected(source):
+    convert(source, source.with_name("output"), "nvfp4a16")
+    return source.with_name("output")
+
+
+@pytest.fixture
+def output(tmp_path):
+    return tmp_path / "output"
+
+
+def test_block_fp8_has_the_references_bytes_with_scales_rounded_up(source, output):
+    convert(source, output, "fp8-block")
+
+    name, written = f"{ATTENTION}.q_proj.weight", tensors_of(output)
+    options = reference.Options("fp8", "128x128", scale_rounding="up")
+    result = reference.quantize(tensors_of(source)[name].float().numpy(), options)
+    np.testing.assert_array_equal(written[name].view(torch.uint8).numpy(), result.codes)
+    np.testing.assert_array_equal(written[f"{name}_scale_inv"].numpy(), result.scales)
+
+
+def test_fused_projections_share_a_global_scale_across_shards(source, expected):
+    weights, written = tensors_of(source), tensors_of(expected)
+    with editing(source / "model.safetensors.index.json") as index:
+        assert len({index["weight_map"][f"{ATTENTION}.{x}_proj.weight"] for x in "qkv"}) == 3
+
+    for family in ("qkv", "o"):
+        amax = max(weights[f"{ATTENTION}.{x}_proj.weight"].abs().max().item() for x in family)
+        (scale,) = {written[f"{ATTENTION}.{x}_proj.weight_global_scale"].item() for x in family}
+        assert scale == pytest.approx(2688 / amax, rel=1e-6)
+
+
+def test_the_account_gives_the_share_and_the_worst_error(source, output):
+    printed = convert(source, output, "w8a8")
+
+    weights, written = tensors_of(source), tensors_of(output)
+    errors = {
+        name: float((written[name] * written[f"{name}_scale"] - weight).norm() / weight.float().norm())
+        for name, weight in weights.items()
+        if "_proj" in name
+    }
+    share = sum(weights[name].nbytes for name in errors) / sum(weight.nbytes for weight in weights.values())
+    worst = max(errors, key=errors.get)
+    assert f"w8a8: 14 weights, {share:.1%} of the model's bytes" in printed.out
+    assert f"errors:\n  {errors[worst]:.2%}  {worst}\n" in printed.out
+    assert re.search(r"100%.*(\d+)/\1 ", printed.err)
+
+
+def test_a_dry_run_prints_the_same_plan_and_writes_nothing(source, output, tmp_path):
+    plan = convert(source, tmp_path / "new" / "output", "w8a8", "--dry-run").out.splitlines()[:-1]
+    assert not list(tmp_path.iterdir())
+    assert convert(source, output, "w8a8").out.splitlines()[: len(plan)] == plan != []
+
+
+def stop_after(shards, error):
+    """Makes the writing of the next shard fail half-way."""
+    save_file = write.save_file
+
+    def save_or_fail(tensors, path, **options):
+        if saving.call_count > shards:
+            path.write_bytes(b"cut short")
+            raise error
+        save_file(tensors, path, **options)
+
+    saving = mock.Mock(side_effect=save_or_fail)
+    return mock.patch.object(write, "save_file", saving)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError("No space left on device")], ids=repr)
+def test_the_same_command_resumes_an_interrupted_run(source, expected, output, tmp_path, error):
+    with stop_after(3, error), pytest.raises(SystemExit) as stop:
+        convert(source, output, "nvfp4a16")
+    assert stop.value.code
+    assert not output.exists()
+    assert not list(tmp_path.rglob("config.json"))
+
+    with mock.patch.object(write, "save_file", wraps=write.save_file) as saving:
+        convert(source, output, "nvfp4a16")
+
+    assert saving.call_count == len(list(source.glob("*.safetensors"))) - 3
+    assert contents(output) == contents(expected)
+    assert list(tmp_path.iterdir()) == [output]
+
+
+@pytest.mark.parametrize("change", ["scheme", "weights"])
+def test_a_run_that_differs_starts_again(tmp_path, output, change):
+    source = save("llama", tmp_path / "source", max_shard_size="400KB")
+    with stop_after(1, KeyboardInterrupt()), pytest.raises(SystemExit):
+        convert(source, output, "mxfp4a16" if change == "scheme" else "w8a8")
+    if change == "weights":
+        with editing(min(source.glob("*.safetensors"))) as tensors:
+            tensors["model.embed_tokens.weight"] += 1
+
+    convert(source, output, "w8a8")
+
+    convert(source, tmp_path / "fresh", "w8a8")
+    assert contents(output) == contents(tmp_path / "fresh")
+
+
+def test_a_second_run_to_the_same_output_is_refused(source, expected, output):
+    save_file = write.save_file
+
+    def try_again_then_save(*arguments, **options):
+        patch.stop()
+        with pytest.raises(SystemExit, match="another run is writing"):
+            convert(source, output, "w8a8")
+        save_file(*arguments, **options)
+
+    patch = mock.patch.object(write, "save_file", try_again_then_save)
+    patch.start()
+    convert(source, output, "nvfp4a16")
+    assert contents(output) == contents(expected)
+
+
+def test_a_folder_with_files_is_never_overwritten(source):
+    before = contents(source)
+    with pytest.raises(SystemExit, match="already exists"):
+        convert(source, source)
+    assert contents(source) == before
+
+
+def test_two_ranks_write_the_bytes_of_one_process(source, expected, output, tmp_path):
+    if not (torch.distributed.is_available() and torch.distributed.is_gloo_available()):
+        pytest.skip("needs torch.distributed with gloo")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        free_port = probe.getsockname()[1]
+    ranks = ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port]
+    command = ["-m", "pdlquant", "convert", source, output, "--scheme", "nvfp4a16"]
+
+    printed = python("-m", "torch.distributed.run", *ranks, *command, GLOO_SOCKET_IFNAME="lo")
+
+    assert contents(output) == contents(expected)
+    assert printed.count(f"wrote {output}") == 1
+    assert list(tmp_path.iterdir()) == [output]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("model_type", ["llama", "llama4_text"])
+def test_the_gpu_writes_the_bytes_of_the_cpu(torch, tmp_path, model_type, scheme):
+    source = save(model_type, tmp_path / "source", max_shard_size="100KB")
+    for device in ("cpu", "cuda"):
+        convert(source, tmp_path / device, scheme, "--device", device)
+    assert contents(tmp_path / "cuda") == contents(tmp_path / "cpu")
