@@ -46,10 +46,11 @@ def kinds(weights):
         ("llama4_text", "nvfp4a16", MOE | LLAMA, "routers"),
         ("granitemoe", "fp8-block", ATTENTION, "in a layout of their own"),
         ("gpt_oss", "fp8-dynamic", ATTENTION, "experts with biases"),
+        ("gpt_oss", "mxfp4a16", {"gate_up_proj", "down_proj"}, "for its experts alone"),
         ("switch_transformers", "fp8-block", {"q", "k", "v", "o", "wi"}, "embeddings"),
         ("t5", "fp8-block", {"q", "k", "v", "o", "wi"}, "keeps it in float32"),
         ("bert", "fp8-block", {"query", "key", "value", "dense"}, "outside the layers"),
-        ("mamba", "fp8-dynamic", {"x_proj", "in_proj", "out_proj"}, "reads the weight itself"),
+        ("mamba", "fp8-dynamic", {"in_proj"}, "reads the weight itself"),
         ("gemma3", "fp8-block", LLAMA, "towers"),
         ("llava", "w8a8", LLAMA, "towers"),
     ],
@@ -89,6 +90,11 @@ def test_skip_keeps_all_that_engines_fuse(source, output, scheme, model_type, sk
     assert kinds(assert_loads_right(source, output, scheme)) == quantized
     assert f"--skip {skip}" in printed.out
     assert "verified" in command("verify", source, output).out
+
+
+def test_gpt_oss_has_all_its_experts_in_mxfp4_or_none(source, output):
+    with pytest.raises(SystemExit, match="only together with a weight that is kept"):
+        convert(save("gpt_oss", source), output, "mxfp4a16", "--skip", r"layers\.1")
 
 
 def test_a_skip_that_keeps_nothing_is_pointed_out(source, output):
@@ -153,6 +159,8 @@ def test_experts_that_transformers_mishandles_are_warned_of_and_decode_right(
     ("model_type", "scheme", "options", "warning"),
     [
         ("t5", "mxfp4a16", [], "only with CompressedTensorsConfig(dequantize=True)"),
+        ("ergo", "fp8-block", [], "for the scale of an FP8 weight"),
+        ("hrm_text", "fp8-dynamic", [], "cannot load this architecture once it is quantized"),
         ("nemotron_h", "fp8-block", [], "cannot hold this model's experts in FP8"),
         ("mixtral", "mxfp4a16", ["--skip", "experts"], "kept weights that it stacks"),
         ("llama4_text", "w8a8", ["--skip", "experts"], "kept experts missing"),
@@ -160,7 +168,7 @@ def test_experts_that_transformers_mishandles_are_warned_of_and_decode_right(
 )
 def test_a_load_that_would_fail_is_foreseen(source, output, model_type, scheme, options, warning):
     assert warning in convert(save(model_type, source), output, scheme, *options).err
-    with pytest.raises((AssertionError, AttributeError, RuntimeError)):
+    with pytest.raises((AssertionError, AttributeError, RuntimeError, ValueError)):
         assert_loads_right(source, output, scheme)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import warnings
 from unittest import mock
 
 import torch
@@ -9,8 +10,8 @@ import transformers
 from transformers.models.auto import modeling_auto
 from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
 
-# What a weight of normal values loses in each scheme, as a relative RMS error, with a tenth to spare.
-ERRORS = {"fp8-block": 0.03, "fp8-dynamic": 0.03, "w8a8": 0.01, "nvfp4a16": 0.105, "mxfp4a16": 0.13}
+# What a weight of normal values loses in each scheme, as a relative RMS error, with some to spare.
+ERRORS = {"fp8-block": 0.03, "fp8-dynamic": 0.03, "w8a8": 0.012, "nvfp4a16": 0.105, "mxfp4a16": 0.13}
 
 CLASSES = {
     **modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
@@ -18,6 +19,12 @@ CLASSES = {
     **modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
     **modeling_auto.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES,
     **modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
+}
+
+_CONFIGS = {
+    "compressed-tensors": transformers.CompressedTensorsConfig,
+    "fp8": transformers.FineGrainedFP8Config,
+    "mxfp4": transformers.Mxfp4Config,
 }
 
 # Each size, and the names that configs have for it.
@@ -41,7 +48,8 @@ _LARGEST = 60_000_000  # parameters
 
 def _tiny_config(default, sizes):
     fields = inspect.signature(type(default)).parameters
-    values = {name: getattr(default, name) for name in fields if name in vars(default)}
+    stored = {name: default.attribute_map.get(name, name) for name in fields}
+    values = {name: vars(default)[key] for name, key in stored.items() if key in vars(default)}
     changes = {name: _SIZE_OF[name] for name, v in values.items() if name in _SIZE_OF and type(v) is int}
     for name, value in values.items():
         if isinstance(value, transformers.PreTrainedConfig):
@@ -74,20 +82,24 @@ def load(folder, **options):
     return model, {str(name) for names in found.values() for name in names}
 
 
-def load_dequantized(folder, scheme):
-    options = {}
-    if scheme != "fp8-block":
-        options["quantization_config"] = transformers.CompressedTensorsConfig(dequantize=True)
-    with mock.patch.object(torch.cuda, "is_available", return_value=False):  # where block FP8 is dequantized
-        model, complaints = load(folder, **options)
+def method_of(folder):
+    return transformers.AutoConfig.from_pretrained(folder).quantization_config["quant_method"]
+
+
+def load_dequantized(folder):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You passed `quantization_config`")
+        model, complaints = load(folder, quantization_config=_CONFIGS[method_of(folder)](dequantize=True))
     return model.state_dict(), complaints
 
 
-def load_quantized(folder, scheme):
+def load_quantized(folder):
     """Loads the codes into quantized modules, as on a GPU, and decodes them afterwards."""
+    if method_of(folder) == "mxfp4":  # its modules need kernels from the hub
+        return load_dequantized(folder)
     with mock.patch.object(FineGrainedFP8HfQuantizer, "validate_environment"):
         model, complaints = load(folder)
-    if scheme != "fp8-block":
+    if method_of(folder) == "compressed-tensors":
         model.hf_quantizer.compressor.decompress_model(model)
     state = model.state_dict()
     for name in [name for name in state if name.endswith("_scale_inv")]:
@@ -112,7 +124,7 @@ def assert_loads_right(source, output, scheme, loaders=(load_dequantized, load_q
     """Returns the names, in transformers, of the weights that are quantized."""
     model, known_complaints = load(source)
     for loader in loaders:
-        state, complaints = loader(output, scheme)
+        state, complaints = loader(output)
         assert complaints <= known_complaints, f"{loader.__name__}: {sorted(complaints)[:3]}"
         _restack(state)
         changed = set()

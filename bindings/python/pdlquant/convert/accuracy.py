@@ -48,7 +48,7 @@ def _bands(
     """The source's values and the decoded ones in float32, some rows at a time."""
     rows = scheme.block[0]
     blocks = max(_VALUES_AT_ONCE[values.device.type] // (rows * values.shape[1]), 1)
-    bands = values.split(blocks * rows), result.codes.split(blocks * rows), result.scales.split(blocks)
+    bands = torch.split(values, blocks * rows), result.codes.split(blocks * rows), result.scales.split(blocks)
     for exact, codes, scales in zip(*bands, strict=True):
         band = dataclasses.replace(result, codes=codes, scales=scales, shape=None)
         yield exact.float(), pdlquant.dequantize(band)

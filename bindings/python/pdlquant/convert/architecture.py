@@ -61,7 +61,7 @@ class Architecture:
         self.modules: dict[str, Any] = dict(model.named_modules(remove_duplicate=False))
         self.state: dict[str, torch.Tensor] = model.state_dict()
         self.text_config = type(model.config.get_text_config())
-        self._transforms = transforms = get_model_conversion_mapping(model)
+        self.transforms = transforms = get_model_conversion_mapping(model)
         self._renamings = [each for each in transforms if isinstance(each, WeightRenaming)]
         self._converters = [each for each in transforms if isinstance(each, WeightConverter)]
         self._by_pattern = {pattern: each for each in self._converters for pattern in each.source_patterns}
@@ -96,7 +96,7 @@ class Architecture:
     def renamed(self, module: str) -> str:
         """What the loader of block FP8 makes of an entry in the list of kept modules."""
         name = module + "."
-        for transform in self._transforms:
+        for transform in self.transforms:
             name, _ = transform.rename_source_key(name)
         return name.removesuffix(".")
 

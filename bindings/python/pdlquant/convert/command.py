@@ -17,7 +17,7 @@ import pdlquant
 from . import Refusal, ranks, report
 from .files import locate
 from .plan import Skip, make_plan, ragged
-from .schemes import SCHEMES
+from .schemes import SCHEMES, schemes_for
 from .source import Source
 from .staging import check_free
 from .verify import verify
@@ -72,11 +72,13 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 def _convert(arguments: argparse.Namespace) -> None:
-    scheme, output, device = SCHEMES[arguments.scheme], arguments.output, _device(arguments.device)
+    output, device = arguments.output, _device(arguments.device)
     check_free(output)  # before a long download
     with ranks.joined() as team:
+        source = Source(locate(arguments.model))
+        scheme = schemes_for(source.config)[arguments.scheme]
         skips = list(map(Skip, arguments.skip))
-        plan = make_plan(Source(locate(arguments.model)), scheme, *skips, ragged(scheme))
+        plan = make_plan(source, scheme, *skips, ragged(scheme))
         plan.warnings.extend(
             f"--skip {s.pattern.pattern} keeps nothing more" for s in skips if not s.was_used
         )

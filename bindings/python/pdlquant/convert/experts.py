@@ -31,6 +31,15 @@ def role_of(name: str, source: Source, architecture: Architecture) -> Role:
     return _UNUSUAL
 
 
+def role_in_gpt_oss(name: str, source: Source, architecture: Architecture) -> Role:
+    """Its own format keeps each stack whole, with gate and up alternating."""
+    if not name.endswith(tuple(f".experts.{stack}" for stack in _GATED)):
+        return "gpt-oss has MXFP4 for its experts alone"
+    count, cols, rows = source.headers[name].shape
+    target = module_of(architecture.place(name).key)
+    return [Matrix(name, (count * rows, cols), name, target, is_transposed=True, stack=count)]
+
+
 def _cut(name: str, target: str, source: Source, architecture: Architecture) -> Role:
     """The matrices of a stack. Its shape alone may not say whether it is transposed, but the pair's do."""
     experts = module_of(name)

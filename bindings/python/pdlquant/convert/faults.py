@@ -8,20 +8,26 @@ from typing import Any
 import torch
 from transformers import FineGrainedFP8Config, PreTrainedModel
 from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
+from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
 
 from .architecture import Architecture
 from .matrix import Matrix
-from .methods import BlockFp8
+from .methods import BlockFp8, GptOssMxfp4
 from .names import experts_of, lineage, module_of
 from .schemes import Scheme
 
-_FOR_ENGINES = "Serve this checkpoint with vLLM or SGLang"
+_FOR_ENGINES = "The checkpoint is laid out for vLLM and SGLang"
 
 
 def foresee(
     matrices: list[Matrix], kept: Collection[str], architecture: Architecture, scheme: Scheme
 ) -> list[str]:
-    faults = [*_of_quantized_experts(matrices, architecture, scheme)]
+    if isinstance(scheme.method, GptOssMxfp4):
+        return []
+    faults = [
+        *_of_quantized_experts(matrices, architecture, scheme),
+        *_of_conversions(kept, architecture, scheme),
+    ]
     if not isinstance(scheme.method, BlockFp8):
         faults += _of_kept_weights(kept, architecture, scheme)
     found = [f"transformers {fault}. {_FOR_ENGINES}" for fault in sorted(set(faults))]
@@ -63,6 +69,22 @@ def _of_fp8_experts(experts: Any, config: Any) -> Iterator[str]:
         yield "cannot hold this model's experts in FP8, and loads them only by dequantizing"
     elif experts._apply_gate.__module__.startswith("transformers.models."):
         yield "runs FP8 experts on a GPU with a generic activation, which may not be this model's own"
+
+
+def _of_conversions(kept: Collection[str], architecture: Architecture, scheme: Scheme) -> Iterator[str]:
+    """Any quantizer rewrites the model's rules for loading, and that of block FP8 adds renamings."""
+    loader: Any = FineGrainedFP8HfQuantizer(FineGrainedFP8Config())
+    try:
+        loader.update_weight_conversions(architecture.transforms, architecture.model)
+    except ValueError:
+        yield "cannot load this architecture once it is quantized, since it splits weights as it loads"
+    renamings = loader.update_weight_conversions([], architecture.model)
+    for name in kept if isinstance(scheme.method, BlockFp8) else ():
+        key = architecture.place(name).key
+        is_renamed = name not in architecture.state and key in architecture.state
+        if is_renamed and any(renaming.rename_source_key(name)[1] for renaming in renamings):
+            yield f"takes {name} for the scale of an FP8 weight, and finds {key} missing"
+            return
 
 
 def _of_kept_weights(kept: Collection[str], architecture: Architecture, scheme: Scheme) -> Iterator[str]:

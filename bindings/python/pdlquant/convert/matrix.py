@@ -19,6 +19,7 @@ class Matrix:
     expert: int | None = None  # its place in a stack
     first_row: int = 0
     is_transposed: bool = False
+    stack: int = 0  # the number of experts, if it is all their rows together
 
     @classmethod
     def whole(cls, source: Source, name: str, target: str) -> Matrix:
@@ -31,7 +32,7 @@ class Matrix:
 
     def values(self, source: Source, device: str) -> torch.Tensor:
         stored = source.values(self.tensor, self.expert, device)
-        rows = stored.T if self.is_transposed else stored
+        rows = (stored.mT if self.is_transposed else stored).flatten(0, -2)
         return rows[self.first_row : self.first_row + self.shape[0]].contiguous()
 
 

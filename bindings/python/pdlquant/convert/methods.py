@@ -1,4 +1,4 @@
-"""The two kinds of `quantization_config`: how each is written, and how loaders read its kept modules."""
+"""The kinds of `quantization_config`: how each is written, and how loaders read its kept modules."""
 
 from __future__ import annotations
 
@@ -10,20 +10,8 @@ from typing import Any
 from .names import EXPERT_PROJECTIONS, lineage
 
 
-@dataclass(frozen=True)
-class BlockFp8:
-    """The `fp8` method, in which DeepSeek and Qwen publish their models."""
-
+class _ModulesToNotConvert:
     list_key = "modules_to_not_convert"
-
-    def config(self, kept: list[str]) -> dict[str, Any]:
-        return {
-            "quant_method": "fp8",
-            "fmt": "e4m3",
-            "activation_scheme": "dynamic",
-            "weight_block_size": [128, 128],
-            self.list_key: kept,
-        }
 
     def entries_for_experts(self, experts: str) -> list[str]:
         return [experts]
@@ -37,6 +25,28 @@ class BlockFp8:
             return next((name for name in (*lineage(module), *endings) if name in entries), None)
 
         return entry_for
+
+
+@dataclass(frozen=True)
+class BlockFp8(_ModulesToNotConvert):
+    """The `fp8` method, in which DeepSeek and Qwen publish their models."""
+
+    def config(self, kept: list[str]) -> dict[str, Any]:
+        return {
+            "quant_method": "fp8",
+            "fmt": "e4m3",
+            "activation_scheme": "dynamic",
+            "weight_block_size": [128, 128],
+            self.list_key: kept,
+        }
+
+
+@dataclass(frozen=True)
+class GptOssMxfp4(_ModulesToNotConvert):
+    """The `mxfp4` method, in which gpt-oss is published. It takes all the experts, and nothing else."""
+
+    def config(self, kept: list[str]) -> dict[str, Any]:
+        return {"quant_method": "mxfp4", self.list_key: kept}
 
 
 @dataclass(frozen=True)
@@ -79,4 +89,4 @@ class CompressedTensors:
         return entry_for
 
 
-Method = BlockFp8 | CompressedTensors
+Method = BlockFp8 | GptOssMxfp4 | CompressedTensors

@@ -12,6 +12,7 @@ from .architecture import Architecture, Unknown, describe
 from .faults import foresee
 from .listing import Listing
 from .matrix import Matrix, Role
+from .methods import GptOssMxfp4
 from .names import experts_of, fused_sets, module_of
 from .roles import role_of
 from .schemes import Scheme
@@ -50,14 +51,12 @@ def make_plan(source: Source, scheme: Scheme, *vetoes: Veto) -> Plan:
     for name, role in roles.items():
         if not isinstance(role, str):
             roles[name] = next(filter(None, (veto(matrix) for veto in vetoes for matrix in role)), role)
-    _keep_together(roles, source)
+    _keep_together(roles, source, scheme)
 
     kept = {name: role for name, role in roles.items() if isinstance(role, str)}
-    by_module = {
-        matrix.module: matrix for role in roles.values() if not isinstance(role, str) for matrix in role
-    }
-    families = [[by_module[module] for module in modules] for modules in fused_sets(by_module)]
-    matrices = list(by_module.values())
+    matrices = [matrix for role in roles.values() if not isinstance(role, str) for matrix in role]
+    named = {matrix.name.removesuffix(".weight"): matrix for matrix in matrices}
+    families = [[named[name] for name in names] for names in fused_sets(named)]
     listing = Listing(source, architecture, scheme.method, matrices)
     faults = foresee(matrices, kept, architecture, scheme) if architecture else []
     return Plan(source, scheme, families, kept, listing, warnings, faults)
@@ -99,16 +98,16 @@ def _ask_transformers(source: Source) -> tuple[Architecture | None, list[str]]:
     return architecture, warnings
 
 
-def _keep_together(roles: dict[str, Role], source: Source) -> None:
+def _keep_together(roles: dict[str, Role], source: Source, scheme: Scheme) -> None:
     """Engines quantize all or none of the projections that they fuse, and of a layer's experts."""
-    weights = [name for name, header in source.headers.items() if len(header.shape) > 1]
+    weights = list(filter(source.is_matrix, source.headers))
     linears = (module_of(name) for name in weights if name.endswith(".weight"))
-    layers_experts = defaultdict(list)
-    for name in filter(experts_of, weights):
-        layers_experts[experts_of(name)].append(name)
-
     fused = ([f"{module}.weight" for module in modules] for modules in fused_sets(linears))
-    for group in (*fused, *layers_experts.values()):
+    layers = defaultdict(list)
+    for name in filter(experts_of, weights):
+        layers["all" if isinstance(scheme.method, GptOssMxfp4) else experts_of(name)].append(name)
+
+    for group in (*fused, *layers.values()):
         quantized = [name for name in group if not isinstance(roles[name], str)]
         if len(quantized) < len(group):
-            roles |= dict.fromkeys(quantized, "engines fuse it with a weight that is kept")
+            roles |= dict.fromkeys(quantized, "engines quantize it only together with a weight that is kept")

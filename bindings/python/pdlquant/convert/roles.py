@@ -14,7 +14,7 @@ from transformers import PreTrainedModel
 from . import experts, names
 from .architecture import Architecture
 from .matrix import Matrix, Role
-from .methods import BlockFp8
+from .methods import BlockFp8, GptOssMxfp4
 from .names import lineage, module_of
 from .schemes import Scheme
 from .source import Source
@@ -23,11 +23,13 @@ _TOWER = "towers and their projectors"
 
 
 def role_of(name: str, source: Source, architecture: Architecture | None, scheme: Scheme) -> Role:
-    if len(source.headers[name].shape) < 2:
+    if not source.is_matrix(name):
         return "norms and biases"
     if not source.is_float(name):
         return "not in 16 or 32 bits"
-    return _by_module(name, source, architecture, scheme) if architecture else _by_name(name, source)
+    if architecture:
+        return _by_module(name, source, architecture, scheme)
+    return "not known to be an expert" if isinstance(scheme.method, GptOssMxfp4) else _by_name(name, source)
 
 
 def _by_name(name: str, source: Source) -> Role:
@@ -49,6 +51,8 @@ def _by_module(name: str, source: Source, architecture: Architecture, scheme: Sc
     module = architecture.modules[target]
     if reason := _why_it_stays(place.key, architecture):
         return reason
+    if isinstance(scheme.method, GptOssMxfp4):
+        return experts.role_in_gpt_oss(name, source, architecture)
     if target.endswith(".experts"):
         return experts.role_of(name, source, architecture)
 

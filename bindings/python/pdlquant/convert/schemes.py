@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from pdlquant import Quantized, Recipe
 
-from .methods import BlockFp8, CompressedTensors, Method
+from .matrix import Matrix
+from .methods import BlockFp8, CompressedTensors, GptOssMxfp4, Method
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,35 @@ class Part:
     field: str  # of the `Quantized`
     suffix: str  # to the weight's name
     dtype: torch.dtype
-    is_reciprocal: bool = False
 
-    def stored(self, result: Quantized) -> torch.Tensor:
-        tensor: torch.Tensor = getattr(result, self.field).cpu()
-        return tensor.reciprocal().reshape(1) if self.is_reciprocal else tensor.view(self.dtype)
+    def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
+        return tensor.view(self.dtype)
 
     def restored(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.reciprocal().reshape(()) if self.is_reciprocal else tensor
+        return tensor
+
+
+class Reciprocal(Part):
+    """A scale that loaders divide by."""
+
+    def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
+        return tensor.reciprocal().reshape(1)
+
+    def restored(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.reciprocal().reshape(())
+
+
+@dataclass(frozen=True)
+class Stacked(Part):
+    """Has a dimension for the experts, and cuts each row into this shape."""
+
+    row: tuple[int, ...] = (-1,)
+
+    def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
+        return tensor.view(self.dtype).view(matrix.stack, len(tensor) // matrix.stack, *self.row)
+
+    def restored(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.flatten(2).flatten(0, 1)
 
 
 @dataclass(frozen=True)
@@ -62,8 +84,9 @@ class Scheme:
     def names(self, weight: str) -> list[str]:
         return [weight + part.suffix for part in self.parts]
 
-    def store(self, weight: str, result: Quantized) -> dict[str, torch.Tensor]:
-        return {weight + part.suffix: part.stored(result) for part in self.parts}
+    def store(self, matrix: Matrix, result: Quantized) -> dict[str, torch.Tensor]:
+        tensors = (part.stored(getattr(result, part.field).cpu(), matrix) for part in self.parts)
+        return dict(zip(self.names(matrix.name), tensors, strict=True))
 
     def restore(self, weight: str, read: Callable[[str], torch.Tensor]) -> Quantized:
         fields = {part.field: part.restored(read(weight + part.suffix)) for part in self.parts}
@@ -84,7 +107,7 @@ def _arguments(bits: int, kind: str, strategy: str, *, dynamic: bool = False, **
 _FP8_CODES = Part("codes", "", torch.float8_e4m3fn)
 _FP4_CODES = Part("codes", "_packed", torch.uint8)
 _FLOAT_SCALES = Part("scales", "_scale", torch.float32)
-_GLOBAL_SCALE = Part("global_scale", "_global_scale", torch.float32, is_reciprocal=True)
+_GLOBAL_SCALE = Reciprocal("global_scale", "_global_scale", torch.float32)
 
 # Half a step of a normal number, and of a subnormal one where a scale may be twice what its amax needs.
 _E4M3_ERROR = (1 / 16, 2**-10 / 224)
@@ -150,3 +173,14 @@ _TABLE = (
     ),
 )
 SCHEMES: Mapping[str, Scheme] = {scheme.name: scheme for scheme in _TABLE}
+
+_GPT_OSS = replace(
+    SCHEMES["mxfp4a16"],
+    parts=(Stacked("codes", "_blocks", torch.uint8, row=(-1, 16)), Stacked("scales", "_scales", torch.uint8)),
+    method=GptOssMxfp4(),
+)
+
+
+def schemes_for(config: dict[str, Any]) -> Mapping[str, Scheme]:
+    """Loaders take gpt-oss's experts only in a form of MXFP4 that is its own."""
+    return {**SCHEMES, _GPT_OSS.name: _GPT_OSS} if config.get("model_type") == "gpt_oss" else SCHEMES

@@ -42,6 +42,10 @@ class Source:
         types = {header.dtype for header in self.headers.values()}
         self.dtype = next((dtype for name, dtype in FLOATS.items() if name in types), torch.bfloat16)
 
+    def is_matrix(self, name: str) -> bool:
+        """Or a stack of them. The biases of a stack of experts have two dimensions too."""
+        return len(self.headers[name].shape) > 1 and not name.endswith("_proj_bias")
+
     def is_float(self, name: str) -> bool:
         return name in self._scaled or self.headers[name].dtype in FLOATS
 

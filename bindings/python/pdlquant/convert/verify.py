@@ -19,7 +19,7 @@ from .files import CONFIG, Files, read_json
 from .matrix import Matrix
 from .methods import CompressedTensors
 from .plan import Plan, make_plan
-from .schemes import SCHEMES, Scheme
+from .schemes import Scheme, schemes_for
 from .source import Source
 
 
@@ -63,7 +63,7 @@ def _read_config(files: Files) -> tuple[Scheme, list[str]]:
     """The checkpoint's scheme, and its list of kept modules."""
     config = files.config.get("quantization_config")
     if isinstance(config, dict):
-        for scheme in SCHEMES.values():
+        for scheme in schemes_for(files.config).values():
             entries = config.get(scheme.method.list_key)
             is_list = isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)
             if is_list and config == scheme.method.config(entries):  # type: ignore[arg-type]
@@ -94,7 +94,7 @@ def _decode(matrix: Matrix, written: Checkpoint, found: Findings) -> None:
     plan, scheme = found.plan, found.plan.scheme
     values = matrix.values(plan.source, "cpu")
     stored = {name: written.read(name) for name in scheme.names(matrix.name)}
-    expected = scheme.store(matrix.name, pdlquant.quantize(values, scheme.recipe))
+    expected = scheme.store(matrix, pdlquant.quantize(values, scheme.recipe))
     for name, tensor in stored.items():
         if _form(tensor) != _form(expected[name]):
             found.problems.append(f"{name} is {_form(tensor)}, and should be {_form(expected[name])}")

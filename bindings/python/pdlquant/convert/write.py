@@ -92,7 +92,7 @@ def _convert_shard(
         results = pdlquant.quantize_group(weights, scheme.recipe, share=share)
         for matrix, weight, result in zip(members, weights, results, strict=True):
             if matrix in here:
-                tensors |= scheme.store(matrix.name, result)
+                tensors |= scheme.store(matrix, result)
                 errors[matrix.name] = relative_error(weight, result, scheme)
                 if not math.isfinite(errors[matrix.name]):
                     raise _not_finite(members, weights)
