@@ -5,7 +5,17 @@ import shutil
 
 import pytest
 
-from convert_support import INDEX, assert_loads_right, command, contents, convert, editing, save, tensors_of
+from convert_support import (
+    INDEX,
+    SCHEMES,
+    assert_loads_right,
+    command,
+    contents,
+    convert,
+    editing,
+    save,
+    tensors_of,
+)
 from example_support import REAL_MODEL, real_model
 
 torch = pytest.importorskip("torch")
@@ -151,6 +161,14 @@ def test_a_bad_folder_is_named_and_leaves_nothing(source, output, tmp_path, chan
     with pytest.raises(SystemExit, match=message):
         convert(source, output, "nvfp4a16")
     assert list(tmp_path.iterdir()) == [source]
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_one_infinite_value_is_refused(source, output, scheme):
+    with editing(source / FIRST) as tensors:
+        tensors[WEIGHT][77, 5] = -torch.inf
+    with pytest.raises(SystemExit, match=f"{WEIGHT} holds NaN or Inf"):
+        convert(source, output, scheme)
 
 
 def test_a_missing_expert_is_refused(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import reference
-from convert_support import SCHEMES, contents, convert, editing, save, tensors_of
+from convert_support import SCHEMES, command, contents, convert, editing, save, tensors_of
 from example_support import python
 
 torch = pytest.importorskip("torch")
@@ -67,8 +67,16 @@ def test_the_account_gives_the_share_and_the_worst_error(source, output):
     share = sum(weights[name].nbytes for name in errors) / sum(weight.nbytes for weight in weights.values())
     worst = max(errors, key=errors.get)
     assert f"w8a8: 14 weights, {share:.1%} of the model's bytes" in printed.out
-    assert f"errors:\n  {errors[worst]:.2%}  {worst}\n" in printed.out
+    assert f"rows:\n  {errors[worst]:.2%}  {worst}\n" in printed.out
     assert re.search(r"100%.*(\d+)/\1 ", printed.err)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_the_sampled_error_of_a_large_weight_is_near_the_whole(tmp_path, output, scheme):
+    source = save("llama", tmp_path / "source", intermediate_size=1536)
+    printed = convert(source, output, scheme, "--skip", "attn"), command("verify", source, output)
+    sampled, whole = (float(re.search(r":\n  ([\d.]+)%", each.out)[1]) for each in printed)
+    assert sampled == pytest.approx(whole, rel=0.05)
 
 
 def test_a_dry_run_prints_the_same_plan_and_writes_nothing(source, output, tmp_path):
@@ -150,9 +158,9 @@ def test_two_ranks_write_the_bytes_of_one_process(source, expected, output, tmp_
     with socket.create_server(("127.0.0.1", 0)) as probe:
         free_port = probe.getsockname()[1]
     ranks = ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port]
-    command = ["-m", "pdlquant", "convert", source, output, "--scheme", "nvfp4a16"]
+    arguments = ["-m", "pdlquant", "convert", source, output, "--scheme", "nvfp4a16"]
 
-    printed = python("-m", "torch.distributed.run", *ranks, *command, GLOO_SOCKET_IFNAME="lo")
+    printed = python("-m", "torch.distributed.run", *ranks, *arguments, GLOO_SOCKET_IFNAME="lo")
 
     assert contents(output) == contents(expected)
     assert printed.count(f"wrote {output}") == 1

@@ -12,18 +12,29 @@ import pdlquant
 
 from .schemes import Scheme
 
-_VALUES_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}  # to stay in a CPU's cache, and to keep a GPU busy
+_SAMPLE = 1 << 15  # values, or one row of blocks if that is more
+_BAND = 1 << 18  # values, which stay in the cache
 _SLACK = 1.001  # for float32's own rounding
 
 
 def relative_error(values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme) -> float:
-    """The RMS error over the RMS value. It is NaN if either holds NaN or Inf."""
-    squares = []
+    """The RMS error over the RMS value."""
+    error_squares = value_squares = 0.0
     for exact, decoded in _bands(values, result, scheme):
         exact, error = exact.view(-1), decoded.sub_(exact).view(-1)
-        squares += [error.dot(error), exact.dot(exact)]
-    error_squares, value_squares = torch.stack(squares).view(-1, 2).sum(0).tolist()
+        error_squares += float(error.dot(error))
+        value_squares += float(exact.dot(exact))
     return math.sqrt(error_squares / (value_squares or 1))
+
+
+def estimated_error(values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme) -> float:
+    """`relative_error` of evenly spaced rows, since to measure all takes longer than to quantize them."""
+    step, height = values.numel() // _SAMPLE | 1, scheme.block[0]  # odd, so as not to keep pace with heads
+    rows = torch.arange(len(values))
+    rows = rows[rows // height % step == 0].to(values.device)
+    codes = result.codes.view(torch.uint8)[rows].view(result.codes.dtype)
+    sample = dataclasses.replace(result, codes=codes, scales=result.scales[::step])
+    return relative_error(values[rows], sample, scheme)
 
 
 def count_wrong(values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme) -> int:
@@ -47,7 +58,7 @@ def _bands(
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """The source's values and the decoded ones in float32, some rows at a time."""
     rows = scheme.block[0]
-    blocks = max(_VALUES_AT_ONCE[values.device.type] // (rows * values.shape[1]), 1)
+    blocks = max(_BAND // (rows * values.shape[1]), 1)
     bands = torch.split(values, blocks * rows), result.codes.split(blocks * rows), result.scales.split(blocks)
     for exact, codes, scales in zip(*bands, strict=True):
         band = dataclasses.replace(result, codes=codes, scales=scales, shape=None)

@@ -60,28 +60,22 @@ class Architecture:
         self.model = model
         self.modules: dict[str, Any] = dict(model.named_modules(remove_duplicate=False))
         self.state: dict[str, torch.Tensor] = model.state_dict()
+        self.tied = _tied_names(model)
         self.text_config = type(model.config.get_text_config())
         self.transforms = transforms = get_model_conversion_mapping(model)
         self._renamings = [each for each in transforms if isinstance(each, WeightRenaming)]
         self._converters = [each for each in transforms if isinstance(each, WeightConverter)]
         self._by_pattern = {pattern: each for each in self._converters for pattern in each.source_patterns}
+        self._places: dict[str, Place] = {}
 
-        self.tied: dict[str, set[str]] = {}  # each parameter's names, if it has several
-        names: dict[int, set[str]] = {}
-        for name, parameter in model.named_parameters(remove_duplicate=False):
-            names.setdefault(id(parameter), set()).add(name)
-        for group in (*names.values(), *map(set, model.all_tied_weights_keys.items())):
-            if len(group) > 1:
-                joined = group.union(*(self.tied.get(name, ()) for name in group))
-                self.tied |= dict.fromkeys(joined, joined)
+    def place(self, name: str) -> Place:
+        if name not in self._places:
+            self._places[name] = self._follow(name, self.state)
+        return self._places[name]
 
-    def place(self, name: str, state: dict[str, Any] | None = None) -> Place:
-        """Follows the loader. `state` stands for the model's state dict, as quantizing changes that."""
-        prefix, state = self.model.base_model_prefix, state or self.state
-        key, pattern = rename_source_key(name, self._renamings, self._converters, prefix, state)
-        if key not in state and name in state:
-            key, pattern = rename_source_key(name, [], [], prefix, state)
-        return Place(key, self._by_pattern[pattern] if pattern else None)
+    def would_load(self, name: str, key: str) -> bool:
+        """Whether the loader would take `name` as it is to `key`, if quantizing gave the model that."""
+        return self._follow(name, {key: True}) == Place(key, None)
 
     def stacks(self, name: str, experts: str) -> bool:
         """Whether the loader stacks a matrix of this name into these experts, and does nothing else to it."""
@@ -109,6 +103,26 @@ class Architecture:
             for name, _ in self.model.named_parameters()
             if found.isdisjoint(self.tied.get(name, [name])) and not any(re.search(p, name) for p in optional)
         ]
+
+    def _follow(self, name: str, state: dict[str, Any]) -> Place:
+        prefix = self.model.base_model_prefix
+        key, pattern = rename_source_key(name, self._renamings, self._converters, prefix, state)
+        if key not in state and name in state:
+            key, pattern = rename_source_key(name, [], [], prefix, state)
+        return Place(key, self._by_pattern[pattern] if pattern else None)
+
+
+def _tied_names(model: Any) -> dict[str, set[str]]:
+    """All the names of each parameter that has several."""
+    names: dict[int, set[str]] = {}
+    for name, parameter in model.named_parameters(remove_duplicate=False):
+        names.setdefault(id(parameter), set()).add(name)
+    tied: dict[str, set[str]] = {}
+    for group in (*names.values(), *map(set, model.all_tied_weights_keys.items())):
+        if len(group) > 1:
+            joined = group.union(*(tied.get(name, ()) for name in group))
+            tied |= dict.fromkeys(joined, joined)
+    return tied
 
 
 def describe(source: Source) -> Architecture:

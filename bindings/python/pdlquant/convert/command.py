@@ -87,7 +87,7 @@ def _convert(arguments: argparse.Namespace) -> None:
             lines = [*report.account(plan), f"a dry run: {output} was not written"]
         else:
             errors = write(plan, output, device, team)
-            lines = [*report.account(plan), *report.worst_errors(errors), f"wrote {output}"]
+            lines = [*report.account(plan), *report.worst_errors(errors, sampled=True), f"wrote {output}"]
     if team.is_first:
         _print(lines, report.warnings(plan))
 
@@ -102,7 +102,7 @@ def _verify(arguments: argparse.Namespace) -> None:
         raise Refusal("\n  ".join([first, *problems[:_PROBLEMS_SHOWN], *more]))
     plan = found.plan
     last = f"verified {len(found.errors)} weights in {plan.scheme.name}, and {len(plan.kept)} kept tensors"
-    _print([*report.worst_errors(found.errors), last], report.warnings(plan))
+    _print([*report.worst_errors(found.errors, sampled=False), last], report.warnings(plan))
 
 
 def _device(kind: str) -> str:

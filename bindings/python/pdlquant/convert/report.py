@@ -32,8 +32,8 @@ def warnings(plan: Plan) -> Iterator[str]:
     yield from plan.faults
 
 
-def worst_errors(errors: dict[str, float]) -> Iterator[str]:
-    yield "worst relative RMS errors:"
+def worst_errors(errors: dict[str, float], *, sampled: bool) -> Iterator[str]:
+    yield f"worst relative RMS errors{', in a sample of rows' * sampled}:"
     for name in heapq.nlargest(_EXAMPLES, sorted(errors), key=errors.__getitem__):
         yield f"  {errors[name]:.2%}  {name}"
 

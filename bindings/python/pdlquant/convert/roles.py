@@ -60,9 +60,8 @@ def _by_module(name: str, source: Source, architecture: Architecture, scheme: Sc
         return f"not a plain Linear, but a {type(module).__name__}"
     if place.converter or not name.endswith(".weight"):
         return "transformers splits, joins or reorders it as it loads"
-    for stored, key in zip(scheme.names(name), scheme.names(place.key), strict=True):
-        if architecture.place(stored, {key: True}).key != key:
-            return "transformers renames it, but would not rename its scales"
+    if not all(map(architecture.would_load, scheme.names(name), scheme.names(place.key))):
+        return "transformers renames it, but would not rename its scales"
     if isinstance(scheme.method, BlockFp8) and names.experts_of(target):
         return "experts that transformers cannot hold in block FP8"
     if _is_read_directly(target, architecture):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -17,7 +16,7 @@ from tqdm import tqdm
 import pdlquant
 
 from . import Refusal
-from .accuracy import relative_error
+from .accuracy import estimated_error
 from .files import CONFIG, read_json, write_json
 from .matrix import Matrix
 from .plan import Plan
@@ -36,7 +35,7 @@ def config_of(plan: Plan) -> dict[str, Any]:
 
 
 def write(plan: Plan, output: Path, device: str, ranks: Ranks, *, resumable: bool = True) -> dict[str, float]:
-    """Returns each quantized weight's relative error."""
+    """Returns each quantized weight's estimated relative error."""
     config, weight_map = config_of(plan), plan.weight_map()
     shards = sorted(set(weight_map.values()))
     families = defaultdict(list)
@@ -91,20 +90,13 @@ def _convert_shard(
         share = [1 if scheme.has_global_scale else None] * len(members)
         results = pdlquant.quantize_group(weights, scheme.recipe, share=share)
         for matrix, weight, result in zip(members, weights, results, strict=True):
+            if result.scales.float().sum().isnan():
+                culprit = next(m for m, w in zip(members, weights, strict=True) if not w.isfinite().all())
+                raise Refusal(f"{culprit.tensor} holds NaN or Inf")
             if matrix in here:
                 tensors |= scheme.store(matrix, result)
-                errors[matrix.name] = relative_error(weight, result, scheme)
-                if not math.isfinite(errors[matrix.name]):
-                    raise _not_finite(members, weights)
+                errors[matrix.name] = estimated_error(weight, result, scheme)
     return tensors, errors
-
-
-def _not_finite(members: list[Matrix], weights: list[torch.Tensor]) -> Refusal:
-    sizes = [weight.abs().max().nan_to_num(math.inf, math.inf).item() for weight in weights]
-    size, tensor = max(zip(sizes, (matrix.tensor for matrix in members), strict=True))
-    return Refusal(
-        f"{tensor} holds {'NaN or Inf' if math.isinf(size) else f'{size:.3g}, which is no weight'}"
-    )
 
 
 def _save(tensors: dict[str, torch.Tensor], errors: dict[str, float], shard: Path, record: Path) -> None:
