@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy
 import pytest
 
-from toolchain import ROOT, VERSION, missing, run, tool
+from toolchain import ROOT, VERSION, attempt, missing, run, tool
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
 OFFLINE = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir")
@@ -93,6 +93,15 @@ def test_the_module_links_neither_the_library_nor_python_nor_torch(wheel, tmp_pa
 def test_wheel_works_in_a_fresh_environment(wheel, fresh_python):
     install(wheel, fresh_python)
     assert_works_alone(fresh_python)
+
+
+def test_wheel_has_the_command_which_names_its_extra(wheel, fresh_python):
+    install(wheel, fresh_python)
+    assert (site_packages(fresh_python) / "bin/pdlquant").exists()
+    assert (site_packages(fresh_python) / "pdlquant/convert/command.py").exists()
+    result = attempt(fresh_python, "-m", "pdlquant", "--help", cwd=fresh_python.parent)
+    assert result.returncode == 1
+    assert 'pip install "pdlquant[convert]"' in result.stderr
 
 
 def test_git_url_works_in_a_fresh_environment(fresh_python, tmp_path):

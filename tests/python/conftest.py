@@ -13,7 +13,15 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 def pytest_configure():
     """CI installs these, so there a missing one must fail rather than skip its tests."""
     if os.environ.get("PDLQ_REQUIRE_TOOLS"):
-        for name in ("accelerate", "ml_dtypes", "safetensors", "torch", "tqdm", "transformers"):
+        for name in (
+            "accelerate",
+            "compressed_tensors",
+            "ml_dtypes",
+            "safetensors",
+            "torch",
+            "tqdm",
+            "transformers",
+        ):
             if importlib.util.find_spec(name) is None:
                 raise pytest.UsageError(f"PDLQ_REQUIRE_TOOLS is set, but {name} is not installed")
 

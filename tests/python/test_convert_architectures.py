@@ -18,9 +18,10 @@ from convert_support import (
 
 torch = pytest.importorskip("torch")
 
-LLAMA = {"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}
-MOE = {"q_proj", "k_proj", "v_proj", "o_proj", "gate_up_proj", "down_proj"}
-ATTENTION = LLAMA & MOE - {"down_proj"}
+ATTENTION = {"q_proj", "k_proj", "v_proj", "o_proj"}
+MLA = {"q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj", "o_proj"}
+MLP, EXPERTS = {"gate_proj", "up_proj", "down_proj"}, {"gate_up_proj", "down_proj"}
+LLAMA, MOE = ATTENTION | MLP, ATTENTION | EXPERTS
 
 
 @pytest.fixture
@@ -46,11 +47,12 @@ def kinds(weights):
         ("llama4_text", "nvfp4a16", MOE | LLAMA, "routers"),
         ("granitemoe", "fp8-block", ATTENTION, "in a layout of their own"),
         ("gpt_oss", "fp8-dynamic", ATTENTION, "experts with biases"),
-        ("gpt_oss", "mxfp4a16", {"gate_up_proj", "down_proj"}, "for its experts alone"),
+        ("gpt_oss", "mxfp4a16", EXPERTS, "for its experts alone"),
         ("switch_transformers", "fp8-block", {"q", "k", "v", "o", "wi"}, "embeddings"),
         ("t5", "fp8-block", {"q", "k", "v", "o", "wi"}, "keeps it in float32"),
         ("bert", "fp8-block", {"query", "key", "value", "dense"}, "outside the layers"),
         ("mamba", "fp8-dynamic", {"in_proj"}, "reads the weight itself"),
+        ("deepseek_v32", "fp8-dynamic", MLA | MLP | EXPERTS, "indexers"),
         ("gemma3", "fp8-block", LLAMA, "towers"),
         ("llava", "w8a8", LLAMA, "towers"),
     ],

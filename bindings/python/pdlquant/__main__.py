@@ -6,9 +6,10 @@ import sys
 def main() -> None:
     try:
         from .convert.command import main as command
-    except ModuleNotFoundError as error:
-        sys.exit(f'error: the command needs {error.name}. Install it with: pip install "pdlquant[convert]"')
-    command()
+
+        command()
+    except ImportError as error:
+        sys.exit(f'error: {error}. Install what the command needs with: pip install "pdlquant[convert]"')
 
 
 if __name__ == "__main__":

@@ -139,7 +139,10 @@ def describe(source: Source) -> Architecture:
     if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
         raise Unknown(f"transformers {transformers.__version__} has no model type {model_type!r}")
 
-    named = [getattr(transformers, name) for name in classes if hasattr(transformers, name)][:1]
+    known = (getattr(transformers, name, None) for name in classes)
+    named = [
+        cls for cls in known if getattr(cls, "config_class", None) is transformers.CONFIG_MAPPING[model_type]
+    ]
     is_sure = bool(named) and "auto_map" not in config
     problems = []
     try:

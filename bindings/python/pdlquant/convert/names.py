@@ -37,6 +37,10 @@ PROJECTION = re.compile(
 HEAD = re.compile(r"(.*[._])?heads?(\..*)?")
 ROUTER = re.compile(r"(.*\.)?(router|gate|gating|\w+_gate|\w+_router)(\..*)?")
 TOWER = re.compile(r"(.*[._])?(visual|vision|vit|image|audio|speech|projector|connector|perceiver)([._].*)?")
+# Small matrices beside attention and residuals, which vLLM or SGLang never quantize in at least one model.
+AUXILIARY = re.compile(
+    r".*(index|compressor|lowrank|input_mix|block_inject|latent|_res_proj|_expert_(up_)?proj|\.[bg]_proj$).*"
+)
 
 _EXPERTS = re.compile(r".*\.experts(?=\.|$)")
 

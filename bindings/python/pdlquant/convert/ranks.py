@@ -31,17 +31,17 @@ class Ranks:
         return items[self.rank :: self.count]
 
     def all_do(self, work: Callable[[], T]) -> list[T]:
-        """Waits for each rank's result. What one of them refuses, all do."""
+        """Waits for each rank's result. If one meets bad input or a bad disk, all raise that."""
         if self.count == 1:
             return [work()]
         outcomes: list[Any] = [None] * self.count
         try:
-            outcome: T | Refusal = work()
-        except Refusal as refusal:
-            outcome = refusal
+            outcome: T | Exception = work()
+        except (Refusal, OSError) as error:
+            outcome = error
         dist.all_gather_object(outcomes, outcome)
-        if refused := next((each for each in outcomes if isinstance(each, Refusal)), None):
-            raise refused
+        if failure := next((each for each in outcomes if isinstance(each, Exception)), None):
+            raise failure
         return outcomes
 
     def first_does(self, work: Callable[[], T]) -> T:

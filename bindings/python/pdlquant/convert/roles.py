@@ -37,8 +37,8 @@ def _by_name(name: str, source: Source) -> Role:
     if names.TOWER.fullmatch(module):
         return _TOWER
     is_matrix = name.endswith(".weight") and len(source.headers[name].shape) == 2
-    is_head_or_router = names.HEAD.fullmatch(module) or names.ROUTER.fullmatch(module)
-    if is_matrix and names.PROJECTION.fullmatch(module) and not is_head_or_router:
+    stays = any(kind.fullmatch(module) for kind in (names.HEAD, names.ROUTER, names.AUXILIARY))
+    if is_matrix and names.PROJECTION.fullmatch(module) and not stays:
         return [Matrix.whole(source, name, module)]
     return "not a well-known projection"
 
@@ -64,6 +64,8 @@ def _by_module(name: str, source: Source, architecture: Architecture, scheme: Sc
         return "transformers renames it, but would not rename its scales"
     if isinstance(scheme.method, BlockFp8) and names.experts_of(target):
         return "experts that transformers cannot hold in block FP8"
+    if names.AUXILIARY.fullmatch(module_of(name)):
+        return "indexers and gates, which an engine may hold in 16 bits whatever the config says"
     if _is_read_directly(target, architecture):
         return "the model's code reads the weight itself, and would take codes for values"
     return [Matrix.whole(source, name, target)]

@@ -23,7 +23,7 @@ class Part:
     dtype: torch.dtype
 
     def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
-        return tensor.view(self.dtype)
+        return tensor.view(self.dtype).cpu()
 
     def restored(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor
@@ -33,7 +33,7 @@ class Reciprocal(Part):
     """A scale that loaders divide by."""
 
     def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
-        return tensor.reciprocal().reshape(1)
+        return tensor.cpu().reciprocal().reshape(1)
 
     def restored(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.reciprocal().reshape(())
@@ -46,7 +46,7 @@ class Stacked(Part):
     row: tuple[int, ...] = (-1,)
 
     def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
-        return tensor.view(self.dtype).view(matrix.stack, len(tensor) // matrix.stack, *self.row)
+        return super().stored(tensor, matrix).view(matrix.stack, len(tensor) // matrix.stack, *self.row)
 
     def restored(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.flatten(2).flatten(0, 1)
@@ -85,7 +85,7 @@ class Scheme:
         return [weight + part.suffix for part in self.parts]
 
     def store(self, matrix: Matrix, result: Quantized) -> dict[str, torch.Tensor]:
-        tensors = (part.stored(getattr(result, part.field).cpu(), matrix) for part in self.parts)
+        tensors = (part.stored(getattr(result, part.field), matrix) for part in self.parts)
         return dict(zip(self.names(matrix.name), tensors, strict=True))
 
     def restore(self, weight: str, read: Callable[[str], torch.Tensor]) -> Quantized:

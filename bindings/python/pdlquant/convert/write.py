@@ -17,7 +17,7 @@ import pdlquant
 
 from . import Refusal
 from .accuracy import estimated_error
-from .files import CONFIG, read_json, write_json
+from .files import CONFIG, Files, read_json, write_json
 from .matrix import Matrix
 from .plan import Plan
 from .ranks import Ranks
@@ -36,7 +36,7 @@ def config_of(plan: Plan) -> dict[str, Any]:
 
 def write(plan: Plan, output: Path, device: str, ranks: Ranks, *, resumable: bool = True) -> dict[str, float]:
     """Returns each quantized weight's estimated relative error."""
-    config, weight_map = config_of(plan), plan.weight_map()
+    files, config, weight_map = plan.source.files, config_of(plan), plan.weight_map()
     shards = sorted(set(weight_map.values()))
     families = defaultdict(list)
     for family in plan.families:
@@ -44,6 +44,7 @@ def write(plan: Plan, output: Path, device: str, ranks: Ranks, *, resumable: boo
             families[shard].append(family)
 
     with staged(output, _fingerprint(plan, config), ranks, resumable) as work:
+        folder = work / "model"
         # A shard's record is written after it, so it marks the shard as done.
         records = {shard: work / f"{number}.json" for number, shard in enumerate(shards)}
 
@@ -51,7 +52,7 @@ def write(plan: Plan, output: Path, device: str, ranks: Ranks, *, resumable: boo
             for shard in tqdm(ranks.share(shards), unit="shard", disable=not ranks.is_first):
                 if not records[shard].exists():
                     tensors, errors = _convert_shard(plan, shard, families[shard], device)
-                    _save(tensors, errors, work / "model" / shard, records[shard])
+                    _save(tensors, errors, folder / shard, records[shard])
                     del tensors
 
         def finish() -> dict[str, float]:
@@ -59,9 +60,11 @@ def write(plan: Plan, output: Path, device: str, ranks: Ranks, *, resumable: boo
                 raise Refusal(f"{absent} is not in {work}. All the ranks must see the same folder")
             done = list(map(read_json, records.values()))
             index = {"metadata": {"total_size": sum(r["bytes"] for r in done)}, "weight_map": weight_map}
-            _write_the_rest(plan, work / "model", index, config)
+            write_json(folder / files.index, index)
+            write_json(folder / CONFIG, config)  # last, since without it nothing takes the folder for a model
             return {name: error for record in done for name, error in record["errors"].items()}
 
+        ranks.first_does(lambda: _copy_other_files(files, folder))
         ranks.all_do(write_shards)
         return ranks.first_does(finish)
 
@@ -107,16 +110,12 @@ def _save(tensors: dict[str, torch.Tensor], errors: dict[str, float], shard: Pat
     except SafetensorError as error:
         raise OSError(f"cannot write {shard}: {error}") from None
     shutil.copymode(new_record, new_shard)  # safetensors makes files that only their owner may read
-    shard.parent.mkdir(parents=True, exist_ok=True)
     new_shard.replace(shard)
     new_record.replace(record)
 
 
-def _write_the_rest(plan: Plan, folder: Path, index: dict[str, Any], config: dict[str, Any]) -> None:
-    files = plan.source.files
-    for name in (*files.others, files.index):
+def _copy_other_files(files: Files, folder: Path) -> None:
+    for name in (*files.others, *files.shards, files.index):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
     for name in files.others:
         shutil.copyfile(files.folder / name, folder / name)
-    write_json(folder / files.index, index)
-    write_json(folder / CONFIG, config)  # last, since without it nothing takes the folder for a model
