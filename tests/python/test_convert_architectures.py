@@ -193,6 +193,14 @@ def test_an_unknown_architecture_gets_well_known_names_and_its_code_is_not_run(s
     assert (output / "novel.py").exists()
 
 
+@pytest.mark.parametrize("scheme", ["fp8-block", "w8a8"])
+def test_a_kept_name_that_a_loader_would_also_find_in_a_quantized_one_is_refused(source, output, scheme):
+    with editing(save("llama", source) / "model.safetensors") as tensors:
+        tensors["up_proj.weight"] = torch.ones(128, 128)
+    with pytest.raises(SystemExit, match=r"mlp\.up_proj would load without its scales, as up_proj is kept"):
+        convert(source, output, scheme)
+
+
 def test_a_config_that_names_no_class_is_still_asked(source, output):
     save("t5", source)
     with editing(source / "config.json") as config:

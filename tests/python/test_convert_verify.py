@@ -64,7 +64,7 @@ def halve_both_scales(tensors):
             "without its scales",
         ),
         ("config.json", lambda c: c.pop("quantization_config"), "has no quantization_config"),
-        ("config.json", lambda c: c.update(rms_norm_eps=1.0), "config.json differs"),
+        ("config.json", lambda c: c.update(rms_norm_eps=1.0), "config.json differs.*rms_norm_eps"),
     ],
 )
 def test_what_is_wrong_or_missing_is_named(source, tmp_path, file, spoil, message):

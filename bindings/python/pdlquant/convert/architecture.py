@@ -152,7 +152,7 @@ def describe(source: Source) -> Architecture:
             if not problems[-1]:
                 return architecture
     except Exception as error:  # a config's and a model's constructors raise many kinds
-        problems.append(f"transformers cannot build the model of {where}: {error}")
+        problems.append(f"transformers cannot build the model of {where}: {type(error).__name__}: {error}")
     raise (Refusal if is_sure else Unknown)(problems[0] if problems else f"{where} names no class of model")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 from torch import nn
@@ -20,6 +21,12 @@ class _Modules:
     def __init__(self, quantized: Iterable[str], others: Iterable[str]) -> None:
         self.quantized = set(quantized)
         self.kept = set(others) - {outer for module in self.quantized for outer in lineage(module)}
+
+
+def _spans(module: str) -> set[str]:
+    """SGLang may keep a module if any run of the parts of its name is listed."""
+    parts = module.split(".")
+    return {".".join(parts[start:end]) for start, end in itertools.combinations(range(len(parts) + 1), 2)}
 
 
 class Listing:
@@ -59,15 +66,13 @@ class Listing:
         if self._architecture:
             prefix = self._architecture.model.base_model_prefix + "."
             names |= {name.removeprefix(prefix) for name in self._in_files.kept & self._in_model.kept}
-        quantized = self._in_files.quantized | self._in_model.quantized
-        while clashes := names.intersection(map(self._method.matcher(list(names)), quantized)):
-            names -= clashes
-        return names
+        quantized = "\n".join(self._in_files.quantized | self._in_model.quantized)
+        return {name for name in names if name not in quantized}  # or a loader might keep that module too
 
     def _check(self, modules: _Modules, entries: list[str]) -> None:
-        entry_for = self._method.matcher(entries)
+        entry_for, listed = self._method.matcher(entries), set(entries)
         for module in sorted(modules.quantized):
-            if entry := entry_for(module):
+            if entry := entry_for(module) or min(listed & _spans(module), default=None):
                 raise Refusal(f"{module} would load without its scales, as {entry} is kept; --skip it too")
         for module in sorted(modules.kept):
             if not entry_for(module):

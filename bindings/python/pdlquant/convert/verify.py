@@ -80,8 +80,9 @@ def _problems_of_files(plan: Plan, written: Checkpoint, entries: list[str]) -> I
     except Refusal as refusal:
         yield str(refusal)
 
-    if ours.config | {"quantization_config": None} != plan.source.config | {"quantization_config": None}:
-        yield f"{CONFIG} differs from the source's in more than its quantization"
+    for key in sorted((ours.config.keys() | plan.source.config.keys()) - {"quantization_config"}):
+        if ours.config.get(key) != plan.source.config.get(key):
+            yield f'{CONFIG} differs from the source\'s in "{key}"'
     if (ours.folder / ours.index).exists():
         shards = {name: header.shard for name, header in written.headers.items()}
         if read_json(ours.folder / ours.index).get("weight_map") != shards:
