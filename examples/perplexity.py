@@ -4,7 +4,7 @@
     python examples/perplexity.py --recipes --checkpoints FOLDER ...
 
 Each weight is quantized and dequantized; activations stay in float32. A checkpoint that `pdlquant convert`
-made of the model runs as transformers loads it, also in float32. Needs torch and transformers.
+made of the model is dequantized by transformers. Needs torch and transformers.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import pdlquant
 from weight_names import linear_weights
@@ -86,7 +86,9 @@ def main(argv: list[str] | None = None) -> None:
         bits = 8 * sum(result.codes.nbytes + result.scales.nbytes for result in results) / count
         print_row(name, f"{bits:.2f}", model)
     for folder in args.checkpoints:
-        print_row(folder.name, "", load(folder))
+        config = AutoConfig.from_pretrained(folder)
+        config.quantization_config["dequantize"] = True
+        print_row(folder.name, "", load(folder, config=config))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 convert_architectures.py does the same for all of transformers' architectures.
 """
 
+from unittest import mock
+
 import pytest
 
 from convert_support import (
@@ -172,6 +174,23 @@ def test_a_load_that_would_fail_is_foreseen(source, output, model_type, scheme, 
     assert warning in convert(save(model_type, source), output, scheme, *options).err
     with pytest.raises((AssertionError, AttributeError, RuntimeError, ValueError)):
         assert_loads_right(source, output, scheme)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_checkpoint_runs_as_transformers_loads_it_or_the_user_is_told_how(source, output, scheme, dtype):
+    pytest.importorskip("compressed_tensors")
+    printed = convert(save("llama", source, dtype=dtype), output, scheme)
+    is_warned = "only with dtype=torch.bfloat16" in printed.err
+    tokens = torch.arange(32)[None]
+
+    with mock.patch.object(torch.cuda, "is_available", return_value=False), torch.no_grad():
+        if is_warned:
+            with pytest.raises(RuntimeError, match="same dtype"):
+                tiny_models.load(output)[0](tokens)
+        logits = tiny_models.load(output, dtype=torch.bfloat16 if is_warned else "auto")[0](tokens).logits
+        expected = tiny_models.load(source)[0](tokens).logits.float()
+    assert (logits - expected).norm() < 4 * tiny_models.ERRORS[scheme] * expected.norm()
 
 
 def test_an_unknown_architecture_gets_well_known_names_and_its_code_is_not_run(source, output):

@@ -15,12 +15,14 @@ from .matrix import Matrix
 from .methods import BlockFp8, GptOssMxfp4
 from .names import experts_of, lineage, module_of
 from .schemes import Scheme
+from .source import Source
 
+_DEQUANTIZE = "CompressedTensorsConfig(dequantize=True)"
 _FOR_ENGINES = "The checkpoint is laid out for vLLM and SGLang"
 
 
 def foresee(
-    matrices: list[Matrix], kept: Collection[str], architecture: Architecture, scheme: Scheme
+    source: Source, matrices: list[Matrix], kept: Collection[str], architecture: Architecture, scheme: Scheme
 ) -> list[str]:
     if isinstance(scheme.method, GptOssMxfp4):
         return []
@@ -33,7 +35,9 @@ def foresee(
     found = [f"transformers {fault}. {_FOR_ENGINES}" for fault in sorted(set(faults))]
 
     if scheme.is_packed and _needs_weights_to_initialize(matrices, architecture):
-        found.append("transformers loads this checkpoint only with CompressedTensorsConfig(dequantize=True)")
+        found.append(f"transformers loads this checkpoint only with {_DEQUANTIZE}")
+    elif scheme.is_packed and (architecture.model.config.dtype or source.dtype) != torch.bfloat16:
+        found.append(f"transformers runs this checkpoint only with dtype=torch.bfloat16, or {_DEQUANTIZE}")
     kept_stacks = {architecture.place(name).key for name in kept if name.endswith(".experts.gate_up_proj")}
     if kept_stacks & architecture.state.keys() and any(matrix.expert is not None for matrix in matrices):
         found.append("SGLang may pass over experts if only some layers' stay stacked. Keep all or none")

@@ -58,7 +58,7 @@ def make_plan(source: Source, scheme: Scheme, *vetoes: Veto) -> Plan:
     named = {matrix.name.removesuffix(".weight"): matrix for matrix in matrices}
     families = [[named[name] for name in names] for names in fused_sets(named)]
     listing = Listing(source, architecture, scheme.method, matrices)
-    faults = foresee(matrices, kept, architecture, scheme) if architecture else []
+    faults = foresee(source, matrices, kept, architecture, scheme) if architecture else []
     return Plan(source, scheme, families, kept, listing, warnings, faults)
 
 
