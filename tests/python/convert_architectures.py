@@ -59,7 +59,7 @@ def main(model_types):
             source = Path(folder, "source")
             try:
                 tiny_models.build(model_type).save_pretrained(source)
-                tiny_models.load(source)
+                assert not tiny_models.load(source)[1], "transformers does not load what it saved"
             except Exception as error:
                 print(f"{model_type}: skipped, as no tiny model could be made: {first_line(error)}")
                 continue

@@ -40,7 +40,7 @@ def foresee(
         found.append(f"transformers runs this checkpoint only with dtype=torch.bfloat16, or {_DEQUANTIZE}")
     kept_stacks = {architecture.place(name).key for name in kept if name.endswith(".experts.gate_up_proj")}
     if kept_stacks & architecture.state.keys() and any(matrix.expert is not None for matrix in matrices):
-        found.append("SGLang may pass over experts if only some layers' stay stacked. Keep all or none")
+        found.append("SGLang may pass over experts if only some of them stay stacked. Keep all or none")
     return found
 
 
@@ -52,7 +52,7 @@ def _of_quantized_experts(
         if architecture.unstacks(target) and not is_block_fp8:
             continue
         if not architecture.stacks(matrix.name, target):
-            yield "finds this model's quantized experts missing, and fills them at random"
+            yield "finds this model's quantized experts missing, and fills them at random; --skip keeps them"
         elif scheme.transformers_fault:
             yield f"cannot load experts in {scheme.name}: it {scheme.transformers_fault}"
         elif is_block_fp8:
