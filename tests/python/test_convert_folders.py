@@ -179,8 +179,15 @@ def test_a_missing_expert_is_refused(tmp_path):
         convert(source, tmp_path / "output")
 
 
-@pytest.mark.parametrize("stacked", [False, True])
-def test_a_block_fp8_source_gives_what_its_values_give(tmp_path, stacked):
+@pytest.mark.parametrize(
+    ("stacked", "scale_type", "scheme"),
+    [
+        (False, torch.float32, "nvfp4a16"),
+        (True, torch.bfloat16, "nvfp4a16"),
+        (False, torch.float8_e8m0fnu, "w8a8"),
+    ],
+)
+def test_a_block_fp8_source_gives_what_its_values_give(tmp_path, stacked, scale_type, scheme):
     """Its scales are powers of two, so that its values are exact in bfloat16. They lie in another shard."""
     plain = save("qwen3_moe", tmp_path / "plain", stacked=stacked)
     fp8 = shutil.copytree(plain, tmp_path / "fp8")
@@ -193,12 +200,12 @@ def test_a_block_fp8_source_gives_what_its_values_give(tmp_path, stacked):
             codes[name], scales[f"{name}_scale_inv"] = (values[name] / spread).to(torch.float8_e4m3fn), scale
             values[name] = (codes[name].float() * spread).bfloat16()
     (fp8 / "model.safetensors").rename(fp8 / FIRST)
-    save_file(scales, fp8 / SECOND)
+    save_file({name: scale.to(scale_type) for name, scale in scales.items()}, fp8 / SECOND)
     quantization = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
     changing("config.json", quantization_config=quantization)(fp8)
 
     for source in (plain, fp8):
-        convert(source, f"{source}-out", "nvfp4a16", "--skip", r"layers\.1")
+        convert(source, f"{source}-out", scheme, "--skip", r"layers\.1")
 
     expected, written = contents(tmp_path / "plain-out"), contents(tmp_path / "fp8-out")
     assert written[FIRST] == expected["model.safetensors"]

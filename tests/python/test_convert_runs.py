@@ -1,5 +1,9 @@
 """What `pdlquant convert` writes and prints, and that interruptions, ranks and devices change no byte."""
 
+import contextlib
+import errno
+import json
+import os
 import re
 import socket
 from unittest import mock
@@ -68,7 +72,7 @@ def test_the_account_gives_the_share_and_the_worst_error(source, output):
     worst = max(errors, key=errors.get)
     assert f"w8a8: 14 weights, {share:.1%} of the model's bytes" in printed.out
     assert f"rows:\n  {errors[worst]:.2%}  {worst}\n" in printed.out
-    assert re.search(r"100%.*(\d+)/\1 ", printed.err)
+    assert re.search(r"100%.* (\S+)/\1 ", printed.err)
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -85,18 +89,28 @@ def test_a_dry_run_prints_the_same_plan_and_writes_nothing(source, output, tmp_p
     assert convert(source, output, "w8a8").out.splitlines()[: len(plan)] == plan != []
 
 
+def before_each_shard(act):
+    """Calls `act` with the shard's number, from 1, once its file is begun."""
+    writing = write.writing
+
+    @contextlib.contextmanager
+    def act_then_write(*arguments):
+        with writing(*arguments) as put:
+            act(spy.call_count)
+            yield put
+
+    spy = mock.Mock(side_effect=act_then_write)
+    return mock.patch.object(write, "writing", spy)
+
+
 def stop_after(shards, error):
-    """Makes the writing of the next shard fail half-way."""
-    save_file = write.save_file
+    return before_each_shard(mock.Mock(side_effect=[None] * shards + [error]))
 
-    def save_or_fail(tensors, path, **options):
-        if saving.call_count > shards:
-            path.write_bytes(b"cut short")
-            raise error
-        save_file(tensors, path, **options)
 
-    saving = mock.Mock(side_effect=save_or_fail)
-    return mock.patch.object(write, "save_file", saving)
+def shards_written(source, output):
+    with before_each_shard(lambda _: None) as spy:
+        convert(source, output, "nvfp4a16")
+    return spy.call_count
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError("No space left on device")], ids=repr)
@@ -107,12 +121,64 @@ def test_the_same_command_resumes_an_interrupted_run(source, expected, output, t
     assert not output.exists()
     assert not list(tmp_path.rglob("config.json"))
 
-    with mock.patch.object(write, "save_file", wraps=write.save_file) as saving:
-        convert(source, output, "nvfp4a16")
-
-    assert saving.call_count == len(list(source.glob("*.safetensors"))) - 3
+    assert shards_written(source, output) == len(list(source.glob("*.safetensors"))) - 3
     assert contents(output) == contents(expected)
     assert list(tmp_path.iterdir()) == [output]
+
+
+def test_what_a_crash_of_the_machine_lost_is_written_again(source, expected, output, tmp_path):
+    with stop_after(4, KeyboardInterrupt()), pytest.raises(SystemExit):
+        convert(source, output, "nvfp4a16")
+    zeroed, cut, *_ = sorted(tmp_path.rglob("*.safetensors"))
+    zeroed.write_bytes(zeroed.read_bytes()[:-100] + bytes(100))
+    cut.write_bytes(cut.read_bytes()[:-1])
+    next(tmp_path.rglob("2.json")).write_bytes(b"")
+
+    assert shards_written(source, output) == len(list(source.glob("*.safetensors"))) - 1
+    assert contents(output) == contents(expected)
+
+
+def test_a_full_disk_names_the_file(source, output):
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with mock.patch("os.pwrite", side_effect=full), pytest.raises(SystemExit, match=r"safetensors: No space"):
+        convert(source, output)
+    assert not output.exists()
+
+
+def test_threads_and_short_writes_change_no_byte(tmp_path):
+    source, pwrite = save("qwen3_moe", tmp_path / "source"), os.pwrite
+    with mock.patch.object(torch, "get_num_threads", return_value=1), mock.patch("torch.set_num_threads"):
+        convert(source, tmp_path / "one", "nvfp4a16")
+    with (
+        mock.patch.object(torch, "get_num_threads", return_value=8),
+        mock.patch("torch.set_num_threads"),
+        mock.patch("os.pwrite", lambda file, data, position: pwrite(file, data[:1001], position)),
+    ):
+        convert(source, tmp_path / "eight", "nvfp4a16")
+    assert contents(tmp_path / "eight") == contents(tmp_path / "one")
+
+
+def test_kept_tensors_of_any_type_and_size_are_whole_and_aligned(tmp_path, output):
+    odd = {
+        "a": torch.tensor([True, False, True]),
+        "b": torch.tensor(2.5, dtype=torch.float64),
+        "c": torch.ones(0, 3),
+        "d": torch.arange(3, dtype=torch.int16),
+        "größe": torch.arange(2**21 + 1, dtype=torch.int32),  # more than is written at once
+    }
+    source = save("llama", tmp_path / "source")
+    with editing(source / "model.safetensors") as tensors:
+        tensors |= odd
+
+    convert(source, output, "w8a8")
+
+    written = tensors_of(output)
+    assert all(written[name].dtype == t.dtype and torch.equal(written[name], t) for name, t in odd.items())
+    data = (output / "model.safetensors").read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    entries = json.loads(data[8:start])
+    assert all((start + entries[n]["data_offsets"][0]) % t.element_size() == 0 for n, t in written.items())
+    assert "verified" in command("verify", source, output).out
 
 
 @pytest.mark.parametrize("change", ["scheme", "weights"])
@@ -131,17 +197,14 @@ def test_a_run_that_differs_starts_again(tmp_path, output, change):
 
 
 def test_a_second_run_to_the_same_output_is_refused(source, expected, output):
-    save_file = write.save_file
+    def try_again(number):
+        if number == 2:
+            with pytest.raises(SystemExit, match="another run is writing"):
+                convert(source, output, "w8a8")
 
-    def try_again_then_save(*arguments, **options):
-        patch.stop()
-        with pytest.raises(SystemExit, match="another run is writing"):
-            convert(source, output, "w8a8")
-        save_file(*arguments, **options)
-
-    patch = mock.patch.object(write, "save_file", try_again_then_save)
-    patch.start()
-    convert(source, output, "nvfp4a16")
+    with before_each_shard(try_again) as spy:
+        convert(source, output, "nvfp4a16")
+    assert spy.call_count > 2
     assert contents(output) == contents(expected)
 
 
@@ -169,9 +232,14 @@ def test_two_ranks_write_the_bytes_of_one_process(source, expected, output, tmp_
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("scheme", SCHEMES)
-@pytest.mark.parametrize("model_type", ["llama", "llama4_text"])
-def test_the_gpu_writes_the_bytes_of_the_cpu(torch, tmp_path, model_type, scheme):
-    source = save(model_type, tmp_path / "source", max_shard_size="100KB")
-    for device in ("cpu", "cuda"):
-        convert(source, tmp_path / device, scheme, "--device", device)
+@pytest.mark.parametrize("model", ["dense", "transposed experts", "block FP8"])
+def test_the_gpu_writes_the_bytes_of_the_cpu(torch, tmp_path, monkeypatch, model, scheme):
+    monkeypatch.setattr("pdlquant.convert.transfer._PIECE", 5000)  # so that a weight takes several
+    source = save("llama4_text" if "experts" in model else "llama", tmp_path / "source", max_shard_size="1MB")
+    if model == "block FP8":
+        convert(source, source := tmp_path / "fp8", "fp8-block")
+
+    on_cpu, on_gpu = (convert(source, tmp_path / d, scheme, "--device", d) for d in ("cpu", "cuda"))
+
     assert contents(tmp_path / "cuda") == contents(tmp_path / "cpu")
+    assert on_gpu.out.splitlines()[:-1] == on_cpu.out.splitlines()[:-1]

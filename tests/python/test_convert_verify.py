@@ -54,7 +54,11 @@ def halve_both_scales(tensors):
         (SHARD, lambda t: t[f"{K}_global_scale"].zero_(), f"{K} is wrong"),
         (SHARD, lambda t: t[f"{K}_global_scale"].fill_(torch.nan), f"{K} is wrong"),
         (SHARD, halve_both_scales, "are fused, but have different global scales"),
-        (SHARD, lambda t: t.update({f"{K}_scale": t[f"{K}_scale"].T.contiguous()}), f"{K}_scale is .*8, 128"),
+        (
+            SHARD,
+            lambda t: t.update({f"{K}_scale": t[f"{K}_scale"].T.contiguous()}),
+            f"{K}_scale is F8_E4M3 .8, 128",
+        ),
         (SHARD, lambda t: t["lm_head.weight"][0].zero_(), "lm_head.weight should be kept as it is"),
         (INDEX, lambda index: index["weight_map"].pop(f"{K}_scale"), "does not say what the shards hold"),
         ("config.json", lambda c: c["quantization_config"]["ignore"].clear(), "lm_head is kept, but"),

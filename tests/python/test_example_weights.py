@@ -115,7 +115,7 @@ def test_the_checkpoint_has_the_layout_that_engines_load(device, model, tmp_path
     assert len({file.stat().st_mode for file in output.iterdir()}) == 1
     assert sorted(tmp_path.iterdir()) == [output, model]
     progress_and_warning = capsys.readouterr().err
-    assert "2/2" in progress_and_warning
+    assert "100%" in progress_and_warning
     assert f"such as {DOWN}, have a side that is no multiple of 128" in progress_and_warning
 
 
@@ -157,13 +157,17 @@ def test_a_bad_model_is_named_and_leaves_no_output(model, tmp_path, spoil, messa
 
 
 def test_an_interrupt_between_shards_leaves_no_output(model, tmp_path, monkeypatch):
-    def first_then_interrupt(shards, **_):
-        yield shards[0]
-        assert list(tmp_path.rglob(shards[0])) != [model / shards[0]], "the first shard is written by now"
+    write = pytest.importorskip("pdlquant.convert.write")
+    writing = write.writing
+
+    def first_then_interrupt(path, *arguments):
+        if path.name == "model-0.safetensors":
+            return writing(path, *arguments)
+        assert path.with_name("model-0.safetensors").exists()
         assert not (tmp_path / "fp8").exists()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(pytest.importorskip("pdlquant.convert.write"), "tqdm", first_then_interrupt)
+    monkeypatch.setattr(write, "writing", first_then_interrupt)
     with pytest.raises(KeyboardInterrupt):
         run(model, "--device", "cpu", "--output", tmp_path / "fp8")
     assert list(tmp_path.iterdir()) == [model]

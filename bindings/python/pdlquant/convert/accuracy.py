@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
@@ -30,11 +30,15 @@ def relative_error(values: torch.Tensor, result: pdlquant.Quantized, scheme: Sch
 def estimated_error(values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme) -> float:
     """`relative_error` of evenly spaced rows, since to measure all takes longer than to quantize them."""
     step, height = values.numel() // _SAMPLE | 1, scheme.block[0]  # odd, so as not to keep pace with heads
-    rows = torch.arange(len(values))
-    rows = rows[rows // height % step == 0].to(values.device)
-    codes = result.codes.view(torch.uint8)[rows].view(result.codes.dtype)
-    sample = dataclasses.replace(result, codes=codes, scales=result.scales[::step])
-    return relative_error(values[rows], sample, scheme)
+    blocks = torch.arange(0, len(result.scales), step)
+    rows = (blocks[:, None] * height + torch.arange(height)).view(-1)
+    rows = rows[rows < len(values)]
+
+    def pick(tensor: torch.Tensor) -> torch.Tensor:
+        which = (rows if len(tensor) == len(values) else blocks).to(tensor.device)
+        return tensor.view(torch.uint8).index_select(0, which).cpu().view(tensor.dtype)
+
+    return relative_error(pick(values), _cut(result, pick), scheme)
 
 
 def count_wrong(values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme) -> int:
@@ -57,9 +61,20 @@ def _bands(
     values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """The source's values and the decoded ones in float32, some rows at a time."""
-    rows = scheme.block[0]
-    blocks = max(_BAND // (rows * values.shape[1]), 1)
-    bands = torch.split(values, blocks * rows), result.codes.split(blocks * rows), result.scales.split(blocks)
-    for exact, codes, scales in zip(*bands, strict=True):
-        band = dataclasses.replace(result, codes=codes, scales=scales, shape=None)
-        yield exact.float(), pdlquant.dequantize(band)
+    height = scheme.block[0]
+    count = max(_BAND // (height * values.shape[1]), 1)
+    for first in range(0, len(result.scales), count):
+        blocks, rows = slice(first, first + count), slice(first * height, (first + count) * height)
+
+        def pick(tensor: torch.Tensor, rows: slice = rows, blocks: slice = blocks) -> torch.Tensor:
+            return tensor[rows if len(tensor) == len(values) else blocks]
+
+        yield values[rows].float(), pdlquant.dequantize(_cut(result, pick), threads=1)
+
+
+def _cut(result: pdlquant.Quantized, pick: Callable[[torch.Tensor], torch.Tensor]) -> pdlquant.Quantized:
+    """Some rows of a result, on the CPU."""
+    arrays: dict[str, Any] = {name: pick(getattr(result, name)) for name in ("codes", "scales")}
+    if result.global_scale is not None:
+        arrays["global_scale"] = result.global_scale.cpu()
+    return pdlquant.Quantized(recipe=result.recipe, **arrays)

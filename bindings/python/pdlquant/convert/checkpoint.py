@@ -12,6 +12,19 @@ from safetensors import SafetensorError, safe_open
 
 from . import Refusal
 from .files import Files
+from .transfer import bytes_of
+
+# How safetensors spells the types that are written.
+SPELLINGS = {
+    torch.bfloat16: "BF16",
+    torch.float16: "F16",
+    torch.float32: "F32",
+    torch.float8_e4m3fn: "F8_E4M3",
+    torch.int8: "I8",
+    torch.uint8: "U8",
+    torch.int32: "I32",
+    torch.int64: "I64",
+}
 
 
 @dataclass(frozen=True)
@@ -21,9 +34,12 @@ class Header:
     shape: tuple[int, ...]
 
     @property
+    def bits(self) -> int:
+        return int(digits[0]) if (digits := re.search(r"\d+", self.dtype)) else 8
+
+    @property
     def nbytes(self) -> int:
-        bits = re.search(r"\d+", self.dtype)
-        return math.prod(self.shape) * (int(bits[0]) if bits else 8) // 8
+        return math.prod(self.shape) * self.bits // 8
 
 
 class Checkpoint:
@@ -65,5 +81,4 @@ class Checkpoint:
 
 def are_same(a: torch.Tensor, b: torch.Tensor) -> bool:
     """In every bit, so that NaN equals itself."""
-    bytes_of_a, bytes_of_b = (tensor.reshape(-1).view(torch.uint8) for tensor in (a, b))
-    return (a.dtype, a.shape) == (b.dtype, b.shape) and torch.equal(bytes_of_a, bytes_of_b)
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and torch.equal(bytes_of(a), bytes_of(b))

@@ -8,6 +8,7 @@ import torch
 
 from .names import module_of
 from .source import Source
+from .transfer import upload
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,11 @@ class Matrix:
         return module_of(self.name)
 
     def values(self, source: Source, device: str) -> torch.Tensor:
+        rows = slice(self.first_row, self.first_row + self.shape[0])
+        if not self.is_transposed and not source.is_fp8(self.tensor):  # then only these rows need travel
+            return upload(source.values(self.tensor, self.expert, "cpu")[rows], device)
         stored = source.values(self.tensor, self.expert, device)
-        rows = (stored.mT if self.is_transposed else stored).flatten(0, -2)
-        return rows[self.first_row : self.first_row + self.shape[0]].contiguous()
+        return (stored.mT if self.is_transposed else stored).flatten(0, -2)[rows].contiguous()
 
 
 # What a stored tensor is: weights to quantize, or else the reason to keep it.

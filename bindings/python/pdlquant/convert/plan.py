@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
+
 from . import experts
 from .architecture import Architecture, Unknown, describe
+from .checkpoint import SPELLINGS, Header
 from .faults import foresee
 from .listing import Listing
 from .matrix import Matrix, Role
@@ -39,10 +43,31 @@ class Plan:
     def shard_of(self, tensor: str) -> str:
         return self.source.headers[tensor].shard
 
+    @functools.cached_property
+    def families_by_shard(self) -> dict[str, list[list[Matrix]]]:
+        """A family may lie in several."""
+        found: dict[str, list[list[Matrix]]] = {shard: [] for shard in self.source.files.shards}
+        for family in self.families:
+            for shard in {self.shard_of(matrix.tensor) for matrix in family}:
+                found[shard].append(family)
+        return found
+
+    @functools.cached_property
+    def headers(self) -> dict[str, Header]:
+        """Of the tensors to write. Each goes to the shard of its source."""
+        found = {name: self.source.kept_header(name) for name in self.kept}
+        for matrix in self.matrices:
+            for part in self.scheme.parts:
+                form = SPELLINGS[part.dtype], part.shape(matrix)
+                found[matrix.name + part.suffix] = Header(self.shard_of(matrix.tensor), *form)
+        return dict(sorted(found.items()))
+
     def weight_map(self) -> dict[str, str]:
-        """The shard of each tensor to write, which is that of its source."""
-        quantized = {n: self.shard_of(m.tensor) for m in self.matrices for n in self.scheme.names(m.name)}
-        return dict(sorted((quantized | {name: self.shard_of(name) for name in self.kept}).items()))
+        return {name: header.shard for name, header in self.headers.items()}
+
+    def values(self, matrix: Matrix, device: str) -> torch.Tensor:
+        """What is quantized."""
+        return matrix.values(self.source, device)
 
 
 def make_plan(source: Source, scheme: Scheme, *vetoes: Veto) -> Plan:

@@ -12,44 +12,7 @@ from pdlquant import Quantized, Recipe
 
 from .matrix import Matrix
 from .methods import BlockFp8, CompressedTensors, GptOssMxfp4, Method
-
-
-@dataclass(frozen=True)
-class Part:
-    """One of the tensors that stand for a weight."""
-
-    field: str  # of the `Quantized`
-    suffix: str  # to the weight's name
-    dtype: torch.dtype
-
-    def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
-        return tensor.view(self.dtype).cpu()
-
-    def restored(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor
-
-
-class Reciprocal(Part):
-    """A scale that loaders divide by."""
-
-    def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
-        return tensor.cpu().reciprocal().reshape(1)
-
-    def restored(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.reciprocal().reshape(())
-
-
-@dataclass(frozen=True)
-class Stacked(Part):
-    """Has a dimension for the experts, and cuts each row into this shape."""
-
-    row: tuple[int, ...] = (-1,)
-
-    def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
-        return super().stored(tensor, matrix).view(matrix.stack, len(tensor) // matrix.stack, *self.row)
-
-    def restored(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.flatten(2).flatten(0, 1)
+from .parts import Block, Part, Reciprocal, Stacked
 
 
 @dataclass(frozen=True)
@@ -63,7 +26,7 @@ class Scheme:
 
     name: str
     recipe: Recipe
-    block: tuple[int, int | None]
+    block: Block
     parts: tuple[Part, ...]
     method: Method
     error: tuple[float, float]
@@ -105,8 +68,8 @@ def _arguments(bits: int, kind: str, strategy: str, *, dynamic: bool = False, **
 
 
 _FP8_CODES = Part("codes", "", torch.float8_e4m3fn)
-_FP4_CODES = Part("codes", "_packed", torch.uint8)
-_FLOAT_SCALES = Part("scales", "_scale", torch.float32)
+_FP4_CODES = Part("codes", "_packed", torch.uint8, (1, 2))
+_ROW_SCALES = Part("scales", "_scale", torch.float32, (1, None))
 _GLOBAL_SCALE = Reciprocal("global_scale", "_global_scale", torch.float32)
 
 # Half a step of a normal number, and of a subnormal one where a scale may be twice what its amax needs.
@@ -119,7 +82,7 @@ _TABLE = (
         # vLLM quantizes the weights again at load unless the scales are powers of two.
         Recipe("fp8", block="128x128", scale_rounding="up"),
         block=(128, 128),
-        parts=(_FP8_CODES, Part("scales", "_scale_inv", torch.float32)),
+        parts=(_FP8_CODES, Part("scales", "_scale_inv", torch.float32, (128, 128))),
         method=BlockFp8(),
         error=_E4M3_ERROR,
     ),
@@ -127,7 +90,7 @@ _TABLE = (
         "fp8-dynamic",
         Recipe("fp8", block="row"),
         block=(1, None),
-        parts=(_FP8_CODES, _FLOAT_SCALES),
+        parts=(_FP8_CODES, _ROW_SCALES),
         method=CompressedTensors(
             "float-quantized",
             weights=_arguments(8, "float", "channel"),
@@ -139,7 +102,7 @@ _TABLE = (
         "w8a8",
         Recipe("int8", block="row"),
         block=(1, None),
-        parts=(Part("codes", "", torch.int8), _FLOAT_SCALES),
+        parts=(Part("codes", "", torch.int8), _ROW_SCALES),
         method=CompressedTensors(
             "int-quantized",
             weights=_arguments(8, "int", "channel"),
@@ -152,7 +115,7 @@ _TABLE = (
         "nvfp4a16",
         Recipe("nvfp4", block="1x16"),
         block=(1, 16),
-        parts=(_FP4_CODES, Part("scales", "_scale", torch.float8_e4m3fn), _GLOBAL_SCALE),
+        parts=(_FP4_CODES, Part("scales", "_scale", torch.float8_e4m3fn, (1, 16)), _GLOBAL_SCALE),
         method=CompressedTensors(
             "nvfp4-pack-quantized",
             weights=_arguments(4, "float", "tensor_group", group_size=16, scale_dtype="torch.float8_e4m3fn"),
@@ -164,7 +127,7 @@ _TABLE = (
         "mxfp4a16",
         Recipe("mxfp4", block="1x32"),
         block=(1, 32),
-        parts=(_FP4_CODES, Part("scales", "_scale", torch.uint8)),
+        parts=(_FP4_CODES, Part("scales", "_scale", torch.uint8, (1, 32))),
         method=CompressedTensors(
             "mxfp4-pack-quantized",
             weights=_arguments(4, "float", "group", group_size=32, scale_dtype="torch.uint8"),
@@ -176,7 +139,10 @@ SCHEMES: Mapping[str, Scheme] = {scheme.name: scheme for scheme in _TABLE}
 
 _GPT_OSS = replace(
     SCHEMES["mxfp4a16"],
-    parts=(Stacked("codes", "_blocks", torch.uint8, row=(-1, 16)), Stacked("scales", "_scales", torch.uint8)),
+    parts=(
+        Stacked("codes", "_blocks", torch.uint8, (1, 32), piece=(16,)),
+        Stacked("scales", "_scales", torch.uint8, (1, 32)),
+    ),
     method=GptOssMxfp4(),
 )
 

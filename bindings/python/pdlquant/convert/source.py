@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from typing import Any
 
 import torch
@@ -10,8 +11,10 @@ import torch
 import pdlquant
 
 from . import Refusal
-from .checkpoint import Checkpoint
+from .checkpoint import SPELLINGS, Checkpoint, Header
 from .files import CONFIG, Files
+from .transfer import upload
+from .workers import library_threads
 
 FLOATS = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32}
 _FP8, _SCALES, _BLOCK = "F8_E4M3", "_scale_inv", 128
@@ -49,11 +52,18 @@ class Source:
     def is_float(self, name: str) -> bool:
         return name in self._scaled or self.headers[name].dtype in FLOATS
 
-    def values(self, name: str, index: int | None = None, device: str = "cpu") -> torch.Tensor:
+    def is_fp8(self, name: str) -> bool:
+        return name in self._scaled
+
+    def values(self, name: str, index: int | None, device: str) -> torch.Tensor:
         """A tensor, or one matrix of a stack. FP8 becomes float32, so that it is not rounded twice."""
         if name in self._scaled:
             return self._dequantize(name, index, device, torch.float32)
         return self._read(name, index, device)
+
+    def kept_header(self, name: str) -> Header:
+        header = self.headers[name]
+        return dataclasses.replace(header, dtype=SPELLINGS[self.dtype]) if name in self._scaled else header
 
     def kept(self, name: str) -> torch.Tensor:
         """A tensor as it is written if it is not quantized."""
@@ -66,12 +76,13 @@ class Source:
 
     def _read(self, name: str, index: int | None, device: str) -> torch.Tensor:
         tensor = self.checkpoint.read(name)
-        return (tensor if index is None else tensor[index]).to(device)
+        return upload(tensor if index is None else tensor[index], device)
 
     def _dequantize(self, name: str, index: int | None, device: str, dtype: torch.dtype) -> torch.Tensor:
         codes, scales = self._read(name, index, device), self._read(name + _SCALES, index, device)
         recipe = pdlquant.Recipe("fp8", block=f"{_BLOCK}x{_BLOCK}")
-        values: torch.Tensor = pdlquant.dequantize(pdlquant.Quantized(codes, scales, recipe), dtype)
+        stored = pdlquant.Quantized(codes, scales.float(), recipe)
+        values: torch.Tensor = pdlquant.dequantize(stored, dtype, threads=library_threads(device))
         return values
 
     def _check_stored(self, name: str) -> None:
@@ -83,7 +94,7 @@ class Source:
             is_fp8 = header.dtype == _FP8 and scales.dtype in (*FLOATS, "F8_E8M0")
             if not is_fp8 or len(header.shape) not in (2, 3) or scales.shape != blocks:
                 raise Refusal(f"{where}: {name} and its scales are not FP8 in blocks of {_BLOCK} x {_BLOCK}")
-        elif header.dtype.startswith(("F8", "F6", "F4")) or name.endswith(_SUFFIXES_OF_QUANTIZED):
+        elif (header.dtype[0] == "F" and header.bits <= 8) or name.endswith(_SUFFIXES_OF_QUANTIZED):
             raise Refusal(
                 f"{where} is already quantized, and not as block FP8: it has {name}, {header.dtype}"
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import filecmp
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,13 +15,14 @@ import pdlquant
 
 from . import Refusal
 from .accuracy import count_wrong, relative_error
-from .checkpoint import Checkpoint, are_same
+from .checkpoint import Checkpoint, Header, are_same
 from .files import CONFIG, Files, read_json
 from .matrix import Matrix
 from .methods import CompressedTensors
 from .plan import Plan, make_plan
 from .schemes import Scheme, schemes_for
 from .source import Source
+from .workers import workers
 
 
 @dataclass
@@ -40,17 +42,29 @@ def verify(source: Source, files: Files) -> Findings:
 
     plan = make_plan(source, scheme, was_kept)
     found = Findings(plan, list(_problems_of_files(plan, written, entries)))
-    kept = [name for name in plan.kept if name in written.headers]
-    whole = [m for m in plan.matrices if written.headers.keys() >= set(scheme.names(m.name))]
-    for shard in tqdm(source.files.shards, unit="shard"):
-        source.checkpoint.hold(shard)
-        written.hold(shard if shard in files.shards else files.shards[0])
-        for name in kept:
-            if plan.shard_of(name) == shard and not are_same(source.kept(name), written.read(name)):
-                found.problems.append(f"{name} should be kept as it is, but differs from its source")
-        for matrix in whole:
-            if plan.shard_of(matrix.tensor) == shard:
-                _decode(matrix, written, found)
+    sound = {
+        name for name, header in plan.headers.items() if _form(written.headers.get(name)) == _form(header)
+    }
+    jobs = defaultdict[str, list[str | Matrix]](list)
+    for name in filter(sound.__contains__, plan.kept):
+        jobs[plan.shard_of(name)].append(name)
+    for matrix in plan.matrices:
+        if sound.issuperset(scheme.names(matrix.name)):
+            jobs[plan.shard_of(matrix.tensor)].append(matrix)
+
+    def check(job: str | Matrix) -> list[str]:
+        if isinstance(job, Matrix):
+            return list(_decode(job, written, found))
+        is_same = are_same(source.kept(job), written.read(job))
+        return [] if is_same else [f"{job} should be kept as it is, but differs from its source"]
+
+    with tqdm(total=sum(map(len, jobs.values())), unit="tensor") as bar, workers("cpu") as pool:
+        for shard in jobs:
+            source.checkpoint.hold(shard)
+            written.hold(shard if shard in files.shards else files.shards[0])
+            for problems in pool.map(check, jobs[shard]):
+                found.problems += problems
+                bar.update()
 
     for family in plan.families if scheme.has_global_scale else ():
         decoded = [matrix.name for matrix in family if matrix.name in found.errors]
@@ -72,9 +86,12 @@ def _read_config(files: Files) -> tuple[Scheme, list[str]]:
 
 
 def _problems_of_files(plan: Plan, written: Checkpoint, entries: list[str]) -> Iterator[str]:
-    ours, theirs, expected = written.files, plan.source.files, plan.weight_map().keys()
+    ours, theirs, expected = written.files, plan.source.files, plan.headers.keys()
     yield from (f"{name} is missing" for name in sorted(expected - written.headers.keys()))
     yield from (f"{name} should not be there" for name in sorted(written.headers.keys() - expected))
+    for name in sorted(expected & written.headers.keys()):
+        if (form := _form(written.headers[name])) != (right := _form(plan.headers[name])):
+            yield f"{name} is {form}, and should be {right}"
     try:
         plan.listing.check(entries)
     except Refusal as refusal:
@@ -91,28 +108,21 @@ def _problems_of_files(plan: Plan, written: Checkpoint, entries: list[str]) -> I
     plan.warnings.extend(f"{name} differs from the source's, or is absent" for name in different + absent)
 
 
-def _decode(matrix: Matrix, written: Checkpoint, found: Findings) -> None:
+def _decode(matrix: Matrix, written: Checkpoint, found: Findings) -> Iterator[str]:
+    """Enters the weight's error, and gives what is wrong with it."""
     plan, scheme = found.plan, found.plan.scheme
-    values = matrix.values(plan.source, "cpu")
+    values = plan.values(matrix, "cpu")
     stored = {name: written.read(name) for name in scheme.names(matrix.name)}
-    expected = scheme.store(matrix, pdlquant.quantize(values, scheme.recipe))
-    for name, tensor in stored.items():
-        if _form(tensor) != _form(expected[name]):
-            found.problems.append(f"{name} is {_form(tensor)}, and should be {_form(expected[name])}")
-            return
-
     result = scheme.restore(matrix.name, stored.__getitem__)
     found.errors[matrix.name] = relative_error(values, result, scheme)
     if wrong := count_wrong(values, result, scheme):
-        found.problems.append(
-            f"{matrix.name} is wrong: {wrong} values are further off than its format allows"
-        )
+        yield f"{matrix.name} is wrong: {wrong} values are further off than its format allows"
     elif plan.faults and ".experts.0." in matrix.name:
-        found.problems += _second_opinion(matrix, stored, result, scheme)
+        yield from _second_opinion(matrix, stored, result, scheme)
 
 
-def _form(tensor: torch.Tensor) -> str:
-    return f"{tensor.dtype} {list(tensor.shape)}"
+def _form(header: Header | None) -> str | None:
+    return header and f"{header.dtype} {list(header.shape)}"
 
 
 def _second_opinion(
@@ -128,5 +138,6 @@ def _second_opinion(
     decoder: Any = BaseCompressor.get_value_from_registry(scheme.method.format)
     module = {name.rpartition(".")[2]: tensor for name, tensor in stored.items()}
     theirs = decoder.decompress(module, group)["weight"].float()
-    if not torch.allclose(theirs, pdlquant.dequantize(result), rtol=2**-6, atol=0):  # it works in bfloat16
+    ours = pdlquant.dequantize(result, threads=1)
+    if not torch.allclose(theirs, ours, rtol=2**-6, atol=0):  # it works in bfloat16
         yield f"compressed-tensors decodes {matrix.name} to other values"

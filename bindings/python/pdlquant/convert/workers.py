@@ -1,0 +1,37 @@
+"""Threads that take a weight each, so that reading, quantizing and writing overlap."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+
+import torch
+
+_MOST = 8  # each holds a weight in memory, and more would only queue for the file
+
+
+@contextlib.contextmanager
+def workers(device: str) -> Iterator[Executor]:
+    """As many as torch has threads, which OMP_NUM_THREADS sets. On leaving, none is at work."""
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(min(threads, _MOST), initializer=_begin, initargs=(device,))
+    torch.set_num_threads(1)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def library_threads(device: str) -> int:
+    """For a worker's calls. On a GPU the library takes no number."""
+    return 1 if device == "cpu" else 0
+
+
+def _begin(device: str) -> None:
+    """With a stream of its own, a worker waits only for its own copies."""
+    if device != "cpu":
+        stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        torch.cuda.set_device(stream.device)
+        torch.cuda.set_stream(stream)
