@@ -25,7 +25,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from pdlquant.convert.command import main as pdlquant
+from pdlquant.__main__ import main as pdlquant
 from pdlquant.convert.schemes import SCHEMES
 
 SHARD_BYTES = 270_000_000

@@ -17,7 +17,7 @@ from pathlib import Path
 import transformers
 
 import tiny_models
-from pdlquant.convert.command import main as pdlquant
+from pdlquant.__main__ import main as pdlquant
 from pdlquant.convert.schemes import SCHEMES
 
 

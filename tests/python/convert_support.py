@@ -13,7 +13,7 @@ for _module in ("torch", "safetensors", "tqdm", "accelerate", "transformers"):
 from safetensors.torch import load_file, save_file  # noqa: E402
 
 import tiny_models  # noqa: E402
-from pdlquant.convert.command import main  # noqa: E402
+from pdlquant.__main__ import main  # noqa: E402
 
 INDEX = "model.safetensors.index.json"
 SCHEMES = list(tiny_models.ERRORS)

@@ -213,6 +213,44 @@ def test_a_block_fp8_source_gives_what_its_values_give(tmp_path, stacked, scale_
     assert "verified" in command("verify", fp8, tmp_path / "fp8-out").out
 
 
+@pytest.fixture
+def hub(source, tmp_path, monkeypatch):
+    """Serves `source` in place of the hub, and gives the folder that its files are downloaded to."""
+    client, cache = pytest.importorskip("huggingface_hub"), tmp_path / "cache"
+    cache.mkdir()
+    shards = client.get_local_safetensors_metadata(source).files_metadata
+    monkeypatch.setattr(client, "is_offline_mode", lambda: False)
+    monkeypatch.setattr(client, "list_repo_files", lambda *_, **__: [file.name for file in source.iterdir()])
+    monkeypatch.setattr(client, "hf_hub_download", lambda _, name, **__: shutil.copy(source / name, cache))
+    monkeypatch.setattr(client, "parse_safetensors_file_metadata", lambda _, name, **__: shards[name])
+    return cache
+
+
+def test_by_name_code_is_copied_and_other_weights_are_not_downloaded(hub, source, output):
+    for name in ("modeling.py", "pytorch_model.bin"):
+        (source / name).write_text(name)
+
+    assert "not copied: pytorch_model.bin" in convert("someone/model", output).out
+
+    assert not (hub / "pytorch_model.bin").exists()
+    convert(source, output.with_name("from-folder"))
+    assert contents(output) == contents(output.with_name("from-folder"))
+    assert (output / "modeling.py").exists()
+
+
+def test_a_dry_run_by_name_downloads_no_weights(hub, source, output):
+    printed = convert("someone/model", output, "w8a8", "--dry-run")
+
+    assert {file.name for file in hub.iterdir()} == {"config.json", INDEX}
+    assert printed.out == convert(source, output, "w8a8", "--dry-run").out
+
+
+@pytest.mark.parametrize(("path", "message"), [(FIRST, "is a file"), ("mistyped", "neither a folder nor")])
+def test_a_path_that_is_no_folder_is_named(source, output, path, message):
+    with pytest.raises(SystemExit, match=f"{path} .*{message}"):
+        convert(source / path, output)
+
+
 def test_a_real_model_is_found_by_name(output):
     real_model()
     assert "210 weights, 78.9% of the model's bytes" in convert(REAL_MODEL, output, "w8a8", "--dry-run").out

@@ -83,6 +83,15 @@ def test_the_sampled_error_of_a_large_weight_is_near_the_whole(tmp_path, output,
     assert sampled == pytest.approx(whole, rel=0.05)
 
 
+def test_help_names_every_scheme_without_importing_torch():
+    script = (
+        "import sys, pdlquant.__main__ as m\ntry: m.main(['convert', '-h'])\nfinally: print(*sys.modules)"
+    )
+    words = python("-c", script).split()
+    assert {*SCHEMES} <= {*words}
+    assert "torch" not in words
+
+
 def test_a_dry_run_prints_the_same_plan_and_writes_nothing(source, output, tmp_path):
     plan = convert(source, tmp_path / "new" / "output", "w8a8", "--dry-run").out.splitlines()[:-1]
     assert not list(tmp_path.iterdir())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,12 +51,15 @@ class Checkpoint:
         self.headers: dict[str, Header] = {}
         self._held: dict[str, Any] = {}
         for shard in files.shards:
+            if files.peek and not (files.folder / shard).exists():
+                self.headers |= self._peek(files.peek, shard)
+                continue
             file = self._open(shard)
             for name in file.keys():  # noqa: SIM118 (it is no dict)
                 stored = file.get_slice(name)
                 if name not in self.headers:
                     self.headers[name] = Header(shard, stored.get_dtype(), tuple(stored.get_shape()))
-                elif not are_same(self.read(name), file.get_tensor(name)):
+                elif not files.peek and not are_same(self.read(name), file.get_tensor(name)):
                     first = files.folder / self.headers[name].shard
                     raise Refusal(f"{first} and {shard} hold different tensors named {name}")
 
@@ -71,6 +75,15 @@ class Checkpoint:
     def read_shard(self, shard: str) -> dict[str, torch.Tensor]:
         self.hold(shard)
         return {name: self.read(name) for name, header in self.headers.items() if header.shard == shard}
+
+    def _peek(self, peek: Callable[[str], Any], shard: str) -> dict[str, Header]:
+        try:
+            tensors = peek(shard).tensors
+        except Exception as error:  # the hub's client raises many kinds
+            raise Refusal(f"cannot read the header of {shard} on the hub: {error}") from None
+        return {
+            name: Header(shard, tensors[name].dtype, tuple(tensors[name].shape)) for name in sorted(tensors)
+        }
 
     def _open(self, shard: str) -> Any:
         try:

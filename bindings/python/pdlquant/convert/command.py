@@ -1,14 +1,12 @@
-"""The command line."""
+"""What each command does with its arguments, and how it ends."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import re
 import signal
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 
 import torch
 
@@ -17,7 +15,7 @@ import pdlquant
 from . import Refusal, ranks, report
 from .files import locate
 from .plan import Skip, make_plan, ragged
-from .schemes import SCHEMES, schemes_for
+from .schemes import schemes_for
 from .source import Source
 from .staging import check_free
 from .verify import verify
@@ -26,11 +24,10 @@ from .write import config_of, write
 _PROBLEMS_SHOWN = 20
 
 
-def main(argv: list[str] | None = None) -> None:
-    arguments = _parser().parse_args(argv)
+def run(arguments: argparse.Namespace) -> None:
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        arguments.run(arguments)
+        (_convert if arguments.command == "convert" else _verify)(arguments)
     except (Refusal, OSError, pdlquant.Error) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
@@ -40,42 +37,11 @@ def main(argv: list[str] | None = None) -> None:
         signal.signal(signal.SIGTERM, before)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="pdlquant", description="Quantizes Hugging Face models.")
-    parser.add_argument("--version", action="version", version=pdlquant.__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    convert = commands.add_parser("convert", help="write a checkpoint for vLLM, SGLang and transformers")
-    check = commands.add_parser("verify", help="decode each weight of such a checkpoint against its source")
-    for command, run in ((convert, _convert), (check, _verify)):
-        command.set_defaults(run=run)
-        command.add_argument("model", metavar="MODEL", help="a folder, or a name on the Hugging Face hub")
-        command.add_argument("output", metavar="OUTPUT", type=Path, help="the checkpoint's folder")
-    convert.add_argument("--scheme", required=True, choices=list(SCHEMES))
-    convert.add_argument(
-        "--skip",
-        metavar="REGEX",
-        type=_pattern,
-        action="append",
-        default=[],
-        help="also keep the modules in whose names this is found; may be repeated",
-    )
-    convert.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
-    convert.add_argument("--dry-run", action="store_true", help="print the plan, and write nothing")
-    return parser
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
-
-
 def _convert(arguments: argparse.Namespace) -> None:
     output, device = arguments.output, _device(arguments.device)
     check_free(output)  # before a long download
     with ranks.joined() as team:
-        source = Source(locate(arguments.model))
+        source = Source(locate(arguments.model, headers_only=arguments.dry_run))
         scheme = schemes_for(source.config)[arguments.scheme]
         skips = list(map(Skip, arguments.skip))
         plan = make_plan(source, scheme, *skips, ragged(scheme))

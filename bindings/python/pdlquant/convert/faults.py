@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -78,11 +80,14 @@ def _of_fp8_experts(experts: Any, config: Any) -> Iterator[str]:
 def _of_conversions(kept: Collection[str], architecture: Architecture, scheme: Scheme) -> Iterator[str]:
     """Any quantizer rewrites the model's rules for loading, and that of block FP8 adds renamings."""
     loader: Any = FineGrainedFP8HfQuantizer(FineGrainedFP8Config())
+    update = loader.update_weight_conversions
+    if "model" in inspect.signature(update).parameters:  # in later versions of transformers
+        update = functools.partial(update, model=architecture.model)
     try:
-        loader.update_weight_conversions(architecture.transforms, architecture.model)
+        update(architecture.transforms)
     except ValueError:
         yield "cannot load this architecture once it is quantized, since it splits weights as it loads"
-    renamings = loader.update_weight_conversions([], architecture.model)
+    renamings = update([])
     for name in kept if isinstance(scheme.method, BlockFp8) else ():
         key = architecture.place(name).key
         is_renamed = name not in architecture.state and key in architecture.state

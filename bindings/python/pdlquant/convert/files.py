@@ -6,7 +6,7 @@ import functools
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -33,20 +33,33 @@ class Files:
     globbed: bool  # whether nothing but their endings says that the shards are the model's
     others: list[str]  # tokenizers, code and the like
     left_out: list[str]  # weights that are not the model's shards, and the subfolders that hold such
+    peek: Callable[[str], Any] | None = None  # gives the metadata of a shard that was not downloaded
 
 
-def locate(model: str) -> Files:
+def locate(model: str, *, headers_only: bool = False) -> Files:
     """The files of the folder `model`, or else of the model with that name, downloading what is needed."""
     if Path(model).is_dir():
         return _in_folder(Path(model))
+    if Path(model).is_file():
+        raise Refusal(f"{model} is a file. Name the folder that holds the model's {CONFIG} and weights")
     import huggingface_hub as hub
 
+    try:
+        hub.utils.validate_repo_id(model)  # type: ignore[attr-defined]
+    except ValueError:
+        raise Refusal(f"{model} is neither a folder nor a name that a model on the hub could have") from None
     try:
         folder = Path(hub.hf_hub_download(model, CONFIG)).parent  # which is named after its commit
         if hub.is_offline_mode():
             return _in_folder(folder)
         fetch = functools.partial(hub.hf_hub_download, model, revision=folder.name)
-        return _sort(folder, hub.list_repo_files(model), fetch)
+        files = _sort(folder, hub.list_repo_files(model, revision=folder.name), fetch)
+        if headers_only:
+            peek = functools.partial(hub.parse_safetensors_file_metadata, model, revision=folder.name)
+            return replace(files, peek=peek)
+        for name in files.shards + files.others:
+            fetch(name)
+        return files
     except Refusal:
         raise
     except Exception as error:  # the hub's client raises many kinds
@@ -56,7 +69,7 @@ def locate(model: str) -> Files:
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Refusal(f"{path} is not valid JSON: {error}") from None
     if not isinstance(content, dict):
         raise Refusal(f"{path} must hold a JSON object")
@@ -86,7 +99,7 @@ def _walk(folder: Path, within: str = "") -> list[str]:
 
 
 def _sort(folder: Path, names: list[str], fetch: Callable[[str], object]) -> Files:
-    """Chooses among `names` as transformers does. `fetch` brings a file into the folder."""
+    """Chooses among `names` as transformers does. `fetch` brings an index into the folder."""
     config = read_json(folder / CONFIG) if CONFIG in names else {}
 
     entry = config.get("transformers_weights") or next((n for n in (SINGLE, INDEX) if n in names), None)
@@ -102,8 +115,6 @@ def _sort(folder: Path, names: list[str], fetch: Callable[[str], object]) -> Fil
     rest = set(names) - {CONFIG, index, *shards}
     left_out = {_top(name) for name in rest if _is_left_out(name)}
     others = sorted(name for name in rest if _top(name) not in left_out)
-    for name in shards + others:
-        fetch(name)
     return Files(folder, config, shards, index, entry is None, others, sorted(left_out))
 
 

@@ -21,6 +21,8 @@ def account(plan: Plan) -> Iterator[str]:
         f"{size / total:.1%} of the model's bytes ({_megabytes(size)} of {_megabytes(total)})"
     )
     yield from _kept(plan)
+    written = sum(header.nbytes for header in plan.headers.values())
+    yield f"the checkpoint's tensors take {_megabytes(written)}"
     if source.files.left_out:
         yield f"not copied: {', '.join(source.files.left_out)}"
 

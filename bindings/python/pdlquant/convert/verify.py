@@ -122,7 +122,7 @@ def _decode(matrix: Matrix, written: Checkpoint, found: Findings) -> Iterator[st
 
 
 def _form(header: Header | None) -> str | None:
-    return header and f"{header.dtype} {list(header.shape)}"
+    return f"{header.dtype} {list(header.shape)}" if header else None
 
 
 def _second_opinion(

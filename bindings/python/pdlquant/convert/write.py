@@ -127,7 +127,7 @@ def _quantize(
     share = [1 if scheme.has_global_scale else None] * len(members)
     results = pdlquant.quantize_group(weights, scheme.recipe, share=share, threads=library_threads(device))
 
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for matrix, weight, result in zip(members, weights, results, strict=True):
         if result.scales.float().sum().isnan():
             culprit = next(m for m, w in zip(members, weights, strict=True) if not w.isfinite().all())
