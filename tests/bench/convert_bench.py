@@ -1,7 +1,8 @@
-"""Times `pdlquant convert` after its imports, in turn with `cp` and llm-compressor, and measures its memory.
+"""Times `pdlquant convert` after its imports, in turn with `cp` and llm-compressor, or measures its memory.
 
-    python tests/bench/convert_bench.py [--layers 24] [--width 640] [--model FOLDER] [--device cuda]
-    python tests/bench/convert_bench.py --memory --layers 300
+    python tests/bench/convert_bench.py [--model FOLDER]
+    python tests/bench/convert_bench.py --devices cuda --width 4096 --layers 12 --shard 2100 --seconds 20
+    python tests/bench/convert_bench.py --memory --layers 320
 
 The model is a random Llama, by default about the size of SmolLM2-135M but of a width that every scheme takes.
 llm-compressor runs if it is installed. Files stay in the page cache: no contender waits for the disk.
@@ -9,30 +10,33 @@ llm-compressor runs if it is installed. Files stay in the page cache: no contend
 
 import argparse
 import contextlib
+import functools
 import importlib.util
 import io
-import json
+import os
 import re
 import shutil
 import statistics
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 import transformers
-from safetensors.torch import save_file
 
 from pdlquant.__main__ import main as pdlquant
-from pdlquant.convert.schemes import SCHEMES
+from pdlquant.convert import shard
+from pdlquant.convert.arguments import SCHEME_HELP
+from pdlquant.convert.checkpoint import Header
+from pdlquant.convert.files import INDEX, write_json
 
-SHARD_BYTES = 270_000_000
+Contender = Callable[[Path, Path], object]  # takes the model and the output
 
 
-def write_model(folder: Path, layers: int, width: int) -> None:
-    """A shard at a time, so that the model need not fit in memory."""
+def write_model(folder: Path, layers: int, width: int, shard_bytes: float) -> Path:
     config = transformers.LlamaConfig(
         architectures=["LlamaForCausalLM"],
         dtype="bfloat16",
@@ -46,96 +50,121 @@ def write_model(folder: Path, layers: int, width: int) -> None:
     )
     config.save_pretrained(folder)
     with torch.device("meta"):
-        shapes = {name: p.shape for name, p in transformers.LlamaForCausalLM(config).named_parameters()}
-    shards: list[list[str]] = [[]]
-    for name, shape in shapes.items():
-        if 2 * sum(shapes[other].numel() for other in shards[-1]) + 2 * shape.numel() > SHARD_BYTES:
-            shards.append([])
-        shards[-1].append(name)
+        weights = dict(transformers.LlamaForCausalLM(config).bfloat16().named_parameters())
+    shards, filled = [{}], 0
+    for name, weight in weights.items():
+        if filled and filled + weight.nbytes > shard_bytes:
+            shards, filled = [*shards, {}], 0
+        shards[-1][name] = Header(f"model-{len(shards)}.safetensors", "BF16", tuple(weight.shape))
+        filled += weight.nbytes
 
-    values = (torch.randn(max(shape.numel() for shape in shapes.values())) / 50).bfloat16()
-    weight_map = {}
-    for number, names in enumerate(filter(None, shards)):
-        tensors = {name: values[: shapes[name].numel()].view(shapes[name]).clone() for name in names}
-        save_file(tensors, folder / f"model-{number}.safetensors", metadata={"format": "pt"})
-        weight_map |= dict.fromkeys(names, f"model-{number}.safetensors")
-    (folder / "model.safetensors.index.json").write_text(
-        json.dumps({"metadata": {}, "weight_map": weight_map})
-    )
+    values = (torch.randn(1 << 22) / 50).bfloat16()
+    values = values.repeat(max(weight.numel() for weight in weights.values()) // len(values) + 1)
+    for number, headers in enumerate(shards, 1):
+        with shard.writing(folder / f"model-{number}.safetensors", headers, {}) as put:
+            for name, header in headers.items():
+                put(name, values[: weights[name].numel()].view(header.shape))
+    weight_map = {name: header.shard for headers in shards for name, header in headers.items()}
+    write_json(folder / INDEX, {"metadata": {}, "weight_map": weight_map})
+    return folder
 
 
-def contenders(model: Path, output: Path, scheme: str, device: str) -> dict[str, Callable[[], object]]:
-    arguments = ["convert", str(model), str(output), "--scheme", scheme, "--device", device]
-    found: dict[str, Callable[[], object]] = {
-        "pdlquant": lambda: pdlquant(arguments),
-        "cp": lambda: subprocess.run(["cp", "-rL", "--reflink=never", model, output], check=True),
-    }
+def copy(model: Path, output: Path) -> None:
+    subprocess.run(["cp", "-rL", "--reflink=never", model, output], check=True)
+
+
+def convert(scheme: str, device: str, model: Path, output: Path) -> None:
+    pdlquant(["convert", str(model), str(output), "--scheme", scheme, "--device", device])
+
+
+def compress(scheme: str, device: str, model: Path, output: Path) -> None:
+    import llmcompressor
+
+    llmcompressor.logger.remove()
+    theirs, kept = scheme.upper().replace("-", "_"), ["lm_head", "model.embed_tokens"]
+    llmcompressor.model_free_ptq(model, output, theirs, ignore=kept, device=device)
+
+
+def contenders(schemes: list[str], devices: list[str]) -> dict[str, Contender]:
+    tools = {"pdlquant": convert}
     if importlib.util.find_spec("llmcompressor"):
-        import llmcompressor
+        tools["llm-compressor"] = compress
+    return {"cp": copy} | {
+        f"{scheme}, {name}, {device}": functools.partial(tool, scheme, device)
+        for device in devices
+        for scheme in schemes
+        for name, tool in tools.items()
+    }
 
-        llmcompressor.logger.remove()
-        theirs, kept = scheme.upper().replace("-", "_"), ["lm_head", "model.embed_tokens"]
-        found["llm-compressor"] = lambda: llmcompressor.model_free_ptq(
-            model, output, theirs, ignore=kept, device=device
-        )
-    return found
 
-
-def seconds(work: Callable[[], object], output: Path) -> float:
+def seconds(work: Contender, model: Path, output: Path) -> tuple[float, float]:
+    """By the clock, and of the CPU in this process and its children."""
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        start = time.perf_counter()
-        work()
-        taken = time.perf_counter() - start
+        start, spent = time.perf_counter(), sum(os.times()[:4])
+        work(model, output)
+        taken = time.perf_counter() - start, sum(os.times()[:4]) - spent
     shutil.rmtree(output)
     return taken
+
+
+def print_times(ways: dict[str, Contender], model: Path, output: Path, runs: int, limit: float) -> None:
+    times, start = defaultdict(list), time.perf_counter()
+    for done in range(1, runs + 1):
+        print(f"round {done}:", end="")
+        for name, work in ways.items():
+            times[name].append(seconds(work, model, output))
+            print(f" {times[name][-1][0]:.2f}", end="", flush=True)
+        print()
+        if (time.perf_counter() - start) * (done + 1) / done > limit:
+            break
+    print("| Contender | Median seconds | Least | Most | CPU seconds | Over cp |\n|---|--:|--:|--:|--:|--:|")
+    copying = statistics.median(clock for clock, _ in times["cp"])
+    for name, pairs in times.items():
+        clock, cpu = zip(*pairs, strict=True)
+        median = statistics.median(clock)
+        cells = median, min(clock), max(clock), statistics.median(cpu), median / copying
+        print(f"| {name} | {' | '.join(f'{cell:.2f}' for cell in cells)} |", flush=True)
 
 
 def resident_megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
-def print_times(ways: dict[str, Callable[[], object]], output: Path, scheme: str, runs: int) -> None:
-    """The first round is not counted, since it finishes the contenders' imports."""
-    rounds = [{name: seconds(work, output) for name, work in ways.items()} for _ in range(1 + runs)][1:]
-    cells = []
-    for name in ways:
-        times = [each[name] for each in rounds]
-        cells.append(f"{name} {statistics.median(times):.2f} s ({min(times):.2f} to {max(times):.2f})")
-    print(f"{scheme}: {', '.join(cells)}", flush=True)
+def print_memory(ways: dict[str, Contender], model: Path, output: Path) -> None:
+    for name in [name for name in ways if name != "cp"]:
+        Path("/proc/self/clear_refs").write_text("5")  # forgets this process's peak so far
+        before = resident_megabytes("VmRSS")
+        seconds(ways[name], model, output)
+        print(f"{name}: a peak of {resident_megabytes('VmHWM'):.0f} MB resident, from {before:.0f} MB")
 
 
-def print_memory(work: Callable[[], object], output: Path, scheme: str) -> None:
-    Path("/proc/self/clear_refs").write_text("5")  # forgets this process's peak so far
-    before = resident_megabytes("VmRSS")
-    seconds(work, output)
-    print(
-        f"{scheme}: a peak of {resident_megabytes('VmHWM'):.0f} MB resident, from {before:.0f} MB", flush=True
-    )
-
-
-def main() -> None:
+def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--model", type=Path, help="a folder, in place of the random model")
     parser.add_argument("--layers", type=int, default=24)
     parser.add_argument("--width", type=int, default=640, help="a multiple of 128")
-    parser.add_argument("--schemes", nargs="+", choices=list(SCHEMES), default=list(SCHEMES))
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--shard", type=float, default=270, help="the most megabytes in one")
+    parser.add_argument("--schemes", nargs="+", choices=SCHEME_HELP, default=list(SCHEME_HELP))
+    parser.add_argument("--devices", nargs="+", choices=["cpu", "cuda"], default=["cpu"])
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=600, help="begin no round that would end later")
     parser.add_argument("--memory", action="store_true", help="measure that, and not the time")
-    args = parser.parse_args()
+    args = parser.parse_args(argv)
 
     with tempfile.TemporaryDirectory() as scratch:
-        model, output = args.model or Path(scratch, "model"), Path(scratch, "output")
-        if not args.model:
-            write_model(model, args.layers, args.width)
-        sizes = [shard.stat().st_size / 1e6 for shard in model.glob("*.safetensors")]
-        print(f"{sum(sizes):.0f} MB in {len(sizes)} shards of up to {max(sizes):.0f} MB, on {args.device}")
-        for scheme in args.schemes:
-            ways = contenders(model, output, scheme, args.device)
-            if args.memory:
-                print_memory(ways["pdlquant"], output, scheme)
-            else:
-                print_times(ways, output, scheme, args.runs)
+        ways, output = contenders(args.schemes, args.devices), Path(scratch, "output")
+        model = args.model or write_model(Path(scratch, "model"), args.layers, args.width, args.shard * 1e6)
+        sizes = [file.stat().st_size / 1e6 for file in model.glob("*.safetensors")]
+        print(f"{sum(sizes):.0f} MB in {len(sizes)} shards of up to {max(sizes):.0f} MB", end=", ")
+        print(f"on {torch.get_num_threads()} threads", flush=True)
+
+        tiny = write_model(Path(scratch, "tiny"), 1, 128, args.shard * 1e6)
+        starting = sum(seconds(work, tiny, output)[0] for work in ways.values())
+        print(f"not counted: {starting:.2f} s on a tiny model, to finish the imports and start any GPU")
+        if args.memory:
+            print_memory(ways, model, output)
+        else:
+            print_times(ways, model, output, args.runs, args.seconds)
 
 
 if __name__ == "__main__":
