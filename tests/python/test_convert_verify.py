@@ -78,6 +78,14 @@ def test_what_is_wrong_or_missing_is_named(source, tmp_path, file, spoil, messag
     assert_fails(source, output, message)
 
 
+def test_nan_in_a_config_is_no_difference(source, tmp_path):
+    source = shutil.copytree(source, tmp_path / "source")
+    with editing(source / "config.json") as config:
+        config["last_loss"] = float("nan")
+    convert(source, tmp_path / "output")
+    assert "verified" in command("verify", source, tmp_path / "output").out
+
+
 def test_a_lost_file_is_warned_of(source, tmp_path):
     output = shutil.copytree(source.with_name("w8a8"), tmp_path / "output")
     (output / "generation_config.json").unlink()

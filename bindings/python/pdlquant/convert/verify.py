@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import filecmp
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -98,7 +99,8 @@ def _problems_of_files(plan: Plan, written: Checkpoint, entries: list[str]) -> I
         yield str(refusal)
 
     for key in sorted((ours.config.keys() | plan.source.config.keys()) - {"quantization_config"}):
-        if ours.config.get(key) != plan.source.config.get(key):
+        here, there = (json.dumps(each.config.get(key), sort_keys=True) for each in (ours, plan.source))
+        if here != there:  # as text, since NaN differs from itself
             yield f'{CONFIG} differs from the source\'s in "{key}"'
     if (ours.folder / ours.index).exists():
         shards = {name: header.shard for name, header in written.headers.items()}
