@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 
@@ -15,7 +17,7 @@ _MOST = 8  # each holds a weight in memory, and more would only queue for the fi
 def workers(device: str) -> Iterator[Executor]:
     """As many as torch has threads, which OMP_NUM_THREADS sets. On leaving, none is at work."""
     threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(min(threads, _MOST), initializer=_begin, initargs=(device,))
+    pool = ThreadPoolExecutor(min(threads, _MOST), initializer=_begin, initargs=(device, itertools.count()))
     torch.set_num_threads(1)
     try:
         yield pool
@@ -29,9 +31,14 @@ def library_threads(device: str) -> int:
     return 1 if device == "cpu" else 0
 
 
-def _begin(device: str) -> None:
-    """With a stream of its own, a worker waits only for its own copies."""
+def _begin(device: str, numbers: Iterator[int]) -> None:
     if device != "cpu":
-        stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        stream = _stream(device, next(numbers))
         torch.cuda.set_device(stream.device)
         torch.cuda.set_stream(stream)
+
+
+@functools.cache
+def _stream(device: str, worker: int) -> torch.cuda.Stream:
+    """With its own, a worker waits only for its own copies. It is kept, as torch caches memory by stream."""
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
