@@ -14,6 +14,7 @@ import functools
 import math
 from pathlib import Path
 from pydoc_data.topics import topics
+from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
@@ -25,7 +26,30 @@ WINDOW = 512
 RECIPES = [
     *("fp8:1x128", "fp8:128x128", "fp8:row", "fp8:tensor", "fp8_e5m2:128x128", "int8:row"),
     *("mxfp8:1x32", "mxfp8_e5m2:1x32", "mxfp4:1x32", "nvfp4:1x16", "nvfp4:16x16"),
+    *("mxfp4:1x32:even", "nvfp4:1x16:search"),
+    *(f"int4:1x{size}{option}" for size in (128, 64, 32) for option in ("", ":search", ":asym")),
 ]
+OPTIONS: dict[str, dict[str, Any]] = {
+    "asym": {"symmetric": False},
+    "even": {"scale_rounding": "even"},
+    "search": {"scale_search": True},
+}
+
+
+def recipe_of(name: str) -> pdlquant.Recipe:
+    format, block, *words = name.split(":") if ":" in name else (name, "")
+    if unknown := set(words) - OPTIONS.keys():
+        raise ValueError(f"{name} has the option {min(unknown)!r}; allowed: {', '.join(OPTIONS)}")
+    options = {key: value for word in words for key, value in OPTIONS[word].items()}
+    return pdlquant.Recipe(format, block=block or None, **options)
+
+
+def stored_bits(result: pdlquant.Quantized) -> int:
+    """A checkpoint holds INT4's scales in 16 bits, and its zero points in 4."""
+    is_int4 = result.recipe.format == "int4"
+    scale = 16 if is_int4 else 8 * result.scales.itemsize
+    zero_point = 0 if result.zero_points is None else 4 if is_int4 else 32
+    return int(8 * result.codes.nbytes + (scale + zero_point) * result.scales.numel())
 
 
 def evaluate(model: torch.nn.Module, tokens: torch.Tensor) -> tuple[float, torch.Tensor]:
@@ -46,12 +70,11 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--text", type=Path, help="default: the language reference that ships with Python")
     parser.add_argument("--tokens", type=int, default=4096, help="the most to predict (default: 4096)")
-    parser.add_argument("--recipes", nargs="*", default=RECIPES, metavar="FORMAT:BLOCK")
+    parser.add_argument("--recipes", nargs="*", default=RECIPES, metavar="FORMAT:BLOCK[:asym|even|search]")
     parser.add_argument("--checkpoints", nargs="+", default=[], type=Path, metavar="FOLDER")
     args = parser.parse_args(argv)
     try:
-        pairs = [name.partition(":") for name in args.recipes]
-        recipes = [pdlquant.Recipe(format, block=block or None) for format, _, block in pairs]
+        recipes = list(map(recipe_of, args.recipes))
         text = args.text.read_text() if args.text else "\n".join(topics[name] for name in sorted(topics))
         tokenizer = AutoTokenizer.from_pretrained(args.model)
     except (OSError, ValueError) as error:
@@ -83,7 +106,7 @@ def main(argv: list[str] | None = None) -> None:
         results = pdlquant.quantize_group(originals, recipe)
         for weight, result in zip(weights, results, strict=True):
             weight.copy_(pdlquant.dequantize(result))
-        bits = 8 * sum(result.codes.nbytes + result.scales.nbytes for result in results) / count
+        bits = sum(map(stored_bits, results)) / count
         print_row(name, f"{bits:.2f}", model)
     for folder in args.checkpoints:
         config = AutoConfig.from_pretrained(folder)
