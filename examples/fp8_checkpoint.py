@@ -15,10 +15,10 @@ from pdlquant.convert.files import Files, read_json
 from pdlquant.convert.matrix import Matrix
 from pdlquant.convert.names import experts_of
 from pdlquant.convert.ranks import Ranks
-from pdlquant.convert.schemes import SCHEMES
+from pdlquant.convert.schemes import FIXED_SCHEMES
 from pdlquant.convert.source import Source
 
-SCHEME = dataclasses.replace(SCHEMES["fp8-block"], recipe=pdlquant.Recipe("fp8", block="128x128"))
+SCHEME = dataclasses.replace(FIXED_SCHEMES["fp8-block"], recipe=pdlquant.Recipe("fp8", block="128x128"))
 
 
 def keep_odd_experts(matrix: Matrix) -> str | None:

@@ -1,11 +1,12 @@
 """Converts a tiny random model of each architecture to each scheme, then verifies and loads it.
 
-    python tests/python/convert_architectures.py [MODEL_TYPE ...]
+    python tests/python/convert_architectures.py [MODEL_TYPE ... | --all] [--schemes SCHEME ...]
 
-By default it takes every language, speech and image-to-text model that transformers has. It fails if any
-checkpoint was written without a warning, and does not load with every weight within its format's error.
+It fails if any checkpoint was written without a warning, and does not load with every weight within its
+format's error.
 """
 
+import argparse
 import collections
 import contextlib
 import io
@@ -18,7 +19,15 @@ import transformers
 
 import tiny_models
 from pdlquant.__main__ import main as pdlquant
-from pdlquant.convert.schemes import SCHEMES
+
+MODEL_TYPES = {
+    "dense": "llama mistral qwen2 qwen3 phi3 olmo2 glm4 granite gpt_neox opt falcon gpt2",
+    "tied": "gemma2 cohere2 smollm3 bert modernbert",
+    "hybrid": "jamba mamba lfm2 qwen3_next",
+    "MoE": "mixtral qwen2_moe qwen3_moe deepseek_v3 glm4_moe olmoe minimax_m2 gpt_oss granitemoe llama4_text",
+    "multimodal": "llava gemma3 mistral3 paligemma qwen3_vl qwen3_vl_moe idefics3 qwen2_audio",
+    "encoder-decoder": "t5 bart whisper m2m_100 switch_transformers",
+}
 
 
 def first_line(error):
@@ -49,7 +58,7 @@ def outcome(source, output, scheme):
     return "loads", warning or printed.getvalue().partition("weights, ")[2].partition(" (")[0]
 
 
-def main(model_types):
+def main(model_types, schemes):
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
     transformers.logging.disable_progress_bar()
     warnings.simplefilter("ignore")
@@ -63,7 +72,7 @@ def main(model_types):
             except Exception as error:
                 print(f"{model_type}: skipped, as no tiny model could be made: {first_line(error)}")
                 continue
-            for scheme in SCHEMES:
+            for scheme in schemes:
                 word, detail = outcome(source, Path(folder, scheme), scheme)
                 counts[scheme][word] += 1
                 print(f"{model_type} {scheme}: {word}: {detail}", flush=True)
@@ -73,4 +82,9 @@ def main(model_types):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or sorted(tiny_models.CLASSES)))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("model_types", nargs="*", default=" ".join(MODEL_TYPES.values()).split())
+    parser.add_argument("--all", action="store_true", help="every language, speech and image-to-text model")
+    parser.add_argument("--schemes", nargs="+", choices=tiny_models.ERRORS, default=list(tiny_models.ERRORS))
+    args = parser.parse_args()
+    sys.exit(main(sorted(tiny_models.CLASSES) if args.all else args.model_types, args.schemes))

@@ -44,7 +44,10 @@ def kinds(weights):
     ("model_type", "scheme", "quantized", "reason"),
     [
         *(("llama", scheme, LLAMA, "heads") for scheme in SCHEMES),
-        *(("qwen3_moe", scheme, MOE, "routers") for scheme in ("fp8-block", "fp8-dynamic", "mxfp4a16")),
+        *(
+            ("qwen3_moe", scheme, MOE, "routers")
+            for scheme in ("fp8-block", "fp8-dynamic", "w4a16", "mxfp4a16")
+        ),
         ("mixtral", "fp8-block", MOE, "routers"),
         ("llama4_text", "nvfp4a16", MOE | LLAMA, "routers"),
         ("granitemoe", "fp8-block", ATTENTION, "in a layout of their own"),
@@ -112,6 +115,28 @@ def test_ragged_experts_are_kept_and_reported(source, output):
     assert "not whole blocks of 128 x 128" in printed.out
 
 
+@pytest.mark.parametrize("scheme", ["w4a16", "w4a16-asym"])
+def test_a_group_size_that_fits_is_named_and_loads(source, output, scheme):
+    save("llama", source, intermediate_size=192)
+    assert (
+        "--group-size 64 would fit\n      model.layers.*.mlp.down"
+        in convert(source, output, scheme, "--dry-run").out
+    )
+
+    convert(source, output, scheme, "--group-size", 64)
+
+    assert kinds(assert_loads_right(source, output, scheme)) == LLAMA
+    assert tensors_of(output)["model.layers.0.mlp.down_proj.weight_scale"].shape == (128, 3)
+    assert "verified 14 weights" in command("verify", source, output).out
+
+
+def test_rows_that_do_not_fill_the_words_of_zero_points_are_kept(source, output):
+    printed = convert(save("llama", source, intermediate_size=132), output, "w4a16-asym")
+
+    assert kinds(assert_loads_right(source, output, "w4a16-asym")) == ATTENTION
+    assert "not whole blocks of 8 x 128" in printed.out
+
+
 @pytest.mark.parametrize("model_type", ["qwen3_moe", "mixtral"])
 def test_stacked_experts_give_the_tensors_of_separate_ones(tmp_path, model_type):
     written = []
@@ -127,7 +152,7 @@ def test_stacked_experts_give_the_tensors_of_separate_ones(tmp_path, model_type)
     assert all(torch.equal(written[0][name].float(), written[1][name].float()) for name in written[0])
 
 
-@pytest.mark.parametrize("scheme", ["w8a8", "nvfp4a16"])
+@pytest.mark.parametrize("scheme", ["w8a8", "w4a16-asym", "nvfp4a16"])
 @pytest.mark.parametrize("model_type", ["qwen3_moe", "qwen3_vl_moe"])
 def test_experts_that_transformers_mishandles_are_warned_of_and_decode_right(
     source, output, model_type, scheme
@@ -141,7 +166,8 @@ def test_experts_that_transformers_mishandles_are_warned_of_and_decode_right(
         with editing(source / "model.safetensors") as tensors:
             tensors |= {name: stack.mT.contiguous() for name, stack in stacks.items()}
 
-    assert "warning: transformers" in convert(source, output, scheme).err
+    options = ["--group-size", 32] * (scheme == "w4a16-asym")
+    assert "warning: transformers" in convert(source, output, scheme, *options).err
 
     with editing(output / "config.json") as config:
         group = quantization.QuantizationScheme(**config["quantization_config"]["config_groups"]["group_0"])

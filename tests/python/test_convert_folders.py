@@ -183,7 +183,7 @@ def test_a_missing_expert_is_refused(tmp_path):
     ("stacked", "scale_type", "scheme"),
     [
         (False, torch.float32, "nvfp4a16"),
-        (True, torch.bfloat16, "nvfp4a16"),
+        (True, torch.bfloat16, "w4a16"),
         (False, torch.float8_e8m0fnu, "w8a8"),
     ],
 )

@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import pdlquant
 import reference
 from convert_support import SCHEMES, command, contents, convert, editing, save, tensors_of
 from example_support import python
@@ -46,6 +47,33 @@ def test_block_fp8_has_the_references_bytes_with_scales_rounded_up(source, outpu
     result = reference.quantize(tensors_of(source)[name].float().numpy(), options)
     np.testing.assert_array_equal(written[name].view(torch.uint8).numpy(), result.codes)
     np.testing.assert_array_equal(written[f"{name}_scale_inv"].numpy(), result.scales)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "recipe"),
+    [
+        ("w4a16", {"format": "int4", "block": "1x128", "scale_search": True}),
+        ("w4a16-asym", {"format": "int4", "block": "1x128", "symmetric": False}),
+        ("nvfp4a16", {"format": "nvfp4", "scale_search": True}),
+        ("mxfp4a16", {"format": "mxfp4", "scale_rounding": "even"}),
+    ],
+)
+def test_four_bit_schemes_have_the_better_scales(source, output, scheme, recipe):
+    convert(source, output, scheme)
+
+    name, written = f"{ATTENTION}.o_proj.weight", tensors_of(output)
+    result = pdlquant.quantize(tensors_of(source)[name], pdlquant.Recipe(**recipe))
+    assert torch.equal(written[f"{name}_packed"].view(torch.uint8), result.codes.view(torch.uint8))
+    if scheme.startswith("w4"):
+        assert written[f"{name}_scale"].dtype == torch.bfloat16
+        assert torch.equal(written[f"{name}_scale"].float(), result.scales)
+
+
+@pytest.mark.parametrize(("scheme", "size"), [("nvfp4a16", 32), ("w4a16", 48)])
+def test_a_group_size_that_the_scheme_lacks_is_refused(source, output, scheme, size):
+    with pytest.raises(SystemExit, match=r"^2$"):
+        convert(source, output, scheme, "--group-size", size)
+    assert not output.exists()
 
 
 def test_fused_projections_share_a_global_scale_across_shards(source, expected):

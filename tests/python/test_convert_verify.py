@@ -31,8 +31,10 @@ def test_one_wrong_code_is_found(source, tmp_path, scheme):
     with editing(source / SHARD) as weights, editing(output / SHARD) as tensors:
         row, col = divmod(int(weights[K].abs().argmax()), 128)
         packed = tensors.get(f"{K}_packed")
-        codes, col = (tensors[K].view(torch.uint8), col) if packed is None else (packed, col // 2)
-        codes[row, col] = 0
+        codes, col = (
+            (tensors[K].view(torch.uint8), col) if packed is None else (packed.view(torch.uint8), col // 2)
+        )
+        codes[row, col] = 0x88 if scheme.startswith("w4") else 0
     assert_fails(source, output, f"{K} is wrong: [12] values")
 
 
@@ -78,6 +80,17 @@ def test_what_is_wrong_or_missing_is_named(source, tmp_path, file, spoil, messag
     assert_fails(source, output, message)
 
 
+@pytest.mark.parametrize(
+    ("suffix", "message"),
+    [("_zero_point", "is wrong"), ("_scale", "is wrong"), ("_shape", r"is said to be \[129, 128\]")],
+)
+def test_a_wrong_part_of_an_int4_weight_is_found(source, tmp_path, suffix, message):
+    output = shutil.copytree(source.with_name("w4a16-asym"), tmp_path / "output")
+    with editing(output / SHARD) as tensors:
+        tensors[K + suffix].view(-1)[0] += 1
+    assert_fails(source, output, f"{K} {message}")
+
+
 def test_nan_in_a_config_is_no_difference(source, tmp_path):
     source = shutil.copytree(source, tmp_path / "source")
     with editing(source / "config.json") as config:
@@ -98,6 +111,7 @@ def test_weights_with_outliers_zeros_and_tiny_values_pass(tmp_path, scheme, dtyp
     source = save("llama", tmp_path / "source", dtype=dtype)
     with editing(source / SHARD) as tensors:
         tensors[K] *= (2 ** (4 * torch.randn(128, 1) + 2 * torch.randn(128, 128)).clamp(max=12)).to(dtype)
+        tensors[K][16:32] = torch.randn(16, 128) * 2 ** -torch.arange(116.0, 132)[:, None]
         tensors[K][:16] = tensors[V][:] = 0
     convert(source, tmp_path / "output", scheme)
     assert f"verified 14 weights in {scheme}" in command("verify", source, tmp_path / "output").out

@@ -11,7 +11,15 @@ from transformers.models.auto import modeling_auto
 from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
 
 # What a weight of normal values loses in each scheme, as a relative RMS error, with some to spare.
-ERRORS = {"fp8-block": 0.03, "fp8-dynamic": 0.03, "w8a8": 0.012, "nvfp4a16": 0.105, "mxfp4a16": 0.13}
+ERRORS = {
+    "fp8-block": 0.03,
+    "fp8-dynamic": 0.03,
+    "w8a8": 0.012,
+    "w4a16": 0.115,
+    "w4a16-asym": 0.11,
+    "nvfp4a16": 0.095,
+    "mxfp4a16": 0.12,
+}
 
 CLASSES = {
     **modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,

@@ -14,6 +14,7 @@ from .schemes import Scheme
 
 _SAMPLE = 1 << 15  # values, or one row of blocks if that is more
 _BAND = 1 << 18  # values, which stay in the cache
+_NOTHING = 2.0**-116  # a dead neuron's weights may be so small that float32 holds no scale for them
 _SLACK = 1.001  # for float32's own rounding
 
 
@@ -44,8 +45,7 @@ def estimated_error(values: torch.Tensor, result: pdlquant.Quantized, scheme: Sc
 def count_wrong(values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme) -> int:
     """How many values lie further from their source than the format's rounding can take them."""
     (of_value, of_amax), (rows, cols) = scheme.error, scheme.block
-    # NVFP4's block scales are E4M3, whose least step is 2^-9, and a code is at most 6.
-    floor = 6 * 2**-10 * float(result.global_scale) if scheme.has_global_scale else 0
+    floor = _NOTHING + scheme.least_error * (float(result.global_scale) if scheme.has_global_scale else 1)
     wrong = 0
     for exact, decoded in _bands(values, result, scheme):
         sizes = exact.abs()
@@ -74,7 +74,8 @@ def _bands(
 
 def _cut(result: pdlquant.Quantized, pick: Callable[[torch.Tensor], torch.Tensor]) -> pdlquant.Quantized:
     """Some rows of a result, on the CPU."""
-    arrays: dict[str, Any] = {name: pick(getattr(result, name)) for name in ("codes", "scales")}
+    fields = (name for name in ("codes", "scales", "zero_points") if getattr(result, name) is not None)
+    arrays: dict[str, Any] = {name: pick(getattr(result, name)) for name in fields}
     if result.global_scale is not None:
         arrays["global_scale"] = result.global_scale.cpu()
     return pdlquant.Quantized(recipe=result.recipe, **arrays)

@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         (_convert if arguments.command == "convert" else _verify)(arguments)
-    except (Refusal, OSError, pdlquant.Error) as error:
+    except (Refusal, OSError, pdlquant.Error, torch.OutOfMemoryError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         print("interrupted; the same command resumes a conversion", file=sys.stderr)
@@ -42,7 +42,7 @@ def _convert(arguments: argparse.Namespace) -> None:
     check_free(output)  # before a long download
     with ranks.joined() as team:
         source = Source(locate(arguments.model, headers_only=arguments.dry_run))
-        scheme = schemes_for(source.config)[arguments.scheme]
+        scheme = schemes_for(source, arguments.group_size)[arguments.scheme]
         skips = list(map(Skip, arguments.skip))
         plan = make_plan(source, scheme, *skips, ragged(scheme))
         plan.warnings.extend(
@@ -78,6 +78,7 @@ def _device(kind: str) -> str:
         raise Refusal("--device cuda: torch finds no GPU")
     if not pdlquant.device_count():
         raise Refusal("--device cuda: this pdlquant was built without CUDA")
+    torch.cuda.init()  # type: ignore[no-untyped-call]
     return f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
 
 

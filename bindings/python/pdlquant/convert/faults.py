@@ -36,9 +36,10 @@ def foresee(
         faults += _of_kept_weights(kept, architecture, scheme)
     found = [f"transformers {fault}. {_FOR_ENGINES}" for fault in sorted(set(faults))]
 
+    dtype = architecture.model.config.dtype or source.dtype
     if scheme.is_packed and _needs_weights_to_initialize(matrices, architecture):
         found.append(f"transformers loads this checkpoint only with {_DEQUANTIZE}")
-    elif scheme.is_packed and (architecture.model.config.dtype or source.dtype) != torch.bfloat16:
+    elif scheme.recipe.format.endswith("fp4") and dtype != torch.bfloat16:
         found.append(f"transformers runs this checkpoint only with dtype=torch.bfloat16, or {_DEQUANTIZE}")
     kept_stacks = {architecture.place(name).key for name in kept if name.endswith(".experts.gate_up_proj")}
     if kept_stacks & architecture.state.keys() and any(matrix.expert is not None for matrix in matrices):

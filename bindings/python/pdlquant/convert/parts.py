@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -26,8 +27,52 @@ class Part:
     def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
         return tensor.view(self.dtype).view(self.shape(matrix))
 
-    def restored(self, tensor: torch.Tensor) -> torch.Tensor:
+    def restored(self, tensor: torch.Tensor) -> Any:
         return tensor
+
+
+class Words(Part):
+    """Packed codes, as wider integers."""
+
+    def restored(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.view(torch.uint8)
+
+
+class Narrowed(Part):
+    """Scales in float32 that the narrower type holds exactly."""
+
+    def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
+        return tensor.to(self.dtype)
+
+    def restored(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.float()
+
+
+class PackedDown(Part):
+    """Each word holds the values of eight rows, plus 8, with the first row lowest."""
+
+    def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
+        nibbles = (tensor + 8).unflatten(0, (-1, 8))
+        return (nibbles << self._shifts(tensor)).sum(1, dtype=self.dtype)
+
+    def restored(self, tensor: torch.Tensor) -> torch.Tensor:
+        return (tensor[:, None] >> self._shifts(tensor) & 15).flatten(0, 1) - 8
+
+    def _shifts(self, tensor: torch.Tensor) -> torch.Tensor:
+        return torch.arange(0, 32, 4, dtype=self.dtype, device=tensor.device)[:, None]
+
+
+class Sides(Part):
+    """The weight's rows and columns."""
+
+    def shape(self, matrix: Matrix) -> tuple[int, ...]:
+        return (2,)
+
+    def stored(self, tensor: object, matrix: Matrix) -> torch.Tensor:
+        return torch.tensor(matrix.shape, dtype=self.dtype)
+
+    def restored(self, tensor: torch.Tensor) -> tuple[int, ...]:
+        return tuple(tensor.tolist())
 
 
 class Reciprocal(Part):

@@ -12,6 +12,7 @@ import torch
 
 from . import experts
 from .architecture import Architecture, Unknown, describe
+from .arguments import GROUP_SIZES, GROUPED
 from .checkpoint import SPELLINGS, Header
 from .faults import foresee
 from .listing import Listing
@@ -67,7 +68,8 @@ class Plan:
 
     def values(self, matrix: Matrix, device: str) -> torch.Tensor:
         """What is quantized."""
-        return matrix.values(self.source, device)
+        values = matrix.values(self.source, device)
+        return values.to(self.scheme.input_type or values.dtype)
 
 
 def make_plan(source: Source, scheme: Scheme, *vetoes: Veto) -> Plan:
@@ -103,9 +105,17 @@ class Skip:
 
 def ragged(scheme: Scheme) -> Veto:
     """Loaders refuse partial blocks, or misread them."""
-    rows, cols = scheme.block
-    reason = f"its shape is not whole blocks of {rows} x {cols}, which loaders need"
-    return lambda matrix: reason if scheme.is_ragged(matrix.shape) else None
+    rows, cols = scheme.unit
+
+    def veto(matrix: Matrix) -> str | None:
+        if not scheme.is_ragged(matrix.shape):
+            return None
+        reason = f"its shape is not whole blocks of {rows} x {cols}, which loaders need"
+        fitting = (size for size in GROUP_SIZES if not (matrix.shape[0] % rows or matrix.shape[1] % size))
+        size = next(fitting, None) if scheme.name in GROUPED else None
+        return f"{reason}; --group-size {size} would fit" if size else reason
+
+    return veto
 
 
 def _ask_transformers(source: Source) -> tuple[Architecture | None, list[str]]:

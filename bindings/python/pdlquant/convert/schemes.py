@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,18 +11,22 @@ import torch
 
 from pdlquant import Quantized, Recipe
 
+from .arguments import GROUP_SIZES
 from .matrix import Matrix
 from .methods import BlockFp8, CompressedTensors, GptOssMxfp4, Method
-from .parts import Block, Part, Reciprocal, Stacked
+from .parts import Block, Narrowed, PackedDown, Part, Reciprocal, Sides, Stacked, Words
+from .source import Source
 
 
 @dataclass(frozen=True)
 class Scheme:
     """
     Attributes:
-        block: The rows and columns that share a scale, which must divide a weight's. None is a whole row.
+        block: The rows and columns that share a scale.
         error: The most that a value is off by: as a share of itself, or if that is more, of its block's amax.
         transformers_fault: What transformers does with the scheme's experts, if it does not load them right.
+        least_error: What any value may be off by where a scale is subnormal, in units of any global scale.
+        input_type: What a weight is rounded to first, if its scales take its type.
     """
 
     name: str
@@ -31,6 +36,8 @@ class Scheme:
     method: Method
     error: tuple[float, float]
     transformers_fault: str | None = None
+    least_error: float = 0
+    input_type: torch.dtype | None = None
 
     @property
     def has_global_scale(self) -> bool:
@@ -41,8 +48,14 @@ class Scheme:
         """Whether the codes go under another name than the weight's own."""
         return all(part.suffix for part in self.parts)
 
+    @property
+    def unit(self) -> tuple[int, int]:
+        """The rows and columns that must divide a weight's."""
+        rows, cols = (math.lcm(*(part.covers[axis] or 1 for part in self.parts)) for axis in (0, 1))
+        return rows, cols
+
     def is_ragged(self, shape: tuple[int, int]) -> bool:
-        return any(size % (step or 1) for size, step in zip(shape, self.block, strict=True))
+        return any(size % step for size, step in zip(shape, self.unit, strict=True))
 
     def names(self, weight: str) -> list[str]:
         return [weight + part.suffix for part in self.parts]
@@ -53,7 +66,7 @@ class Scheme:
 
     def restore(self, weight: str, read: Callable[[str], torch.Tensor]) -> Quantized:
         fields = {part.field: part.restored(read(weight + part.suffix)) for part in self.parts}
-        return Quantized(recipe=self.recipe, **fields)  # type: ignore[arg-type]
+        return Quantized(recipe=self.recipe, **fields)
 
 
 def _arguments(bits: int, kind: str, strategy: str, *, dynamic: bool = False, **more: Any) -> dict[str, Any]:
@@ -113,7 +126,7 @@ _TABLE = (
     ),
     Scheme(
         "nvfp4a16",
-        Recipe("nvfp4", block="1x16"),
+        Recipe("nvfp4", block="1x16", scale_search=True),
         block=(1, 16),
         parts=(_FP4_CODES, Part("scales", "_scale", torch.float8_e4m3fn, (1, 16)), _GLOBAL_SCALE),
         method=CompressedTensors(
@@ -122,10 +135,11 @@ _TABLE = (
         ),
         error=_E2M1_ERROR,
         transformers_fault="drops their global scale, and SILENTLY loads them thousands of times too large",
+        least_error=6 * 1.5 * 2**-9,  # a code is at most 6, and the search may round E4M3 down a step further
     ),
     Scheme(
         "mxfp4a16",
-        Recipe("mxfp4", block="1x32"),
+        Recipe("mxfp4", block="1x32", scale_rounding="even"),
         block=(1, 32),
         parts=(_FP4_CODES, Part("scales", "_scale", torch.uint8, (1, 32))),
         method=CompressedTensors(
@@ -135,10 +149,10 @@ _TABLE = (
         error=_E2M1_ERROR,
     ),
 )
-SCHEMES: Mapping[str, Scheme] = {scheme.name: scheme for scheme in _TABLE}
+FIXED_SCHEMES: Mapping[str, Scheme] = {scheme.name: scheme for scheme in _TABLE}
 
 _GPT_OSS = replace(
-    SCHEMES["mxfp4a16"],
+    FIXED_SCHEMES["mxfp4a16"],
     parts=(
         Stacked("codes", "_blocks", torch.uint8, (1, 32), piece=(16,)),
         Stacked("scales", "_scales", torch.uint8, (1, 32)),
@@ -147,6 +161,38 @@ _GPT_OSS = replace(
 )
 
 
-def schemes_for(config: dict[str, Any]) -> Mapping[str, Scheme]:
-    """Loaders take gpt-oss's experts only in a form of MXFP4 that is its own."""
-    return {**SCHEMES, _GPT_OSS.name: _GPT_OSS} if config.get("model_type") == "gpt_oss" else SCHEMES
+def _int4(group_size: int, dtype: torch.dtype, *, symmetric: bool) -> Scheme:
+    """Engines hold the scales in the model's type, so the codes are chosen against scales of that type."""
+    block = (1, group_size)
+    parts = (
+        Words("codes", "_packed", torch.int32, (1, 8)),
+        Narrowed("scales", "_scale", dtype, block),
+        Sides("shape", "_shape", torch.int64),
+    )
+    zero_points = (
+        () if symmetric else (PackedDown("zero_points", "_zero_point", torch.int32, (8, group_size)),)
+    )
+    return Scheme(
+        "w4a16" if symmetric else "w4a16-asym",
+        Recipe("int4", block=f"1x{group_size}", symmetric=symmetric, scale_search=symmetric),
+        block=block,
+        parts=(*parts, *zero_points),
+        method=CompressedTensors(
+            "pack-quantized",
+            weights=_arguments(4, "int", "group", group_size=group_size, symmetric=symmetric),
+        ),
+        # Half a step is 1/15 of the amax. The search clips at 7/7.5 of 29/32 of it. A zero point is worked
+        # out in the model's type, whose rounding can clip a further quarter of a step.
+        error=(0.16, 0.067) if symmetric else (0, 0.085),
+        transformers_fault=None if symmetric else "refuses them",
+        least_error=16 * torch.finfo(dtype).tiny * torch.finfo(dtype).eps,
+        input_type=dtype,
+    )
+
+
+def schemes_for(source: Source, group_size: int | None = None) -> Mapping[str, Scheme]:
+    """Every scheme, in the form that this model takes."""
+    schemes = [_int4(group_size or GROUP_SIZES[0], source.dtype, symmetric=each) for each in (True, False)]
+    if source.config.get("model_type") == "gpt_oss":  # loaders take its experts only in an MXFP4 of its own
+        schemes.append(_GPT_OSS)
+    return {**FIXED_SCHEMES, **{scheme.name: scheme for scheme in schemes}}

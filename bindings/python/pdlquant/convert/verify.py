@@ -16,6 +16,7 @@ import pdlquant
 
 from . import Refusal
 from .accuracy import count_wrong, relative_error
+from .arguments import GROUP_SIZES
 from .checkpoint import Checkpoint, Header, are_same
 from .files import CONFIG, Files, read_json
 from .matrix import Matrix
@@ -34,7 +35,7 @@ class Findings:
 
 
 def verify(source: Source, files: Files) -> Findings:
-    scheme, entries = _read_config(files)
+    scheme, entries = _read_config(source, files)
     written = Checkpoint(files)
 
     def was_kept(matrix: Matrix) -> str | None:
@@ -74,11 +75,11 @@ def verify(source: Source, files: Files) -> Findings:
     return found
 
 
-def _read_config(files: Files) -> tuple[Scheme, list[str]]:
+def _read_config(source: Source, files: Files) -> tuple[Scheme, list[str]]:
     """The checkpoint's scheme, and its list of kept modules."""
     config = files.config.get("quantization_config")
     if isinstance(config, dict):
-        for scheme in schemes_for(files.config).values():
+        for scheme in (each for size in GROUP_SIZES for each in schemes_for(source, size).values()):
             entries = config.get(scheme.method.list_key)
             is_list = isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)
             if is_list and config == scheme.method.config(entries):  # type: ignore[arg-type]
@@ -116,6 +117,9 @@ def _decode(matrix: Matrix, written: Checkpoint, found: Findings) -> Iterator[st
     values = plan.values(matrix, "cpu")
     stored = {name: written.read(name) for name in scheme.names(matrix.name)}
     result = scheme.restore(matrix.name, stored.__getitem__)
+    if result.shape not in (None, matrix.shape):
+        yield f"{matrix.name} is said to be {list(result.shape or ())}, and should be {list(matrix.shape)}"
+        return
     found.errors[matrix.name] = relative_error(values, result, scheme)
     if wrong := count_wrong(values, result, scheme):
         yield f"{matrix.name} is wrong: {wrong} values are further off than its format allows"
