@@ -43,9 +43,10 @@ def locate(model: str, *, headers_only: bool = False) -> Files:
     if Path(model).is_file():
         raise Refusal(f"{model} is a file. Name the folder that holds the model's {CONFIG} and weights")
     import huggingface_hub as hub
+    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
     try:
-        hub.utils.validate_repo_id(model)  # type: ignore[attr-defined]
+        validate_repo_id(model)
     except ValueError:
         raise Refusal(f"{model} is neither a folder nor a name that a model on the hub could have") from None
     try:
