@@ -1,8 +1,8 @@
 """Times `pdlquant convert` after its imports, in turn with `cp` and llm-compressor, or measures its memory.
 
     python tests/bench/convert_bench.py [--model FOLDER]
-    python tests/bench/convert_bench.py --devices cuda --width 4096 --layers 12 --shard 2100 --seconds 20
-    python tests/bench/convert_bench.py --memory --layers 320
+    python tests/bench/convert_bench.py --devices cuda --width 4096 --layers 10 --shard 2100 --seconds 22
+    python tests/bench/convert_bench.py --memory --layers 335
 
 The model is a random Llama, by default about the size of SmolLM2-135M but of a width that every scheme takes.
 llm-compressor runs if it is installed. Files stay in the page cache: no contender waits for the disk.
@@ -107,16 +107,13 @@ def seconds(work: Contender, model: Path, output: Path) -> tuple[float, float]:
     return taken
 
 
-def print_times(ways: dict[str, Contender], model: Path, output: Path, runs: int, limit: float) -> None:
-    times, start = defaultdict(list), time.perf_counter()
-    for done in range(1, runs + 1):
-        print(f"round {done}:", end="")
-        for name, work in ways.items():
-            times[name].append(seconds(work, model, output))
-            print(f" {times[name][-1][0]:.2f}", end="", flush=True)
-        print()
-        if (time.perf_counter() - start) * (done + 1) / done > limit:
+def print_times(ways: dict[str, Contender], model: Path, output: Path, runs: int, deadline: float) -> None:
+    times = defaultdict(list)
+    for name, work in [*ways.items()] * runs:
+        if len(times) > 1 and time.perf_counter() > deadline:
             break
+        times[name].append(seconds(work, model, output))
+        print(f"{times[name][-1][0]:.2f} s  {name}", flush=True)
     print("| Contender | Median seconds | Least | Most | CPU seconds | Over cp |\n|---|--:|--:|--:|--:|--:|")
     copying = statistics.median(clock for clock, _ in times["cp"])
     for name, pairs in times.items():
@@ -147,9 +144,10 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--schemes", nargs="+", choices=SCHEME_HELP, default=list(SCHEME_HELP))
     parser.add_argument("--devices", nargs="+", choices=["cpu", "cuda"], default=["cpu"])
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=600, help="begin no round that would end later")
+    parser.add_argument("--seconds", type=float, default=600, help="begin no run later than this")
     parser.add_argument("--memory", action="store_true", help="measure that, and not the time")
     args = parser.parse_args(argv)
+    deadline = time.perf_counter() + args.seconds
 
     with tempfile.TemporaryDirectory() as scratch:
         ways, output = contenders(args.schemes, args.devices), Path(scratch, "output")
@@ -164,7 +162,7 @@ def main(argv: list[str] | None = None) -> None:
         if args.memory:
             print_memory(ways, model, output)
         else:
-            print_times(ways, model, output, args.runs, args.seconds)
+            print_times(ways, model, output, args.runs, deadline)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ import errno
 import json
 import os
 import re
+import runpy
 import socket
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -280,3 +282,13 @@ def test_the_gpu_writes_the_bytes_of_the_cpu(torch, tmp_path, monkeypatch, model
 
     assert contents(tmp_path / "cuda") == contents(tmp_path / "cpu")
     assert on_gpu.out.splitlines()[:-1] == on_cpu.out.splitlines()[:-1]
+
+
+def test_the_benchmark_times_each_contender(capsys):
+    bench = runpy.run_path(str(Path(__file__).parents[1] / "bench/convert_bench.py"))
+
+    bench["main"](["--layers", "1", "--width", "128", "--shard", "1", "--schemes", "w4a16", "--runs", "1"])
+
+    printed = capsys.readouterr().out
+    assert "in 2 shards" in printed
+    assert re.findall(r"^\| (.*?) \| \d", printed, re.MULTILINE)[:2] == ["cp", "w4a16, pdlquant, cpu"]
