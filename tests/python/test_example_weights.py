@@ -9,6 +9,7 @@ import pytest
 
 import reference
 from example_support import EXAMPLES, REAL_MODEL, example, python, real_model
+from pdlquant.__main__ import main as command
 
 torch = pytest.importorskip("torch")
 safetensors = pytest.importorskip("safetensors.torch")
@@ -235,6 +236,7 @@ def save_jamba(transformers, folder):
 def test_transformers_keeps_a_ragged_checkpoint_in_fp8(device, transformers, tmp_path, monkeypatch, save):
     source = save(transformers, tmp_path / "model")
     run(tmp_path / "model", "--device", device, "--output", tmp_path / "fp8")
+    command(["verify", str(tmp_path / "model"), str(tmp_path / "fp8")])
 
     if device == "cpu":  # takes the path that the loader keeps for GPUs with FP8
         quantizers = pytest.importorskip("transformers.quantizers.quantizer_finegrained_fp8")

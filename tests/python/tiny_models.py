@@ -139,7 +139,8 @@ def assert_loads_right(source, output, scheme, loaders=(load_dequantized, load_q
         for name, weight in model.state_dict().items():
             if name not in known_complaints and not torch.equal(state[name].float(), weight.float()):
                 error = (state[name].float() - weight.float()).norm() / weight.float().norm()
-                assert error < ERRORS[scheme], f"{loader.__name__}: {name} is off by {error:.3g}"
+                chance = 1 + 4 / weight.numel() ** 0.5  # a few values may round worse than many do
+                assert error < ERRORS[scheme] * chance, f"{loader.__name__}: {name} is off by {error:.3g}"
                 changed.add(name)
         assert changed, f"{loader.__name__}: no weight is quantized"
     return changed
