@@ -52,7 +52,7 @@ class PackedDown(Part):
     """Each word holds the values of eight rows, plus 8, with the first row lowest."""
 
     def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
-        nibbles = (tensor + 8).unflatten(0, (-1, 8))
+        nibbles = (tensor + 8).reshape(-1, 8, tensor.shape[1])
         return (nibbles << self._shifts(tensor)).sum(1, dtype=self.dtype)
 
     def restored(self, tensor: torch.Tensor) -> torch.Tensor:
