@@ -154,6 +154,6 @@ def reader_of(cls: type[Tensor]) -> Reader:
     if cls.__torch_dispatch__ is not Tensor.__torch_dispatch__:
         raise ArgumentError(
             f"is a {cls.__name__}, whose values are not in its own memory; "
-            "pass the plain tensor inside it, or use pdlquant.torch when tracing"
+            "pass the plain tensor inside it, or use pdlquant.torch when tracing and for a group of DTensors"
         )
     return Reader(_look, getattr(cls, "__dlpack_c_exchange_api__", None), _BACKENDS)

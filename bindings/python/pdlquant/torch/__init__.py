@@ -2,6 +2,8 @@
 
 Make recipes outside the compiled function. Where nothing traces them, they are those of `pdlquant`.
 Quantizing has no gradient, so inputs are detached. Only the sum in a residual has one.
+
+They also take DTensors, and then give the one-process result as DTensors. Every rank must make the same call.
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ from .._library import native
 from .._quantized import Quantized, decoded_shape
 from .._recipe import Recipe, spell
 from . import _inductor, _ops, _pytree  # noqa: F401
+from ._columns import per_tensor
 from ._results import Member, outputs_of
 from ._transforms import refuse_what_would_be_lost, to_read, write
 
@@ -36,6 +39,11 @@ def _is_eager(x: Any) -> bool:
     if torch.compiler.is_compiling() or type(x) not in (Tensor, torch.nn.Parameter):
         return False
     return not (x.is_meta or is_watched())
+
+
+def _is_dtensor(x: Any) -> bool:
+    """Tells without importing torch.distributed.tensor, which is slow and which some builds lack."""
+    return isinstance(x, Tensor) and hasattr(x, "device_mesh")
 
 
 def _detached(name: str, tensor: Any) -> Tensor:
@@ -71,7 +79,7 @@ def quantize(x: Tensor, recipe: Recipe, **keywords: Unpack[TensorKeywords]) -> Q
     if _is_eager(x):
         return _calls.quantize(x, recipe, **given)
     lists = {name: v if name in _OF_THE_CALL else [v] for name, v in given.items() if v is not None}
-    return _trace([x], recipe, lists)[0]
+    return _watched([x], recipe, lists)[0]
 
 
 def quantize_group(
@@ -84,7 +92,17 @@ def quantize_group(
         return _calls.quantize_group(tensors, recipe, **keywords)
     if isinstance(tensors, Tensor) == (keywords.get("splits") is None):
         raise ArgumentError("the group must be a list of tensors, or one tensor with splits")
-    return _trace(inputs, recipe, {name: value for name, value in keywords.items() if value is not None})
+    return _watched(inputs, recipe, {name: value for name, value in keywords.items() if value is not None})
+
+
+def _watched(tensors: Sequence[Tensor], recipe: Any, keywords: dict[str, Any]) -> list[Quantized]:
+    """A call that the library cannot take as it is: of DTensors, or one that something traces."""
+    if not _is_dtensor(tensors[0]):
+        return _trace(tensors, recipe, keywords)
+    from . import _dtensor
+
+    results: list[Quantized] = _dtensor.quantize_group(tensors, recipe, keywords)
+    return results
 
 
 def _trace(tensors: Sequence[Tensor], recipe: Any, keywords: dict[str, Any]) -> list[Quantized]:
@@ -99,11 +117,7 @@ def _trace(tensors: Sequence[Tensor], recipe: Any, keywords: dict[str, Any]) -> 
         shapes = [(rows, *shapes[0][1:]) for rows in splits]
 
     def column(name: str, value: Any) -> Sequence[Any]:
-        if not isinstance(value, Sequence) or isinstance(value, str):
-            return [value] * len(shapes)
-        if len(value) != len(shapes):
-            raise ArgumentError(f"{name} has {len(value)} entries; it must have {len(shapes)}, one a tensor")
-        return value
+        return per_tensor(name, value, len(shapes))
 
     recipes, outs = column("recipe", recipe), column("out", keywords.pop("out", None))
     parts = [column(name, keywords.get(name)) for name in ("offsets", "counts", "stacked")]
@@ -197,6 +211,10 @@ def dequantize(
         values: Tensor = _calls.dequantize(q, dtype, out=out, slots=slots)
         return values
     q._expect_decodable()
+    if _is_dtensor(q.codes):
+        from . import _dtensor
+
+        return cast(Tensor, _dtensor.dequantize(q, dtype, {"out": out, "slots": slots}))
     codes, scales = to_read(_detached("codes", q.codes)), to_read(_detached("scales", q.scales))
     stored = codes, scales, _optional("global_scale", q.global_scale), spell(q.recipe)
     shape = decoded_shape(q) if slots is None else (*_detached("slots", slots).shape, decoded_shape(q)[-1])
@@ -225,6 +243,8 @@ def amax(
     if _is_eager(x):
         largest: Tensor = _calls.amax(x, recipe, offsets=offsets, counts=counts, stacked=stacked, out=out)
         return largest
+    if _is_dtensor(x):
+        raise ArgumentError("input is a DTensor; take the amax of its to_local(), and all-reduce that")
     arguments = _detached("input", x), "" if recipe is None else spell(recipe), offsets, counts
     if out is None and not stacked:
         return cast(Tensor, _ops.amax(*arguments))
