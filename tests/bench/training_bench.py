@@ -1,0 +1,204 @@
+"""Times the GroupedLinear of examples/fp8_training.py, forward and backward, under splits that change.
+
+    python tests/bench/training_bench.py --json times.json
+
+splits   The example, beside its own GEMM calls alone and the memory limit of its quantizing: a copy of the
+         input, the weights and the gradient, which moves as many bytes. Its aim is 1.1 times their sum.
+out      The example with GEMMs that write straight into the output, through a private function of torch.
+offsets  torch's grouped GEMMs, on offsets that the host never reads. In FP8 they take only per-row scales, so
+         the weights' gradient stays in bf16.
+
+Times are on the wall clock, since the host may be the limit. Every contender is compared with bf16 first.
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import itertools
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from unittest import mock
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import pdlquant
+from pdlquant import Quantized
+from steps import require_close
+
+sys.path.append(str(Path(__file__).parents[2] / "examples"))
+import fp8_training
+
+SHAPES = [(8, 7168, 2048), (64, 2048, 1536)]  # experts, inputs, outputs
+WARM_UP_ROUNDS, ROUNDS = 3, 15
+ALIGNMENT = 16  # of each expert's first row, for torch's grouped GEMMs
+FP8_ERROR = 0.06  # two roundings to E4M3, of about 2.7% each, add up to about 4%
+PER_ROW = pdlquant.Recipe("fp8", block="row")
+EXAMPLE, GEMMS, LIMIT, BF16 = "FP8", "GEMMs alone", "limit", "bf16"
+
+Step = Callable[[], Sequence[Tensor]]  # gives the output, the input's gradient, and then the weights'
+
+
+class Experts:
+    """One layer and its data. Each part gives its contenders for one step's splits."""
+
+    def __init__(self, experts: int, inputs: int, outputs: int, tokens: int, device: str) -> None:
+        with torch.device(device):
+            self.layer = fp8_training.GroupedLinear(experts, inputs, outputs).bfloat16()
+            self.x = torch.randn(tokens, inputs).bfloat16().requires_grad_()
+            self.dy = torch.randn(tokens, outputs).bfloat16()
+        self.weights = list(self.layer.weights)
+        self.stack = torch.stack(self.weights).detach()
+        self.source = torch.cat([each.detach().flatten() for each in (self.x, self.dy, self.stack)])
+        self.target = torch.empty_like(self.source)
+
+    def draw_splits(self) -> list[int]:
+        """Some experts get three times the tokens of others."""
+        choices = torch.multinomial(torch.rand(len(self.weights)) + 0.5, len(self.x), replacement=True)
+        return choices.bincount(minlength=len(self.weights)).tolist()
+
+    def splits(self, splits: list[int]) -> dict[str, Step]:
+        with mock.patch.object(F, "scaled_mm", wraps=F.scaled_mm) as recorded:
+            self.example(splits)
+        calls = [call.args for call in recorded.call_args_list]
+        recorded.reset_mock()  # a mock is freed only by the garbage collector
+
+        def gemms() -> list[Tensor]:
+            for arguments in calls:
+                F.scaled_mm(*arguments)
+            return []
+
+        def limit() -> list[Tensor]:
+            self.target.copy_(self.source)
+            return []
+
+        steps = {BF16: self.bf16, EXAMPLE: self.example}
+        return {name: functools.partial(step, splits) for name, step in steps.items()} | {
+            GEMMS: gemms,
+            LIMIT: limit,
+        }
+
+    def out(self, splits: list[int]) -> dict[str, Step]:
+        def step() -> Sequence[Tensor]:
+            with mock.patch.object(fp8_training, "joined_products", products_in_place):
+                return self.example(splits)
+
+        return self.splits(splits) | {EXAMPLE: step}
+
+    def offsets(self, splits: list[int]) -> dict[str, Step]:
+        ends = torch.tensor(splits).cumsum(0) // ALIGNMENT * ALIGNMENT
+        aligned, offsets = ends.diff(prepend=ends[:1] * 0).tolist(), ends.to(self.x.device, torch.int32)
+        return {
+            BF16: functools.partial(self.bf16, aligned),
+            "bf16, grouped": functools.partial(self.grouped, bf16_grouped_gemm, offsets),
+            "FP8, grouped": functools.partial(self.grouped, fp8_grouped_gemm, offsets),
+        }
+
+    def example(self, splits: list[int]) -> Sequence[Tensor]:
+        return self.with_gradients(self.layer(self.x, splits))
+
+    def bf16(self, splits: list[int]) -> Sequence[Tensor]:
+        parts = zip(self.x.split(splits), self.weights, strict=True)
+        return self.with_gradients(torch.cat([F.linear(rows, weight) for rows, weight in parts]))
+
+    def with_gradients(self, y: Tensor) -> Sequence[Tensor]:
+        return y.detach(), *torch.autograd.grad(y, [self.x, *self.weights], self.dy)
+
+    def grouped(self, gemm: Callable[..., Tensor], offsets: Tensor) -> Sequence[Tensor]:
+        x = self.x.detach()
+        y, dx = gemm(x, self.stack, offsets), gemm(self.dy, self.stack.transpose(1, 2), offsets)
+        return y, dx, *torch._grouped_mm(self.dy.t(), x, offs=offsets)
+
+
+def products_in_place(tokens: Sequence[Quantized], weights: Sequence[Quantized], splits: list[int]) -> Tensor:
+    """Each expert writes over the rows that padded the one before it."""
+    kinds = [F.ScalingType.BlockWise1x128.value], [F.ScalingType.BlockWise128x128.value]
+    shape = sum(splits) + tokens[0].recipe.pad_rows, weights[0].shape[0]
+    y = torch.empty(shape, dtype=torch.bfloat16, device=tokens[0].codes.device)
+    for a, b, start in zip(tokens, weights, itertools.accumulate([0, *splits]), strict=False):
+        if rows := a.shape[0]:
+            operands = a.codes, b.codes.t(), [a.scales], kinds[0], [], [b.scales.t()], kinds[1], []
+            torch._scaled_mm_v2(*operands, None, torch.bfloat16, out=y[start : start + rows])
+    return y[: sum(splits)]
+
+
+def bf16_grouped_gemm(rows: Tensor, stack: Tensor, offsets: Tensor) -> Tensor:
+    return torch._grouped_mm(rows, stack.transpose(1, 2), offs=offsets)
+
+
+def fp8_grouped_gemm(rows: Tensor, stack: Tensor, offsets: Tensor) -> Tensor:
+    a, b = pdlquant.quantize(rows, PER_ROW, offsets=offsets), pdlquant.quantize(stack, PER_ROW)
+    scales = a.scales.view(-1), b.scales.view(len(stack), -1)
+    return torch._scaled_grouped_mm(
+        a.codes, b.codes.transpose(1, 2), *scales, offs=offsets, out_dtype=torch.bfloat16
+    )
+
+
+def milliseconds(step: Step) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1e3
+
+
+def measure(experts: Experts, part: str) -> dict[str, float]:
+    """The median time of each contender. All take their turn under each step's splits."""
+    contenders, times = getattr(experts, part), {}
+    first = contenders(experts.draw_splits())
+    wanted = first[BF16]()
+    for name, step in first.items():
+        for got, own in zip(step(), wanted, strict=name not in (GEMMS, LIMIT)):
+            require_close(name, got, own, FP8_ERROR)
+    for _ in range(WARM_UP_ROUNDS + ROUNDS):
+        for name, step in contenders(experts.draw_splits()).items():
+            times.setdefault(name, []).append(milliseconds(step))
+    return {name: statistics.median(own[WARM_UP_ROUNDS:]) for name, own in times.items()}
+
+
+def describe(times: dict[str, float]) -> str:
+    cells = [f"{name} {own:.2f}" for name, own in times.items()]
+    if GEMMS in times:
+        cells.append(f"FP8 / (GEMMs + limit) {times[EXAMPLE] / (times[GEMMS] + times[LIMIT]):.3f}")
+    return "; ".join(cells)
+
+
+def main() -> None:
+    parts = ["splits", "out", "offsets"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument(
+        "--tokens", type=int, default=32768, help=f"of all experts; a multiple of {ALIGNMENT}"
+    )
+    parser.add_argument("--json", type=Path, help="write the times here too, after each row")
+    arguments = parser.parse_args()
+    if arguments.tokens <= 0 or arguments.tokens % ALIGNMENT:
+        parser.error(f"--tokens must be a positive multiple of {ALIGNMENT}")
+    if not (
+        torch.cuda.is_available()
+        and pdlquant.device_count()
+        and fp8_training.has_block_gemm(torch.device("cuda", 0))
+    ):
+        parser.error("it needs a Hopper GPU, and both torch and pdlquant built with CUDA")
+
+    torch.manual_seed(0)
+    report = {"device": torch.cuda.get_device_name(), "torch": torch.__version__, "tokens": arguments.tokens}
+    print(f"{report['device']}, torch {torch.__version__}, {arguments.tokens} tokens. Milliseconds a step.")
+    layers = {
+        "{} experts of {} to {}".format(*shape): Experts(*shape, arguments.tokens, "cuda") for shape in SHAPES
+    }
+    for part, (name, experts) in itertools.product(arguments.parts, layers.items()):
+        times = report.setdefault(part, {})[name] = measure(experts, part)
+        print(f"{part:<8} {name:<27} {describe(times)}", flush=True)
+        if arguments.json:
+            arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,226 @@
+"""examples/fp8_training.py, its benchmark and the loss curves. No time is asserted."""
+
+import copy
+import importlib
+import math
+from pathlib import Path
+
+import pytest
+
+import pdlquant
+from example_support import example
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+SPLITS = [130, 0, 1, 256, 61]
+INPUTS, OUTPUTS = 640, 256  # five blocks, so unpadded 128x128 scales would be misread
+
+
+@pytest.fixture
+def training():
+    torch.manual_seed(0)
+    return example("fp8_training")
+
+
+@pytest.fixture
+def curves():
+    return example("loss_curves")
+
+
+def on_meta(argument):
+    if isinstance(argument, list):
+        return [on_meta(each) for each in argument]
+    if not isinstance(argument, torch.Tensor):
+        return argument
+    return torch.empty_strided(argument.shape, argument.stride(), dtype=argument.dtype, device="meta")
+
+
+@pytest.fixture
+def gemms(training, monkeypatch):
+    """Sends the CPU down the H100's path, and lists its GEMMs, which must pass torch's own checks."""
+    if not hasattr(F, "scaled_mm"):
+        pytest.skip("needs torch 2.10 or later")
+    real, calls = torch._scaled_mm_v2, []
+
+    def values(codes, scales, kind):
+        if kind == F.ScalingType.BlockWise128x128.value:
+            scales = scales.t().repeat_interleave(128, 0)
+        return codes.float() * scales.repeat_interleave(128, 1)[:, : codes.shape[1]]
+
+    def scaled_mm(*arguments, out=None):
+        calls.append(real(*map(on_meta, arguments)).shape)
+        a, b, (scales_a,), (kind_a,), _, (scales_b,), (kind_b,), *_ = arguments
+        product = (values(a, scales_a, kind_a) @ values(b.t(), scales_b, kind_b).t()).bfloat16()
+        return product if out is None else out.copy_(product)
+
+    monkeypatch.setattr(torch, "_scaled_mm_v2", scaled_mm)
+    monkeypatch.setattr(training, "has_block_gemm", lambda _: True)
+    return calls
+
+
+def error(got, want):
+    return float((got.double().cpu() - want).norm() / want.norm())
+
+
+def step(layer, x, dy, *splits):
+    """The output and the gradients of the input and of the weights."""
+    x = x.detach().requires_grad_()
+    y = layer(x, *splits)
+    dx, *dws = torch.autograd.grad(y, [x, *layer.weights], dy)
+    return y.detach(), dx, torch.stack(dws)
+
+
+def data(rows):
+    """Magnitudes differ between blocks, so that a misplaced scale shows."""
+    sizes = 2.0 ** ((torch.arange(rows)[:, None] // 50 + torch.arange(INPUTS) // 128) % 3)
+    return (torch.randn(rows, INPUTS) * sizes).bfloat16(), (
+        torch.randn(rows, OUTPUTS) * sizes[:, :OUTPUTS]
+    ).bfloat16()
+
+
+def expected(layer, x, dy, splits, rounds):
+    """The same in float64, where `rounds` gives each GEMM's operand, whose rows it sums along."""
+    recipes, parts = layer.recipes, []
+    for rows, grad, weight in zip(x.split(splits), dy.split(splits), layer.weights, strict=True):
+        w = weight.detach().cpu()
+        parts.append(
+            (
+                rounds(rows, recipes.input) @ rounds(w, recipes.weight).T,
+                rounds(grad, recipes.gradient) @ rounds(w.T, recipes.weight).T,
+                rounds(grad.T, recipes.gradient) @ rounds(rows.T, recipes.input).T,
+            )
+        )
+    ys, dxs, dws = zip(*parts, strict=True)
+    return torch.cat(ys), torch.cat(dxs), torch.stack(dws)
+
+
+def exactly(x, _):
+    return x.double()
+
+
+def alone(x, recipe):
+    plain = pdlquant.Recipe(recipe.format, recipe.block, scale_rounding=recipe.scale_rounding)
+    return pdlquant.dequantize(pdlquant.quantize(x, plain)).double()
+
+
+def assert_is_the_quantized_layer(layer, device):
+    x, dy = data(sum(SPLITS))
+    got = step(layer.to(device), x.to(device), dy.to(device), SPLITS)
+    for own, rounded, exact in zip(
+        got, *(expected(layer, x, dy, SPLITS, f) for f in (alone, exactly)), strict=True
+    ):
+        assert error(own, rounded) < 2**-8  # bfloat16's rounding
+        assert 0.02 < error(own, exact) < 0.05
+    assert not got[2][SPLITS.index(0)].any()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_outputs_and_gradients_are_products_of_each_experts_own_fp8_operands(training, device, dtype):
+    assert_is_the_quantized_layer(training.GroupedLinear(len(SPLITS), INPUTS, OUTPUTS).to(dtype), device)
+
+
+def test_the_h100s_path_gives_them_with_three_gemms_for_each_expert_with_tokens(training, gemms):
+    assert_is_the_quantized_layer(copy.deepcopy(training.GroupedLinear(len(SPLITS), INPUTS, OUTPUTS)), "cpu")
+    assert len(gemms) == 3 * sum(map(bool, SPLITS))
+
+
+def test_no_gemm_runs_for_a_gradient_that_nothing_needs(training, gemms):
+    layer, (x, dy) = training.GroupedLinear(2, INPUTS, OUTPUTS), data(200)
+    layer.weights[0].requires_grad_(False)
+    layer(x, [100, 100]).backward(dy)
+    assert gemms == [(128, OUTPUTS), (128, OUTPUTS), (OUTPUTS, INPUTS)]
+    assert layer.weights[0].grad is None
+
+
+def test_a_linear_keeps_leading_dimensions(training, device):
+    layer, (x, dy) = training.Linear(INPUTS, OUTPUTS).to(device), data(3 * 7)
+    y, dx, dw = step(layer, x.view(3, 7, -1).to(device), dy.view(3, 7, -1).to(device))
+    assert (y.shape, dx.shape) == ((3, 7, OUTPUTS), (3, 7, INPUTS))
+    for got, want in zip(
+        (y.flatten(0, 1), dx.flatten(0, 1), dw), expected(layer, x, dy, [21], alone), strict=True
+    ):
+        assert error(got, want) < 2**-8
+
+
+def test_nvfp4s_gradients_have_new_noise_at_each_step_which_averages_out(training, curves):
+    layer = training.GroupedLinear(2, INPUTS, OUTPUTS, curves.FORMATS["NVFP4, Hadamard and stochastic"])
+    x, dy = data(100)
+    _, *exact = expected(layer, x, dy, [37, 63], exactly)
+    _, *gradients = zip(*(step(layer, x, dy, [37, 63]) for _ in range(8)), strict=True)
+    for own, want in zip(gradients, exact, strict=True):
+        assert error(torch.stack(own).mean(0), want) < 0.8 * error(own[0], want) < 0.2
+
+
+def test_bad_shapes_are_refused_by_name(training):
+    layer = training.GroupedLinear(2, 128, 128)
+    with pytest.raises(ValueError, match="multiples of 128"):
+        training.Linear(100, 128)
+    with pytest.raises(ValueError, match="3 splits for 2 experts"):
+        layer(torch.ones(3, 128), [1, 1, 1])
+    with pytest.raises(ValueError, match="splits add up to 2"):
+        layer(torch.ones(3, 128), [1, 1])
+
+
+def test_the_examples_experts_learn(training, capsys, monkeypatch):
+    monkeypatch.setattr(pdlquant, "device_count", lambda: 0)
+    training.main()
+    losses = [
+        float(line.split()[line.split().index("loss") + 1]) for line in capsys.readouterr().out.splitlines()
+    ]
+    assert losses[-1] < losses[0] / 100
+
+
+def test_every_format_learns_from_the_same_start_and_is_drawn(curves, tmp_path, capsys, monkeypatch):
+    pytest.importorskip("matplotlib")
+    for name, value in {"LAYERS": 1, "BATCH": 2, "HELD_OUT_BATCH": 2, "EVALUATIONS": 2}.items():
+        monkeypatch.setattr(curves, name, value)
+    curves.main([str(tmp_path / "loss.svg"), "--steps", "6"])
+    losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
+    assert len(losses) == 5
+    assert max(losses) < min(math.log(256) - 1, min(losses) + 0.1)
+    assert all(name in (tmp_path / "loss.svg").read_text() for name in curves.FORMATS)
+
+
+@pytest.fixture
+def bench(gemms, monkeypatch):
+    """With grouped GEMMs for the CPU that pass torch's own checks, and a clock that counts block GEMMs."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "bench")
+    module, real = importlib.import_module("training_bench"), (torch._grouped_mm, torch._scaled_grouped_mm)
+
+    def grouped_mm(a, b, offs):
+        real[0](on_meta(a), on_meta(b), offs=on_meta(offs))
+        return real[0](a, b, offs=offs)
+
+    def scaled_grouped_mm(a, b, scales_a, scales_b, offs, out_dtype):
+        real[1](*on_meta([a, b, scales_a, scales_b, offs]), out_dtype=out_dtype)
+        return real[0](
+            (a.float() * scales_a[:, None]).bfloat16(), (b.float() * scales_b[:, None]).bfloat16(), offs
+        )
+
+    def count_gemms(step):
+        gemms.clear()
+        step()
+        return len(gemms)
+
+    monkeypatch.setattr(torch, "_grouped_mm", grouped_mm)
+    monkeypatch.setattr(torch, "_scaled_grouped_mm", scaled_grouped_mm)
+    for name, value in {"milliseconds": count_gemms, "WARM_UP_ROUNDS": 0, "ROUNDS": 1}.items():
+        monkeypatch.setattr(module, name, value)
+    return module
+
+
+def test_the_benchmarks_contenders_agree_and_its_floor_has_the_examples_gemms(bench):
+    experts = bench.Experts(3, 256, 128, 320, "cpu")
+    for part in ("splits", "out"):
+        times = bench.measure(experts, part)
+        assert times == {"bf16": 0, "FP8": 9, "GEMMs alone": 9, "limit": 0}
+        assert bench.describe(times).endswith("1.000")
+    assert list(bench.measure(experts, "offsets")) == ["bf16", "bf16, grouped", "FP8, grouped"]
+
+
+def test_a_contender_that_does_other_work_fails_the_benchmark(bench, monkeypatch):
+    right = bench.products_in_place
+    monkeypatch.setattr(bench, "products_in_place", lambda xs, ws, splits: right(xs, ws[::-1], splits))
+    with pytest.raises(SystemExit, match="FP8 disagrees"):
+        bench.measure(bench.Experts(3, 256, 128, 320, "cpu"), "out")
