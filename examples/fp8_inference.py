@@ -20,7 +20,6 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-import hub_model
 import pdlquant
 from inference import benchmark
 from inference.batch import Batch
@@ -53,9 +52,8 @@ def generate(
 
 def answer(name: str, questions: Sequence[str], most: int, device: str, graphed: bool) -> list[str]:
     """What the model says to each question. One without a chat template continues the text."""
-    folder = hub_model.locate(name)
-    require_supported(AutoConfig.from_pretrained(folder))
-    tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+    require_supported(AutoConfig.from_pretrained(name))
+    tokenizer: Any = AutoTokenizer.from_pretrained(name)
     if tokenizer.chat_template:
         chats = [[{"role": "user", "content": question}] for question in questions]
         prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, return_dict=False)
@@ -64,7 +62,7 @@ def answer(name: str, questions: Sequence[str], most: int, device: str, graphed:
     if not all(prompts):
         raise ValueError("a prompt has no tokens")
 
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16, device_map=device)
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16, device_map=device)
     stops = model.generation_config.eos_token_id
     decoder = Decoder(model, Fp8())
     del model  # frees the bf16 weights
