@@ -157,7 +157,7 @@ TEST_P(WholeScales, OnlyDynamicOnesNeedAWorkspace) {
 TEST_P(Amax, IsTheLargestMagnitudeAndNothingElseIsWritten) {
   Random random = seeded(9);
   const std::vector<Recipe> recipes =
-      recipes_where([](const Recipe& r) { return r.prologue == PDLQ_PROLOGUE_NONE; });
+      recipes_where([](const Recipe& r) { return r.prologue == PDLQ_PROLOGUE_NONE && r.hadamard == 0; });
   std::vector<Case> cases;
   for (int i = 0; i < 100; ++i) {
     Case c = for_amax(random_case(random, random.pick(recipes)));

@@ -22,7 +22,6 @@ class Stage {
         input_type_(tile.scheme.type),
         type_(staged_type(tile.tiling, tile.scheme)),
         combines_(combines(tile.scheme)),
-        differentiates_(tile.scheme.recipe.differentiates()),
         aligned_(tile.aligned()) {}
 
   static PDLQ_DEVICE int lane_in_line() { return thread_index() % kChunksPerLine; }
@@ -103,7 +102,7 @@ class Stage {
   static constexpr int kSecondOperand = kPatch * 2 / kVectorBytes;
 
   [[nodiscard]] PDLQ_DEVICE bool holds_operands() const {
-    return combines_ && !differentiates_ && size_of(input_type_) == 2;
+    return combines_ && source_.has_second() && size_of(input_type_) == 2;
   }
   [[nodiscard]] PDLQ_DEVICE int line_vectors() const { return kPatch * size_of(type_) / kVectorBytes; }
   static PDLQ_DEVICE int chunk_vectors(Type type) { return kChunk * size_of(type) / kVectorBytes; }
@@ -153,7 +152,6 @@ class Stage {
   Type input_type_;
   Type type_;
   bool combines_;
-  bool differentiates_;
   bool aligned_;
 };
 
