@@ -157,12 +157,13 @@ TEST_P(WholeScales, OnlyDynamicOnesNeedAWorkspace) {
 TEST_P(Amax, IsTheLargestMagnitudeAndNothingElseIsWritten) {
   Random random = seeded(9);
   const std::vector<Recipe> recipes =
-      recipes_where([](const Recipe& r) { return r.prologue == PDLQ_PROLOGUE_NONE && r.hadamard == 0; });
+      recipes_where([](const Recipe& r) { return r.prologue == PDLQ_PROLOGUE_NONE; });
   std::vector<Case> cases;
   for (int i = 0; i < 100; ++i) {
     Case c = for_amax(random_case(random, random.pick(recipes)));
     if (c.recipe.nonfinite == PDLQ_NONFINITE_PROPAGATE && c.fill == Fill::kNonfinite) c.fill = Fill::kExtreme;
     if (i % 20 == 0) c.rows = 0;
+    c.recipe.hadamard = 0;
     cases.push_back(c);
   }
   const Group group(cases, Operation::kAmax);

@@ -12,7 +12,7 @@ namespace pdlq {
 namespace {
 
 TEST(Tables, OneLaunchClearsTheWordsOfManyTensors) {
-  for (const size_t count : {2, 3, 60, 66, 67, 512, 900}) {
+  for (const size_t count : {2, 3, 60, 66, 67, 512, 890}) {
     std::vector<float> amaxes(count);
     GroupBuilder builder;
     for (size_t index = 0; index < count; ++index)

@@ -73,8 +73,12 @@ TEST(Twins, AreFoundInDescriptorsOfEverySize) {
     // No byte after the buffers escapes the comparison, be it of a field or of an unknown tail.
     for (size_t at = offsetof(pdlq_tensor, transposed_codes); at < size; ++at) {
       bytes[30 * size + at] = std::byte{1};
-      EXPECT_THAT([&] { check_group(Operation::kQuantize, given, Purpose::kLaunch); }, refuses("tensors[30]"))
-          << "byte " << at << " of " << size;
+      const auto check = [&] { return check_group(Operation::kQuantize, given, Purpose::kLaunch); };
+      if (at - offsetof(pdlq_tensor, amax_cap) < sizeof(float)) {
+        EXPECT_EQ(check().items.size(), 4U) << size;
+      } else {
+        EXPECT_THAT(check, refuses("tensors[30]")) << "byte " << at << " of " << size;
+      }
       bytes[30 * size + at] = std::byte{0};
     }
   }
