@@ -11,27 +11,36 @@ constexpr size_t kEndOfBuffers = offsetof(pdlq_tensor, codes_stride);
 // The size of pdlq_tensor in the first release.
 constexpr size_t kFirstSize = offsetof(pdlq_tensor, epsilon) + sizeof(float);
 
+using Words16 [[gnu::vector_size(16)]] = uint64_t;
+using Words32 [[gnu::vector_size(32)]] = uint64_t;
+
 // Bytes kBegin to kEnd of a descriptor, which stay in registers while others are compared with them. A call
 // to memcmp would take twice as long.
-template <size_t kBegin, size_t kEnd>
+template <size_t kBegin, size_t kEnd, class Words = Words16>
 class Pattern {
  public:
   explicit Pattern(const std::byte* descriptor) {
-    for (size_t part = 0; part < kParts; ++part) parts_[part] = load(descriptor, part);
+    for (size_t part = 0; part < kParts; ++part) load(descriptor, part, parts_[part]);
   }
 
   bool operator()(const std::byte* descriptor) const {
     Words differences = {};
-    for (size_t part = 0; part < kParts; ++part) differences |= parts_[part] ^ load(descriptor, part);
-    return (differences[0] | differences[1]) == 0;
+    for (size_t part = 0; part < kParts; ++part) {
+      Words words;
+      load(descriptor, part, words);
+      differences |= parts_[part] ^ words;
+    }
+    uint64_t any = 0;
+    for (size_t word = 0; word < kVector / sizeof any; ++word) any |= differences[word];
+    return any == 0;
   }
 
  private:
-  using Words [[gnu::vector_size(16)]] = uint64_t;
-  static constexpr size_t kParts = (kEnd - kBegin + sizeof(Words) - 1) / sizeof(Words);
+  static constexpr size_t kVector = sizeof(Words);
+  static constexpr size_t kParts = (kEnd - kBegin + kVector - 1) / kVector;
 
-  static Words load(const std::byte* descriptor, size_t part) {
-    return load_field<Words>(descriptor, std::min(kBegin + part * sizeof(Words), kEnd - sizeof(Words)));
+  static void load(const std::byte* descriptor, size_t part, Words& words) {
+    std::memcpy(&words, descriptor + std::min(kBegin + part * kVector, kEnd - kVector), kVector);
   }
 
   Words parts_[kParts];
@@ -46,7 +55,7 @@ const void* recipe_of(const std::byte* descriptor) {
 // `same_rest` compares the bytes from kEndOfBuffers on.
 template <class SameRest>
 size_t count_twins(const Descriptors<pdlq_tensor>& tensors, size_t index, const Item& item,
-                   SameRest same_rest) {
+                   const SameRest& same_rest) {
   const auto usable = [](const void* pointer, int alignment) {
     return pointer != nullptr && is_multiple(pointer, alignment);
   };
@@ -66,10 +75,23 @@ size_t count_twins(const Descriptors<pdlq_tensor>& tensors, size_t index, const 
   return next - index - 1;
 }
 
+#ifdef __x86_64__
+// Today's descriptor would take more 16-byte registers than there are.
+[[gnu::flatten, gnu::target("avx2")]] size_t count_twins_with_avx2(const Descriptors<pdlq_tensor>& tensors,
+                                                                   size_t index, const Item& item) {
+  return count_twins(tensors, index, item,
+                     Pattern<kEndOfBuffers, sizeof(pdlq_tensor), Words32>(tensors.bytes_of(index)));
+}
+#endif
+
 // Programs of this version and of the first get a comparison of a constant size.
 size_t count_twins(const Descriptors<pdlq_tensor>& tensors, size_t index, const Item& item) {
   const size_t size = tensors.size_of_each();
   const std::byte* first = tensors.bytes_of(index);
+#ifdef __x86_64__
+  if (size == sizeof(pdlq_tensor) && __builtin_cpu_supports("avx2"))
+    return count_twins_with_avx2(tensors, index, item);
+#endif
   if (size == sizeof(pdlq_tensor))
     return count_twins(tensors, index, item, Pattern<kEndOfBuffers, sizeof(pdlq_tensor)>(first));
   if (size == kFirstSize) return count_twins(tensors, index, item, Pattern<kEndOfBuffers, kFirstSize>(first));
