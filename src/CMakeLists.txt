@@ -21,7 +21,8 @@ add_library(pdlq_internals OBJECT
   check/fields.cpp check/log.cpp check/formats.cpp check/regions.cpp check/twins.cpp check/sizes.cpp
   check/aliases.cpp check/overlaps.cpp check/traits.cpp check/validate.cpp
   schedule/choice.cpp schedule/planner.cpp schedule/roles.cpp schedule/table.cpp
-  cpu/backend.cpp cpu/loops.cpp cpu/task.cpp)
+  cpu/backend.cpp cpu/dequantize.cpp cpu/loops.cpp cpu/outputs.cpp cpu/quantize.cpp cpu/source.cpp
+  cpu/threads.cpp)
 target_link_libraries(pdlq_internals PUBLIC pdlq_settings pdlq_fmt Threads::Threads PRIVATE pdlq_spdlog)
 target_compile_options(pdlq_internals PRIVATE -fvisibility=hidden)
 

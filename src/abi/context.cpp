@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <string_view>
 
@@ -9,7 +10,7 @@
 #include "check/fields.h"
 #include "check/log.h"
 #include "check/overlaps.h"
-#include "cpu/backend.h"
+#include "cpu/threads.h"
 #include "cuda/host/device.h"
 
 namespace {
@@ -19,9 +20,24 @@ using pdlq::Fields;
 constexpr uint32_t kKnownFlags =
     PDLQ_FLAG_NO_PDL | PDLQ_FLAG_TRIGGER_LAST | PDLQ_FLAG_SKIP_SYNC | PDLQ_FLAG_CHECK;
 
-bool switch_from_environment(const char* name, bool by_default) {
+constexpr std::array<std::string_view, 3> kIsaNames = {"baseline", "avx2", "avx512"};
+
+std::string_view from_environment(const char* name) {
   const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets it
-  const std::string_view value = text != nullptr ? text : "";
+  return text != nullptr ? text : "";
+}
+
+pdlq::cpu::Isa allowed_isa() {
+  const std::string_view value = from_environment("PDLQ_CPU_ISA");
+  const auto most =
+      std::ranges::find(kIsaNames, value.empty() ? kIsaNames.back() : value) - kIsaNames.begin();
+  if (most == std::ssize(kIsaNames))
+    Fields("").refuse_text("PDLQ_CPU_ISA", value, "baseline, avx2 or avx512");
+  return std::min(static_cast<pdlq::cpu::Isa>(most), pdlq::cpu::best_isa());
+}
+
+bool switch_from_environment(const char* name, bool by_default) {
+  const std::string_view value = from_environment(name);
   if (value.empty()) return by_default;
   if (value != "0" && value != "1") Fields("").refuse_text(name, value, "0 or 1");
   return value == "1";
@@ -35,6 +51,7 @@ pdlq_context::pdlq_context(const pdlq_context_options& options) {
     fields.unused("device_ordinal", options.device_ordinal, "for the CPU");
     fields.in_range("cpu_threads", options.cpu_threads, 0, PDLQ_MAX_CPU_THREADS);
     cpu_threads = options.cpu_threads != 0 ? options.cpu_threads : pdlq::cpu::available_threads();
+    cpu_isa = allowed_isa();
   } else if (options.device_kind == PDLQ_DEVICE_CUDA) {
     fields.in_range("device_ordinal", options.device_ordinal, 0, INT32_MAX);
     fields.unused("cpu_threads", options.cpu_threads, "for a CUDA device");
@@ -48,7 +65,8 @@ pdlq_context::pdlq_context(const pdlq_context_options& options) {
 
   const char* pdl = (standing_flags & PDLQ_FLAG_NO_PDL) != 0 ? "off" : "on";
   pdlq::log(PDLQ_LOG_INFO, device ? fmt::format("context: CUDA device {}, PDL {}", device->ordinal, pdl)
-                                  : fmt::format("context: CPU, {} threads", cpu_threads));
+                                  : fmt::format("context: CPU, {} threads, {}", cpu_threads,
+                                                kIsaNames[static_cast<size_t>(cpu_isa)]));
 }
 
 pdlq_call_options pdlq_context::resolve(pdlq_call_options options) const {
@@ -91,7 +109,7 @@ void pdlq_context::run(pdlq::Group group, const pdlq_call_options& options) cons
   }
   if ((options.flags & PDLQ_FLAG_CHECK) != 0) check_buffers(group, options.workspace);
   group.bind_workspace(options.workspace);
-  if (!device) return pdlq::cpu::run(group, cpu_threads);
+  if (!device) return pdlq::cpu::run(group, cpu_threads, cpu_isa);
   const pdlq::Schedule schedule = pdlq::make_schedule(group, policy(options));
   pdlq::cuda::prepare_current_context(*device, schedule);
   pdlq::cuda::run(*device, group, schedule, nullptr, options.flags, options.stream);

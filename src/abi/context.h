@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "cpu/backend.h"
 #include "cuda/host/backend.h"
 #include "schedule/planner.h"
 
@@ -21,5 +22,6 @@ struct pdlq_context {
 
   std::optional<pdlq::cuda::Device> device;  // none: the CPU
   int cpu_threads = 0;
+  pdlq::cpu::Isa cpu_isa = pdlq::cpu::Isa::kBaseline;
   uint32_t standing_flags = 0;
 };

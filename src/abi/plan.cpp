@@ -47,7 +47,7 @@ void pdlq_plan::run(const pdlq_call_options& options) const {
   refuse_workspace(fields, options);
   fields.unused("schedule", options.schedule, "when a plan runs; give it to pdlq_plan_create");
   const uint32_t flags = context_.resolve(options).flags | flags_;
-  if (!context_.device) return pdlq::cpu::run(group_, context_.cpu_threads);
+  if (!context_.device) return pdlq::cpu::run(group_, context_.cpu_threads, context_.cpu_isa);
   pdlq::cuda::prepare_current_context(*context_.device, schedule_);
   pdlq::cuda::run(*context_.device, group_, schedule_, &tables_, flags, options.stream);
 }

@@ -2,8 +2,6 @@
 // that fork or unloading could break.
 #include "cpu/backend.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
@@ -18,6 +16,9 @@ namespace {
 
 // Starting a thread takes about as long as quantizing a third of this.
 constexpr int64_t kLeastValuesPerThread = 1 << 18;
+
+// A task of short rows has about two to this power values.
+constexpr int kTaskShift = 17;
 
 // Rounds to nearest and keeps subnormals, whatever mode the calling thread is in.
 class DefaultFloatMode {
@@ -62,7 +63,10 @@ class TaskList {
   void add(const Item& item) {
     const Recipe& recipe = item.scheme.recipe;
     const bool squares = needs_squares(step_, recipe);
-    const Shifts shape = {squares ? 7 : 4, needs_whole_rows(step_, recipe) ? kWholeShift : squares ? 11 : 14};
+    const int rows_shift = std::max(4, kTaskShift - bit_width(static_cast<uint32_t>(item.job.cols) | 1U));
+    const Shifts shape = {squares ? 7 : rows_shift, needs_whole_rows(step_, recipe) ? kWholeShift
+                                                    : squares                       ? 11
+                                                                                    : 14};
     for_each_segment(item, [&](const Segment& segment) {
       if (segment.rows == 0 || item.job.cols == 0) return;
       const int across = shift_up(item.job.cols, shape.col_shift);
@@ -82,7 +86,7 @@ class TaskList {
     const auto work = [&](size_t thread) {
       const DefaultFloatMode mode;
       for (int64_t index = next++; index < size_; index = next++)
-        run_task(loops_for(isa), task(index), scratch[thread]);
+        (step_ == Step::kDequantize ? dequantize : quantize)(loops_for(isa), task(index), scratch[thread]);
     };
     std::vector<std::jthread> helpers;
     helpers.reserve(threads - 1);
@@ -109,10 +113,10 @@ class TaskList {
     return {step_,
             grid.item,
             grid.segment,
-            row,
-            col,
-            {std::min(grid.segment.rows - row, 1 << grid.shape.row_shift),
-             std::min(grid.item->job.cols - col, 1 << grid.shape.col_shift)}};
+            {row,
+             col,
+             {std::min(grid.segment.rows - row, 1 << grid.shape.row_shift),
+              std::min(grid.item->job.cols - col, 1 << grid.shape.col_shift)}}};
   }
 
   Step step_;
@@ -142,12 +146,6 @@ void store_padded_sizes(const Item& item) {
 }
 
 }  // namespace
-
-int available_threads() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
-}
 
 void run(const Group& group, int threads, Isa isa) {
   TaskList amaxes(Step::kAmax);

@@ -10,9 +10,6 @@ enum class Isa : uint8_t { kBaseline, kAvx2, kAvx512 };
 
 Isa best_isa();
 
-// The processors that this process may run on.
-int available_threads();
-
-void run(const Group& group, int threads, Isa isa = best_isa());
+void run(const Group& group, int threads, Isa isa);
 
 }  // namespace pdlq::cpu

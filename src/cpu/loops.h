@@ -3,57 +3,53 @@
 #pragma once
 
 #include "cpu/backend.h"
-#include "numerics/integers.h"
+#include "cpu/run.h"
 #include "numerics/noise.h"
 
 namespace pdlq::cpu {
 
-inline constexpr int kSquare = 128;
-
-// The most values that one call takes.
-inline constexpr int kRun = 2048;
-
-// Neighbouring blocks of one row, of any type. `width` is a multiple of 16.
-struct Blocks {
-  Type type;
-  const uint8_t* values;
-  int count;
-  int width;
-};
-
 struct Loops {
-  void (*load)(Type type, const uint8_t* from, int count, float* values);
-  void (*store)(Type type, const float* values, int count, uint8_t* to);
+  // Between rows in any type and float32 ones that are `pitch` apart. Loading zeroes the gaps.
+  void (*load)(const Rows<const uint8_t>& from, int pitch, float* values);
+  void (*store)(const float* values, int pitch, const Rows<uint8_t>& to);
 
-  // Each combines `values` with `second`, in place.
-  // `gate` is null for the defaults.
+  // Each combines `values` with `second`, in place. `gate` is null for the defaults.
   void (*activate)(Prologue prologue, const Gate* gate, float* values, const float* second, int count);
   void (*differentiate)(Prologue prologue, bool of_second, float* values, const float* second,
                         const float* grad, int count);
   void (*add)(float* values, const float* second, int count);
-  void (*normalize)(float* values, const float* second, int count, float inverse);
-  // Adds `runs` runs of kSumRun values to a partial sum each.
-  void (*add_squares)(const float* values, int runs, float* sums);
+  // Adds each block, of kSumRun values, to a partial sum of its own.
+  void (*add_squares)(const Blocks& blocks, float* sums);
+  // Each row has `width` partial sums, a power of two. They are lost.
+  void (*find_norms)(const Job& job, float* sums, int rows, int width, float* norms);
+  // Each block is a row, of which `cols` values are there.
+  void (*normalize)(const Blocks& rows, int cols, const float* norms, const float* weights, float* values);
 
   // Raises each block's amax, and returns whether every value is finite.
   bool (*measure)(const Blocks& blocks, bool saturates, Magnitude* amaxes);
-  // Widens each block's range by those of its values that are among the first `live`.
+  // Widens each block's range by its first `live` values.
   void (*measure_range)(const Blocks& blocks, bool saturates, int live, Range* ranges);
-  // The search's sum of squared errors for each block.
-  void (*measure_errors)(const Recipe& recipe, const Blocks& blocks, const Scale* scales, float* errors);
-  // Scales the values of `row` from `col` on, and rounds them stochastically.
-  void (*dither)(const Recipe& recipe, const Blocks& blocks, const Scale* scales, Noise noise, int row,
-                 int col, float* values);
-  // Writes the codes of the first `live` values. `amaxes` are those of `measure`, or null unless every value
-  // is finite.
-  void (*encode)(const Recipe& recipe, const Blocks& blocks, const Magnitude* amaxes, const Scale* scales,
-                 int live, uint8_t* codes);
+  // `whole` is NVFP4's global scale. Returns whether they are ordinary.
+  bool (*find_scales)(const Item& item, const Statistics& statistics, int count, const Scale& whole,
+                      Scales& scales);
+  // Replaces plain scales with the best candidates.
+  void (*search)(const Item& item, const Blocks& blocks, const Statistics& statistics, const Scale& whole,
+                 Scales& scales);
 
-  void (*decode)(Element element, const uint8_t* codes, int count, float* values);
-  void (*rescale)(Type type, float* values, int count, float zero, float scale, float global_scale);
+  // Both write the codes of `blocks`, whose rows are `pitch` apart. The first needs finite values, and scales
+  // that are ordinary and, if they divide, under no cap. The second takes any, and rounds stochastically with
+  // `noise`.
+  void (*encode)(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead, int pitch,
+                 const Rows<uint8_t>& codes);
+  void (*encode_any)(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const Noise* noise,
+                     const Area& area, int pitch, const Rows<uint8_t>& codes);
+
+  // From blocks of codes, with their `stored` scales and zero points, to whole pieces of the blocks' type.
+  void (*decode)(const Recipe& recipe, const Blocks& codes, const Scales& scales, float global_scale,
+                 Ahead ahead, uint8_t* values);
 
   // Of kSquare x kSquare values.
-  void (*transpose)(const float* from, float* to);
+  void (*transpose)(Type type, const uint8_t* from, uint8_t* to);
   void (*transform_columns)(float* values);  // by Hadamard, to bfloat16
 };
 

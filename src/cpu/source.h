@@ -1,10 +1,8 @@
-// A segment's values as float32, through their prologue.
+// A segment's values, through their prologue.
 #pragma once
 
-#include <algorithm>
-#include <array>
-
 #include "cpu/loops.h"
+#include "cpu/panel.h"
 #include "model/placement.h"
 
 namespace pdlq::cpu {
@@ -14,116 +12,46 @@ class Source {
   // The residual may be updated in place, so only the last read of a value may write it back.
   enum class Read : bool { kEarly, kLast };
 
-  Source(const Loops& loops, const Scheme& scheme, const Job& job, const Segment& segment)
-      : loops_(loops),
-        type_(scheme.type),
-        weight_type_(scheme.weight_type),
-        kept_type_(scheme.kept_type),
-        prologue_(scheme.recipe.prologue),
-        traits_(traits_of(prologue_)),
-        job_(job),
-        gate_(scheme.shapes_gate != 0 ? &job.gate : nullptr),
-        first_row_(segment.first_input_row),
-        rows_(segment.input_rows) {}
+  Source(const Loops& loops, const Scheme& scheme, const Job& job, const Segment& segment);
 
-  // Whether the loops can read the values from `row` on where they lie, with no prologue to apply and none to
-  // pad.
-  [[nodiscard]] bool is_ready(int row, Extent extent) const {
-    return prologue_ == Prologue::kNone && extent.cols % kSquare == 0 && row + extent.rows <= rows_;
-  }
+  // What `fetch` takes as `norms` for so many rows from `row` on. Only a prologue that normalizes has any.
+  void find_norms(int row, int rows, float* norms);
 
-  [[nodiscard]] const uint8_t* address(int row, int col) const {
-    return job_.values + offset(first_row_ + row, job_.values_stride, col);
-  }
+  // The input where it lies if possible, and else in `buffer`.
+  Panel fetch(const Area& area, int pitch, const float* norms, Read read, float* buffer);
+  // Always in `buffer`, as a whole square.
+  Panel fetch_square(const Area& area, const float* norms, Read read, float* buffer);
 
-  // What to pass as `norm` for this row.
-  [[nodiscard]] float norm_of(int row) {
-    if (!traits_.normalizes || row >= rows_) return 1;
-    static_assert(kPartialSums * kSumRun % kRun == 0, "a run must not wrap around the partial sums");
-    std::array<float, kPartialSums> sums{};
-    std::array<float, kRun> values{};
-    for (int col = 0; col < job_.cols; col += kRun) {
-      const int count = std::min(job_.cols - col, kRun);
-      load_operands(row, col, count, values.data());
-      std::fill(values.begin() + count, values.end(), 0.0F);
-      loops_.add_squares(values.data(), kRun / kSumRun, sums.data() + col / kSumRun % kPartialSums);
-    }
-    for (size_t left = kPartialSums / 2; left >= 1; left /= 2) {
-      for (size_t i = 0; i < left; ++i) sums[i] = sums[2 * i] + sums[2 * i + 1];
-    }
-    return inverse_rms(sums[0], job_.cols, job_.epsilon);
-  }
-
-  void load(int row, int col, int count, float norm, Read read, float* values) {
-    if (row >= rows_) return static_cast<void>(std::fill_n(values, count, 0.0F));
-    traits_.differentiates ? load_gradients(row, col, count, values) : load_operands(row, col, count, values);
-    if (traits_.normalizes) normalize(row, col, count, norm, read, values);
-    if (kept_type_ == Type::kAbsent) return;
-    uint8_t* kept =
-        read == Read::kLast && job_.values_out != nullptr
-            ? job_.values_out + ((first_row_ + row) * job_.values_out_stride + col) * size_of(kept_type_)
-            : reinterpret_cast<uint8_t*>(second_.data());
-    loops_.store(kept_type_, values, count, kept);
-    loops_.load(kept_type_, kept, count, values);
-  }
+  // The input of the area that lies so far from `panel`'s.
+  [[nodiscard]] Ahead ahead(const Panel& panel, Extent distance) const;
 
  private:
-  void normalize(int row, int col, int count, float norm, Read read, float* values) {
-    if (read == Read::kLast && job_.residual != nullptr) {
-      loops_.store(type_, values, count, job_.residual_out + offset(row, job_.residual_out_stride, col));
-    }
-    if (job_.weight != nullptr) {
-      loops_.load(weight_type_, job_.weight + int64_t{col} * size_of(weight_type_), count, second_.data());
-    } else {
-      std::fill_n(second_.begin(), count, 1.0F);
-    }
-    loops_.normalize(values, second_.data(), count, norm);
-  }
+  using Input = Rows<const uint8_t>;
 
-  [[nodiscard]] int64_t offset(int row, int64_t stride, int col) const {
-    return (row * stride + col) * size_of(type_);
-  }
+  [[nodiscard]] Input input(const Area& area) const;
+  [[nodiscard]] Area live_part(Area area) const;
+  [[nodiscard]] bool computes() const { return recipe_.prologue != Prologue::kNone || recipe_.hadamard != 0; }
 
-  void load_operands(int row, int col, int count, float* values) {
-    const uint8_t* from = address(row, col);
-    loops_.load(type_, from, count, values);
-    if (traits_.width == 2) loops_.load(type_, from + offset(0, 0, job_.cols), count, second_.data());
-    if (traits_.activates) {
-      loops_.activate(prologue_, gate_, values, second_.data(), count);
-    } else if (job_.residual != nullptr) {
-      loops_.load(type_, job_.residual + offset(row, job_.residual_stride, col), count, second_.data());
-      loops_.add(values, second_.data(), count);
-    }
-  }
+  Panel copy(const Area& area, int pitch, int size, float* buffer) const;
+  Panel view(const Area& area, int pitch, float* buffer) const;
+  Panel compute(const Area& area, int pitch, int size, const float* norms, Read read, float* buffer);
 
-  // Both halves of the result come of the same three operands.
-  void load_gradients(int row, int col, int count, float* values) {
-    const int half = job_.cols / 2;
-    std::array<float, kRun> grad;
-    for (const int end = col + count; col < end;) {
-      const bool of_second = col >= half;
-      const int first = of_second ? col - half : col;
-      const int part = std::min(end - col, half - first);
-      loops_.load(type_, address(row, first), part, values);
-      loops_.load(type_, address(row, half + first), part, second_.data());
-      loops_.load(type_, job_.grad + offset(first_row_ + row, job_.grad_stride, first), part, grad.data());
-      loops_.differentiate(prologue_, of_second, values, second_.data(), grad.data(), part);
-      col += part;
-      values += part;
-    }
-  }
+  // The rest take at most a run, of live rows.
+  void apply_prologue(const Area& area, int pitch, const float* norms, Read read, float* values);
+  Panel with_residual(const Area& area, int pitch);
+  void normalize(const Area& area, int pitch, const float* norms, Read read, float* values);
+  void differentiate(const Area& area, int pitch, float* values);
+  void keep(const Area& area, int pitch, Read read, float* values);
 
   const Loops& loops_;
-  Type type_;
-  Type weight_type_;
-  Type kept_type_;
-  Prologue prologue_;
-  PrologueTraits traits_;
+  const Scheme& scheme_;
+  const Recipe& recipe_;
   const Job& job_;
-  const Gate* gate_;
+  PrologueTraits traits_;
   int first_row_;
   int rows_;  // later ones are padding
-  std::array<float, kRun> second_{};
+  alignas(64) std::array<float, kRun> second_;
+  alignas(64) std::array<float, kRun> third_;
 };
 
 }  // namespace pdlq::cpu

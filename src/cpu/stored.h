@@ -15,14 +15,9 @@ Word read(const void* words, ptrdiff_t index) {
   return word;
 }
 
-// The processor's own prefetcher stops at each page, and rests while the other loops run.
-inline void prefetch_ahead(const uint8_t* from, int bytes) {
-  constexpr uintptr_t kAhead = 4096;
-  constexpr int kLine = 64;
-  for (int at = 0; at < bytes; at += kLine) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the buffer
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from + at) + kAhead));
-  }
+template <class Word>
+void write(uint8_t* words, ptrdiff_t index, Word word) {
+  std::memcpy(words + index * ptrdiff_t{sizeof word}, &word, sizeof word);
 }
 
 // Two neighbouring values. A vector lane takes both, so 16-bit values widen without crossing lanes.
@@ -38,13 +33,13 @@ struct Stored {
   static constexpr int kSize = size_of(kType);
   static constexpr Bits kUnsigned = static_cast<Bits>(~Bits{0}) >> 1;
 
+  static float widened(uint32_t bits) { return widen(kType, bits); }
   static float value(const uint8_t* values, ptrdiff_t index) {
     return widen(kType, read<Bits>(values, index));
   }
 
   static void set(uint8_t* values, ptrdiff_t index, float value) {
-    const auto bits = static_cast<Bits>(narrow(kType, value));
-    std::memcpy(values + index * kSize, &bits, sizeof bits);
+    write(values, index, static_cast<Bits>(narrow(kType, value)));
   }
 
   // Keeps the bits of each value that are in `mask`.
@@ -60,11 +55,14 @@ struct Stored {
     }
   }
 
-  // Magnitudes order as integers in every type, so only the largest is widened.
-  static Magnitude amax(const uint8_t* values, int count) {
-    Bits amax = 0;
-    for (ptrdiff_t i = 0; i < count; ++i) amax = at_least<Bits>(amax, read<Bits>(values, i) & kUnsigned);
-    return to_bits(widen(kType, amax));
+  // For values that are finite in this type.
+  static void set_finite_pair(uint8_t* values, ptrdiff_t index, float low, float high) {
+    if constexpr (size_of(kType) == 2) {
+      write(values, index, narrow_number(kType, low) | narrow_number(kType, high) << 16);
+    } else {
+      write(values, 2 * index, to_bits(low));
+      write(values, 2 * index + 1, to_bits(high));
+    }
   }
 };
 

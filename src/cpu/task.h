@@ -4,6 +4,7 @@
 #include <array>
 
 #include "cpu/loops.h"
+#include "cpu/panel.h"
 #include "model/group.h"
 #include "model/scaling.h"
 
@@ -15,17 +16,30 @@ struct Task {
   Step step;
   const Item* item;
   Segment segment;
-  int row;  // within the segment; a multiple of kSquare where blocks or the transpose span rows
-  int col;  // a multiple of kSquare
-  Extent extent;
+  Area area;  // its corner is a square's, but for its row where nothing spans rows
+
+  // Visits its rows, as many at once as fill a run. With slots each has its own place.
+  template <class Visitor>
+  void for_each_band(Visitor visit) const {
+    const int pitch = pitch_for(item->scheme.recipe, area.extent.cols);
+    const int height = item->scheme.slots == Slots::kNone ? rows_in_a_run(pitch) : 1;
+    for (int top = 0; top < area.extent.rows; top += height)
+      visit(Area{area.row + top, area.col, {std::min(area.extent.rows - top, height), area.extent.cols}});
+  }
 };
 
-// A thread's working memory, too large for a small stack.
+// Cuts a band, from left to right.
+template <class Visitor>
+void for_each_part(const Area& band, int width, Visitor visit) {
+  for (int col = 0; col < band.extent.cols; col += width)
+    visit(Area{band.row, band.col + col, {band.extent.rows, std::min(band.extent.cols - col, width)}});
+}
+
+// A thread's working memory, too large for a small stack: a row, or a square and then its transpose.
 struct Scratch {
-  static constexpr size_t kValues = size_t{kSquare} * kSquare;
+  static constexpr int kValues = 2 * kSquare * kSquare;
 
   alignas(64) std::array<float, kValues> values;
-  alignas(64) std::array<float, kValues> other;
 };
 
 // Whether a task must hold whole rows, because their amax or their norm comes first.
@@ -38,6 +52,8 @@ inline bool needs_squares(Step step, const Recipe& recipe) {
          (step == Step::kCast && (recipe.has_square_blocks() || recipe.writes_transposed()));
 }
 
-void run_task(const Loops& loops, const Task& task, Scratch& scratch);
+// The first runs the amax step too.
+void quantize(const Loops& loops, const Task& task, Scratch& scratch);
+void dequantize(const Loops& loops, const Task& task, Scratch& scratch);
 
 }  // namespace pdlq::cpu

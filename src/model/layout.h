@@ -50,6 +50,11 @@ PDLQ_SHARED float decode_scale(const Recipe& recipe, uint32_t stored) {
   return recipe.has_global_scale() ? E4m3::decode(stored) : decode_e8m0(stored);
 }
 
+// For a layout that stores bytes.
+PDLQ_SHARED uint8_t scale_byte(const Recipe& recipe, uint32_t stored) {
+  return static_cast<uint8_t>(recipe.rule.stores_float() ? stored >> kMantissaBits : stored);
+}
+
 struct ScaleMatrix {
   uint8_t* base;
   int stride;
@@ -78,12 +83,6 @@ struct ScaleMatrix {
     return recipe.scale_size() == 4 ? to_bits(*reinterpret_cast<const float*>(at)) : *at;
   }
 
-  // Also zeroes the padding beyond a scale at the matrix's edge. Kernels share that work out instead.
-  void store(const Recipe& recipe, int row, int col, uint32_t stored) const {
-    put(recipe, address(recipe, row, col), stored);
-    if (pads && (row + 1 == extent.rows || col + 1 == extent.cols)) pad(recipe, row, col);
-  }
-
   // For a matrix of one float32, whose padding follows it in any layout.
   PDLQ_SHARED void store_only(const Recipe& recipe, uint32_t stored) const {
     put(recipe, base, stored);
@@ -96,12 +95,12 @@ struct ScaleMatrix {
     if (recipe.scale_size() == 4) {
       *reinterpret_cast<float*>(at) = from_bits(stored);
     } else {
-      *at = static_cast<uint8_t>(recipe.rule.stores_float() ? stored >> kMantissaBits : stored);
+      *at = scale_byte(recipe, stored);
     }
   }
 
- private:
-  void pad(const Recipe& recipe, int row, int col) const {
+  // Zeroes the padding beyond a scale at the matrix's edge. Kernels share that work out instead.
+  void pad_beyond(const Recipe& recipe, int row, int col) const {
     const Extent full = padded(recipe.layout, extent);
     const int row_end = row + 1 == extent.rows ? full.rows : row + 1;
     const int col_end = col + 1 == extent.cols ? full.cols : col + 1;

@@ -95,12 +95,6 @@ struct OutputMap {
   [[nodiscard]] PDLQ_SHARED int32_t* zero_point_at(const Recipe& recipe, int row, int col) const {
     return zero_points + int64_t{row} * zero_points_stride + (col >> recipe.block.col_shift);
   }
-
-  void store_scale(const Recipe& recipe, int row, int col, const Scale& scale) const {
-    scales.store(recipe, first_scale_row + (row >> recipe.scale_row_shift()), col >> recipe.block.col_shift,
-                 scale.stored);
-    if (recipe.affine != 0) *zero_point_at(recipe, row, col) = static_cast<int32_t>(scale.zero);
-  }
 };
 
 // Whether rows of codes start within the 32-byte sectors in which a GPU moves memory.

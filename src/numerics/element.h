@@ -18,17 +18,18 @@ struct Fp8Encoding {
   static constexpr float kLargest = kTop;
   static constexpr int kFractionBits = kMantissa;
   static constexpr Magnitude kSmallestNormal = Minifloat<kMantissa, kBias>::kSmallestNormal;
-  // Under half a step more, so it still rounds to kLargest. A scaled amax may be a rounding error over.
-  static constexpr float kMostUnclamped = kLargest * (1 + 1.0F / 32);
 
-  static PDLQ_SHARED Magnitude clamp_size(Magnitude size) { return at_most(size, to_bits(kLargest)); }
   static PDLQ_SHARED uint32_t encode_size(Magnitude size) {
-    return Minifloat<kMantissa, kBias>::encode(size);
+    return Minifloat<kMantissa, kBias>::encode(at_most(size, to_bits(kLargest)));
   }
 
   static PDLQ_SHARED uint32_t encode(float value) {
-    const uint32_t size = encode_size(clamp_size(magnitude(value)));
+    const uint32_t size = encode_size(magnitude(value));
     return is_nan(value) ? kFp8Nan : size | (to_bits(value) >> 24 & 0x80U);
+  }
+
+  static PDLQ_SHARED float decode_finite(uint32_t code) {
+    return from_bits(to_bits(Minifloat<kMantissa, kBias>::decode(code & 0x7FU)) | (code & 0x80U) << 24);
   }
 
   static PDLQ_SHARED float decode(uint32_t code) {
@@ -103,6 +104,14 @@ struct E2m1 {
 
   static PDLQ_SHARED uint32_t encode(float value) {
     return (biased_size(value) & 7U) | (to_bits(value) >> 28 & 8U);
+  }
+
+  // These two are quicker on a CPU.
+  static uint32_t encode_size(Magnitude size) {
+    return Minifloat<1, 1>::encode(at_most(size, to_bits(kLargest)));
+  }
+  static float decode_finite(uint32_t code) {
+    return from_bits(to_bits(Minifloat<1, 1>::decode(code & 7U)) | (code & 8U) << 28);
   }
 
   // The arithmetic shift leaves the sign on top, and the other three bits where float32 has them.

@@ -34,7 +34,7 @@ struct Ends {
 // so it has no multiplier. `shrink` is a factor on the ends.
 PDLQ_SHARED Scale int4_scale(Type type, bool has_zero, Ends ends, float shrink = 1) {
   if (!is_finite(ends.amax())) return {kNanBits, 0, true};
-  const auto rounded = [=](float value) { return rounded_to(type, saturate(type, value)); };
+  const auto rounded = [=](float value) { return nearest_in(type, value); };
   const float high = at_least(ends.high, 0.0F) * shrink;
   const float low = at_most(ends.low, 0.0F) * shrink;
   const float step = has_zero ? rounded(rounded(high - low) / 15) : rounded(high / 7.5F);

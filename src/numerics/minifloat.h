@@ -24,7 +24,14 @@ struct Minifloat {
   }
 
   static PDLQ_SHARED float decode(uint32_t code) {
+#ifdef __CUDA_ARCH__
     return from_bits(code << kDropped) * from_bits((2 * kExponentBias - kBias) << kMantissaBits);
+#else
+    // Intel's processors leave a subnormal factor to microcode. A subnormal code, read as a normal one, is
+    // halfway from its value to the smallest normal.
+    const float as_normal = from_bits((code << kDropped) + kSmallestNormal - (1U << kMantissaBits));
+    return at_most(as_normal + (as_normal - from_bits(kSmallestNormal)), as_normal);
+#endif
   }
 };
 

@@ -19,13 +19,17 @@ PDLQ_SHARED float widen(Type type, uint32_t bits) {
   return from_bits(to_bits(Half::decode(size)) | nonfinite | (bits & 0x8000U) << 16);
 }
 
-// Rounds to nearest even. NaN becomes all ones but the sign, as on the GPU.
-PDLQ_SHARED uint32_t narrow(Type type, float value) {
+// To a 16-bit type, rounding to nearest even. It takes Inf, but no NaN.
+PDLQ_SHARED uint32_t narrow_number(Type type, float value) {
   const uint32_t bits = to_bits(value);
-  if (type == Type::kFp32) return is_nan(value) ? ~kSignBit : bits;
-  if (is_nan(value)) return 0x7FFFU;
   if (type == Type::kBf16) return (bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16;
   return Half::encode(at_most(magnitude(value), to_bits(65536.0F))) | (bits >> 16 & 0x8000U);
+}
+
+// NaN becomes all ones but the sign, as on the GPU.
+PDLQ_SHARED uint32_t narrow(Type type, float value) {
+  if (type == Type::kFp32) return is_nan(value) ? ~kSignBit : to_bits(value);
+  return is_nan(value) ? 0x7FFFU : narrow_number(type, value);
 }
 
 PDLQ_SHARED float rounded_to(Type type, float value) { return widen(type, narrow(type, value)); }
@@ -34,6 +38,21 @@ PDLQ_SHARED float rounded_to(Type type, float value) { return widen(type, narrow
 PDLQ_SHARED float saturate(Type type, float value) {
   const float largest = type == Type::kFp32 ? FLT_MAX : type == Type::kBf16 ? 0x1.FEp127F : 65504.0F;
   return is_nan(value) ? value : at_least(at_most(value, largest), -largest);
+}
+
+// Both: the nearest finite value of the type.
+PDLQ_SHARED float nearest_in(Type type, float value) {
+#ifdef __CUDA_ARCH__
+  float bf16 = 0;
+  float fp16 = 0;
+  asm("{.reg .b32 pair; cvt.rn.satfinite.bf16x2.f32 pair, %1, 0f00000000; mov.b32 %0, pair;}"
+      : "=f"(bf16)
+      : "f"(value));
+  asm("{.reg .f16 half; cvt.rn.satfinite.f16.f32 half, %1; cvt.f32.f16 %0, half;}" : "=f"(fp16) : "f"(value));
+  return type == Type::kBf16 ? bf16 : type == Type::kFp16 ? fp16 : saturate(type, value);
+#else
+  return rounded_to(type, saturate(type, value));
+#endif
 }
 
 }  // namespace pdlq

@@ -114,5 +114,12 @@ TEST(Environment, ASwitchThatIsNeitherZeroNorOneIsRefused) {
   unsetenv("PDLQ_CHECK");
 }
 
+TEST(Environment, AnUnknownInstructionSetIsRefused) {
+  setenv("PDLQ_CPU_ISA", "sse9", 1);
+  pdlq_context* context = nullptr;
+  EXPECT_TRUE(refused(pdlq_context_create(nullptr, 0, &context), {"PDLQ_CPU_ISA", "sse9", "avx2"}));
+  unsetenv("PDLQ_CPU_ISA");
+}
+
 }  // namespace
 }  // namespace pdlq::test

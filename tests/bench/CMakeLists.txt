@@ -1,6 +1,3 @@
-add_executable(pdlq_cpu_bench cpu_bench.cpp)
-target_link_libraries(pdlq_cpu_bench PRIVATE pdlquant pdlq_fmt pdlq_warnings)
-
 if(PDLQ_WITH_CUDA)
   add_executable(pdlq_bench arrangement.cpp gpu.cu gpu_bench.cpp measure.cpp workloads.cpp)
   target_link_libraries(pdlq_bench PRIVATE pdlquant pdlq_fmt pdlq_warnings CUDA::cudart_static)

@@ -53,6 +53,13 @@ STORED = [
     "nvfp4 swizzled_128x4",
 ]
 WEIGHTS = [*STORED, "fp8 128x128 up", "fp8 128x128 T", "nvfp4 16x16 swizzled_128x4 T"]
+INTEGERS = ["int4 1x128", "int4 1x32", "int4 1x128 asymmetric", "int4 1x32 asymmetric", "int8 row asymmetric"]
+BETTER_SCALES = [
+    "mxfp4 even",
+    "nvfp4 scale_search",
+    "int4 1x128 scale_search",
+    "int4 1x32 asymmetric scale_search",
+]
 
 
 @dataclass(frozen=True)
@@ -205,21 +212,8 @@ def trainers(s: Shapes) -> Iterator[str]:
 
 def converters(s: Shapes) -> Iterator[str]:
     """Zero points, and better scales for 4 bits."""
-    stored = [
-        "int4 1x128",
-        "int4 1x32",
-        "int4 1x128 asymmetric",
-        "int4 1x32 asymmetric",
-        "int8 row asymmetric",
-    ]
-    better = [
-        "mxfp4 even",
-        "nvfp4 scale_search",
-        "int4 1x128 scale_search",
-        "int4 1x32 asymmetric scale_search",
-    ]
-    yield from layers(s, stored + better)
-    yield from decodings(s, stored)
+    yield from layers(s, INTEGERS + BETTER_SCALES)
+    yield from decodings(s, INTEGERS)
 
 
 SECTIONS = {

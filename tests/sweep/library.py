@@ -44,6 +44,7 @@ class Library:
         for name, (result, *parameters) in abi.FUNCTIONS.items():
             if function := getattr(self.c, name, None):  # an older build lacks the newer ones
                 function.restype, function.argtypes = result, parameters
+        self.cpu_threads = 0  # read when the CPU's context is first needed
         self.context, self.recipe = cache(self._context), cache(self._recipe)
 
     def check(self, status: int) -> None:
@@ -82,7 +83,9 @@ class Library:
         return names
 
     def _context(self, device: int) -> int:
-        return self._create(self.c.pdlq_context_create, abi.pdlq_context_options(device_kind=device))
+        threads = self.cpu_threads if device == abi.PDLQ_DEVICE_CPU else 0
+        options = abi.pdlq_context_options(device_kind=device, cpu_threads=threads)
+        return self._create(self.c.pdlq_context_create, options)
 
     def _recipe(self, words: tuple[str, ...]) -> int:
         options = abi.pdlq_recipe_options(**dict(RECIPE_WORDS[word] for word in words))

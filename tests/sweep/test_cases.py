@@ -1,8 +1,11 @@
 """Every case of the sweep is a valid call, is counted as the method says, and has the CPU's bytes."""
 
+import sys
+
 import numpy as np
 import pytest
 
+import cpu
 from call import MIB, TYPES, Call
 from cases import SECTIONS, SHAPES, Shapes
 from gpu import Gpu, Rotation
@@ -121,3 +124,15 @@ def test_one_wrong_byte_is_found_and_named(rig, library):
     _, scales = call.members[1].pointers["scales"]
     rig.gpu.c.fill_bytes(rig.bases["expected"] + scales + 7, 0x80, 1)  # no scale is negative
     assert rig.difference(call, library) == "byte 7 of tensors[1].scales"
+
+
+def test_the_cpu_benchmark_runs_each_recipe_at_each_width(monkeypatch, capsys):
+    monkeypatch.setattr(cpu, "VALUES", 1 << 15)
+    monkeypatch.setattr(cpu, "ROUNDS", 1)
+    monkeypatch.setattr(sys, "argv", ["cpu.py", "--threads", "2", "--library", str(LIBRARY)])
+    cpu.main()
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split(maxsplit=3)[-1] for line in lines[1 : lines.index("")]] == [
+        recipe for _, recipe in cpu.kinds()
+    ]
+    assert sum(line.startswith("| Dequantizing") for line in lines) == 1

@@ -49,10 +49,13 @@ TEST(Rmsnorm, IsWithinItsBoundOfFloat64) {
 
                      .epsilon = 1e-5F};
     cpu::Source source(cpu::loops_for(cpu::best_isa()), scheme, job, only_segment(scheme, job));
-    std::vector<float> values(static_cast<size_t>(std::min(cols, cpu::kRun)));
-    source.load(0, 0, static_cast<int>(values.size()), source.norm_of(0), cpu::Source::Read::kEarly,
-                values.data());
-    for (size_t i = 0; i < values.size(); ++i) {
+    std::vector<float> values(cpu::kRun);
+    const int count = std::min(cols, cpu::kRun);
+    float norm = 0;
+    source.find_norms(0, 1, &norm);
+    source.fetch({0, 0, {1, count}}, round_up(count, cpu::kLeastBlockShift), &norm, cpu::Source::Read::kEarly,
+                 values.data());
+    for (size_t i = 0; i < static_cast<size_t>(count); ++i) {
       const double exact = input[i] / std::sqrt(squares / cols + job.epsilon) * weight[i];
       ASSERT_NEAR(values[i], exact, std::abs(exact) * (cols / 512.0 + 17) * 0x1p-24) << cols;
     }

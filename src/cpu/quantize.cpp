@@ -1,0 +1,223 @@
+#include <atomic>
+
+#include "cpu/outputs.h"
+#include "cpu/source.h"
+#include "cpu/task.h"
+
+namespace pdlq::cpu {
+namespace {
+
+using Read = Source::Read;
+
+void raise_amax(Magnitude* amaxes, int index, Magnitude amax) {
+  if (amaxes == nullptr) return;
+  const std::atomic_ref<Magnitude> slot(amaxes[index]);
+  Magnitude seen = slot.load();
+  while (seen < canonical(amax) && !slot.compare_exchange_weak(seen, canonical(amax))) {
+  }
+}
+
+class Quantizer {
+ public:
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the arrays are written before they are read
+  Quantizer(const Loops& loops, const Task& task, Scratch& scratch)
+      : loops_(loops),
+        task_(task),
+        item_(*task.item),
+        recipe_(item_.scheme.recipe),
+        job_(item_.job),
+        saturates_(recipe_.saturates != 0),
+        buffer_(scratch.values.data()),
+        plain_(plain_map(item_.scheme, job_, task.segment)),
+        source_(loops, item_.scheme, job_, task.segment) {}
+
+  void measure() {
+    if (recipe_.hadamard == 0) {
+      task_.for_each_band([&](const Area& band) { raise_to(band, Read::kEarly); });
+    } else {
+      for_each_square(Read::kEarly, [&](const Panel& square) {
+        loops_.transform_columns(buffer_);
+        loops_.measure({square.type, square.values, 1, kSquare * kSquare}, saturates_, &amax_);
+      });
+    }
+    raise_amax(job_.joint_amax, task_.segment.index, amax_);
+    raise_amax(job_.amax, task_.segment.index, amax_);
+  }
+
+  void cast() {
+    if (recipe_.has_whole_scale()) {
+      whole_ = load_whole_scale(item_.scheme, job_, task_.segment);
+      scales_.set(0, whole_);
+      is_ordinary_ = scales_.are_ordinary(1);
+    }
+    if (needs_squares(task_.step, recipe_)) {
+      for_each_square(Read::kLast, [&](const Panel& square) { cast_square(square); });
+    } else {
+      task_.for_each_band([&](const Area& band) { cast_band(band); });
+    }
+    if (cast_records_amax(recipe_, job_)) raise_amax(job_.amax, task_.segment.index, amax_);
+  }
+
+ private:
+  Panel fetch(const Area& run, Read read, int offset = 0) {
+    return source_.fetch(run, pitch_for(recipe_, run.extent.cols), norms_.data(), read, buffer_ + offset);
+  }
+
+  void raise_to(const Area& band, Read read) {
+    for_each_part(band, kRun, [&](const Area& run) {
+      loops_.measure(fetch(run, read).as_one_block(), saturates_, &amax_);
+    });
+  }
+
+  void cast_band(const Area& band) {
+    source_.find_norms(band.row, band.extent.rows, norms_.data());
+    const std::optional<OutputMap> map = map_of_row(item_, plain_, band.row);
+    if (!map) return raise_to(band, Read::kLast);
+    if (recipe_.per_row() && band.extent.cols > kRun) return cast_long_row(*map, band);
+    const Extent down = {band.extent.rows, 0};
+    for_each_part(band, kRun, [&](const Area& run) {
+      const Panel panel = fetch(run, Read::kLast);
+      cast_panel(*map, panel, source_.ahead(panel, down), down);
+    });
+  }
+
+  // One block of several runs. They go through the prologue twice only if they overflow the scratch.
+  void cast_long_row(const OutputMap& map, const Area& row) {
+    const bool is_held = row.extent.cols <= Scratch::kValues;
+    std::array<Panel, Scratch::kValues / kRun> held;
+    const auto held_at = [&](const Area& run) -> Panel& {
+      return held[static_cast<size_t>(is_held ? run.col / kRun : 0)];
+    };
+    start(1);
+    for_each_part(row, kRun, [&](const Area& run) {
+      held_at(run) = is_held ? fetch(run, Read::kLast, run.col) : fetch(run, Read::kEarly);
+      gauge(held_at(run).as_one_block(), run.extent.cols);
+    });
+    is_ordinary_ = loops_.find_scales(item_, statistics_, 1, whole_, scales_);
+    store_scales(recipe_, map, row, row.extent.cols, scales_);
+    for_each_part(row, kRun, [&](const Area& run) {
+      const Panel panel = is_held ? held_at(run) : fetch(run, Read::kLast);
+      Ahead ahead = source_.ahead(panel, {1, 0});
+      encode(map, panel, panel.as_one_block(), ahead, {1, 0});
+    });
+  }
+
+  template <class Visitor>
+  void for_each_square(Read read, Visitor visit) {
+    source_.find_norms(task_.area.row, task_.area.extent.rows, norms_.data());
+    for_each_part(task_.area, kSquare,
+                  [&](const Area& area) { visit(source_.fetch_square(area, norms_.data(), read, buffer_)); });
+  }
+
+  void cast_square(const Panel& square) {
+    const Ahead ahead = source_.ahead(square, {0, kSquare});
+    if (recipe_.writes_plain()) cast_panel(plain_, square, ahead, {0, kSquare});
+    if (!recipe_.writes_transposed()) return;
+    if (recipe_.hadamard != 0) loops_.transform_columns(buffer_);
+    uint8_t* turned = bytes_of(buffer_ + Scratch::kValues / 2);
+    loops_.transpose(square.type, square.values, turned);
+    const auto [row, col, extent] = square.area;
+    cast_panel(transposed_map(item_.scheme, job_, task_.segment),
+               {square.type, turned, kSquare, {col, row, {extent.cols, extent.rows}}},
+               recipe_.writes_plain() ? Ahead{} : ahead, {kSquare, 0});
+  }
+
+  // A run or a square, of whole blocks. The codes that come next are `distance` away.
+  void cast_panel(const OutputMap& map, const Panel& panel, Ahead ahead, Extent distance) {
+    const int rows = panel.area.extent.rows;
+    const int run_rows = rows == 1 ? 1 : rows_in_a_run(panel.pitch);
+    const int height = recipe_.has_square_blocks() ? 1 << recipe_.block.row_shift : run_rows;
+    const auto for_each_run = [&](int top, auto visit) {
+      for (int row = top; row < std::min(top + height, rows); row += run_rows) {
+        const Panel run = panel.band(row, run_rows);
+        visit(run, blocks_of(run));
+      }
+    };
+    for (int top = 0; top < rows; top += height) {
+      const Panel first = panel.band(top, run_rows);
+      start(blocks_of(first).count);
+      for_each_run(top, [&](const Panel& run, const Blocks& blocks) {
+        gauge(blocks, recipe_.per_row() ? run.area.extent.cols : blocks.width);
+      });
+      if (!recipe_.per_tensor()) set_scales(map, first, blocks_of(first));
+      for_each_run(
+          top, [&](const Panel& run, const Blocks& blocks) { encode(map, run, blocks, ahead, distance); });
+    }
+  }
+
+  [[nodiscard]] Blocks blocks_of(const Panel& run) const {
+    return recipe_.per_tensor() ? run.as_one_block() : run.in_blocks_of(recipe_);
+  }
+
+  void start(int blocks) {
+    is_finite_ = true;
+    std::fill_n(statistics_.amaxes.begin(), blocks, 0);
+    if (recipe_.affine != 0) std::fill_n(statistics_.ranges.begin(), blocks, Range{});
+  }
+
+  // Only the first `live` values of a block count in its range.
+  void gauge(const Blocks& blocks, int live) {
+    is_finite_ &= loops_.measure(blocks, saturates_, statistics_.amaxes.data());
+    for (size_t block = 0; cast_records_amax(recipe_, job_) && block < static_cast<size_t>(blocks.count);
+         ++block)
+      amax_ = at_least(amax_, statistics_.amaxes[block]);
+    if (recipe_.affine != 0) loops_.measure_range(blocks, saturates_, live, statistics_.ranges.data());
+  }
+
+  // A square block is measured as one block for each row of a run, and they all take its scale.
+  void set_scales(const OutputMap& map, const Panel& run, const Blocks& blocks) {
+    if (recipe_.has_square_blocks()) {
+      Magnitude* amaxes = statistics_.amaxes.data();
+      const int across = run.pitch / blocks.width;
+      for (int block = blocks.count - 1; block >= across; --block)
+        amaxes[block - across] = at_least(amaxes[block - across], amaxes[block]);
+      for (int block = across; block < blocks.count; ++block) amaxes[block] = amaxes[block - across];
+    }
+    is_ordinary_ = loops_.find_scales(item_, statistics_, blocks.count, whole_, scales_);
+    if (recipe_.searches != 0) loops_.search(item_, blocks, statistics_, whole_, scales_);
+    store_scales(recipe_, map, (recipe_.scale_row_shift() == 0 ? run : run.band(0, 1)).area, run.pitch,
+                 scales_);
+  }
+
+  // Moves `ahead` past the run.
+  void encode(const OutputMap& map, const Panel& run, const Blocks& blocks, Ahead& ahead,
+              Extent distance) const {
+    const Rows<uint8_t> codes = codes_of(recipe_, map, run.area);
+    ahead.codes = codes_ahead(recipe_, codes, distance, run.pitch);
+    if (recipe_.stochastic != 0) {
+      const Noise noise = load_noise(job_, task_.segment, map.is_transpose);
+      loops_.encode_any(recipe_, blocks, scales_, &noise, run.area, run.pitch, codes);
+    } else if (is_finite_ && is_ordinary_ && !(recipe_.rule.divides() && item_.scheme.caps_amax != 0)) {
+      loops_.encode(recipe_, blocks, scales_, ahead, run.pitch, codes);
+    } else {
+      loops_.encode_any(recipe_, blocks, scales_, nullptr, run.area, run.pitch, codes);
+    }
+    ahead.skip(blocks.size() / kPiece);
+  }
+
+  const Loops& loops_;
+  const Task& task_;
+  const Item& item_;
+  const Recipe& recipe_;
+  const Job& job_;
+  bool saturates_;
+  bool is_finite_ = true;    // every value since `start`
+  bool is_ordinary_ = true;  // every scale
+  float* buffer_;
+  OutputMap plain_;
+  Scale whole_{};
+  Magnitude amax_ = 0;
+  Statistics statistics_;
+  Scales scales_;
+  std::array<float, kSquare> norms_;  // of the band's rows
+  Source source_;
+};
+
+}  // namespace
+
+void quantize(const Loops& loops, const Task& task, Scratch& scratch) {
+  Quantizer quantizer(loops, task, scratch);
+  task.step == Step::kAmax ? quantizer.measure() : quantizer.cast();
+}
+
+}  // namespace pdlq::cpu
