@@ -45,7 +45,7 @@ struct Tiling {
   int most_threads = threads;
   bool clusters = false;
 
-  int64_t most_values = 0;  // if set, it is only for a lone tensor of up to this many
+  int64_t most_values = 0;  // if set, it is only for up to this many: of a lone tensor, or a small table
   bool tickets = false;     // finds dynamic scales as cuda/grid/tickets.cuh does, which suits only long lists
 };
 

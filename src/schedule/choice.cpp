@@ -50,7 +50,9 @@ bool may_share_sectors(const Kernel& kernel, const Workload& workload) {
 
 bool suits(const Variant& variant, const Workload& workload) {
   const Tiling& tiling = variant.tiling;
-  if (tiling.most_values != 0) return workload.is_lone && workload.values <= tiling.most_values;
+  if (tiling.most_values != 0)
+    return (workload.is_lone || variant.tables.has(TableForm::kSmall)) &&
+           workload.values <= tiling.most_values;
   if (variant.walks_segments() && !variant.strides())
     return workload.most_segments <= tuning::kMostUnstridedSegments;
   if (tiling.tickets)

@@ -45,6 +45,8 @@ inline constexpr Tiling kTicketedFp4Strips = {
 inline constexpr Tiling kTicketedSearchStrips = {
     .cut = Cut::kStrips, .threads = 256, .chunks = 4, .batch = 1, .tickets = true};
 inline constexpr Tiling kDecodeStrips = {.cut = Cut::kStrips, .threads = 256, .chunks = 4, .chunk_shift = 3};
+// Only for float32, of which 8 values would be two stores that each fill half of every sector.
+inline constexpr Tiling kDecodeQuads = {.cut = Cut::kStrips, .threads = 256, .chunks = 4, .chunk_shift = 2};
 // CTAs of 256 threads take up to a twelfth longer on rows that leave some of them idle.
 inline constexpr Tiling kRows = {.cut = Cut::kRows, .threads = 128, .chunks = 2, .most_threads = 512};
 inline constexpr Tiling kWideRows = {.cut = Cut::kRows,

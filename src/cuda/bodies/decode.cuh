@@ -1,4 +1,4 @@
-// Dequantizing. A chunk is 8 values here, so that a warp's 16-bit stores are contiguous.
+// Dequantizing. A chunk is 8 values here, or 4 of float32, so that a warp's stores are contiguous.
 #pragma once
 
 #include "cuda/bodies/strips.cuh"
@@ -44,7 +44,7 @@ class Decode {
 
  private:
   static constexpr int kCount = 1 << kTiling.chunk_shift;
-  static_assert(kCount == sizeof(uint64_t));
+  static_assert(kCount <= sizeof(uint64_t));
 
   struct Fetched {
     Spot spot;
@@ -61,10 +61,12 @@ class Decode {
     chunk.scale = map.load_scale(recipe_, spot.row, spot.col);
     const uint8_t* from = map.codes_at(recipe_, spot.row, spot.col);
     const int bytes = code_bytes(recipe_.element, spot.count);
-    if (bytes == 8 && misalignment(from, 8) == 0) {
+    if (kCount == 8 && bytes == 8 && misalignment(from, 8) == 0) {
       chunk.codes = load<uint64_t>(from);
     } else if (bytes == 4 && misalignment(from, 4) == 0) {
       chunk.codes = load<uint32_t>(from);
+    } else if (kCount == 4 && bytes == 2 && misalignment(from, 2) == 0) {
+      chunk.codes = load<uint16_t>(from);
     } else {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) chunk.codes |= (i < bytes ? uint64_t{from[i]} : 0) << (8 * i);

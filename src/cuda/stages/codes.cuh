@@ -74,7 +74,18 @@ PDLQ_DEVICE uint32_t encode_int4_word(const float* values) {
   return word - bias;
 }
 
-// `in_range` says that no value is NaN, or over the largest code by more than a rounding error.
+// For values that round to 16-bit integers, which are clamped two at a time.
+PDLQ_DEVICE uint32_t encode_near_int4_word(const float* values) {
+  const auto biased = [=](int i) { return to_bits(values[i] + (Int4::kRounder + Int4::kZero)); };
+  uint32_t word = 0;
+#pragma unroll
+  for (int i = 3; i >= 0; --i)
+    word = word * 16 + __vimin_s16x2_relu(__byte_perm(biased(i), biased(i + 4), 0x5410), 0x000F000F);
+  return word;
+}
+
+// `in_range` says that no value is NaN, or over the largest code by more than a rounding error: for INT4, by
+// more than a few times.
 template <class Encoding, size_t kCount>
 PDLQ_DEVICE auto encode_chunk(const std::array<float, kCount>& values, bool in_range) {
   constexpr int kPerWord = 32 / Encoding::kBits;
@@ -83,7 +94,7 @@ PDLQ_DEVICE auto encode_chunk(const std::array<float, kCount>& values, bool in_r
   for (size_t i = 0; i < words.size(); ++i) {
     const float* own = &values[kPerWord * i];
     if constexpr (Encoding::kElement == Element::kInt4) {
-      words[i] = encode_int4_word(own);
+      words[i] = in_range ? encode_near_int4_word(own) : encode_int4_word(own);
     } else if constexpr (Encoding::kBits == 8) {
       if (Encoding::kElement == Element::kInt8 && in_range) {
         words[i] = encode_int8_word(own);

@@ -85,9 +85,11 @@ PDLQ_DEVICE Words<kCount * kBits / 32> encode_values(const Tile& tile, const Tar
         for (float& value : values)
           value = kBits == 4 ? value + scale.zero : affine_int8_code(value, scale.zero);
       }
-      // A block's own scale brings all its values into range, unless one poisons it.
+      // A block's own scale brings all its values into range, unless one poisons it. INT4's must fit the
+      // input's type, which a prologue's results need not.
+      const bool is_own = !recipe.per_tensor() && !may_overflow(tile.scheme);
       words = encode_chunk<Encoding>(
-          values, recipe.affine != 0 || (!recipe.per_tensor() && !may_overflow(tile.scheme)));
+          values, kBits == 4 ? is_own && recipe.prologue == Prologue::kNone : is_own || recipe.affine != 0);
       constexpr uint32_t kZeros = kElement == Element::kInt4 ? Int4::kZero * 0x11111111U : 0;
 #pragma unroll
       for (size_t i = 0; i < words.size(); ++i) {

@@ -30,8 +30,9 @@ PDLQ_DEVICE Scale search_scale(const Scheme& scheme, const Chunk<kCount>& chunk,
     Values<kCount> terms = values;
     apply_scale(scheme, terms, tried);
     if (recipe.element == Element::kInt4) {
+      const float zero = recipe.affine != 0 ? tried.zero : -0.0F;  // which takes no instruction to add
 #pragma unroll
-      for (float& term : terms) term = squared_error(Int4{}, term, tried.zero);
+      for (float& term : terms) term = squared_error(Int4{}, term, zero);
     } else {
 #pragma unroll
       for (float& term : terms) term = squared_error(E2m1{}, term, 0);

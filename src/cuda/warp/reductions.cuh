@@ -149,10 +149,36 @@ PDLQ_DEVICE Statistic measure(const Recipe& recipe, const Chunk<kCount>& chunk) 
   return {amax};
 }
 
+// The larger or the smaller in each of a word's 16-bit values. NaN wins.
+template <Type kType, bool kLarger>
+PDLQ_DEVICE uint32_t outer_values(uint32_t a, uint32_t b) {
+  if constexpr (kType == Type::kBf16 && kLarger) asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  if constexpr (kType == Type::kBf16 && !kLarger) asm("min.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  if constexpr (kType == Type::kFp16 && kLarger) asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  if constexpr (kType == Type::kFp16 && !kLarger) asm("min.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+template <Type kType, bool kLarger, int kCount>
+PDLQ_DEVICE uint32_t outermost_key(const Raw<kCount>& raw) {
+  uint32_t word = raw.words[0];
+#pragma unroll
+  for (int i = 1; i < kCount / 2; ++i) word = outer_values<kType, kLarger>(word, raw.words[i]);
+  return Range::key_of(widen_one(kType, outer_values<kType, kLarger>(word, word >> 16)));
+}
+
+template <Type kType, int kCount>
+PDLQ_DEVICE Range range_of(const Raw<kCount>& raw) {
+  return {outermost_key<kType, true>(raw), ~outermost_key<kType, false>(raw)};
+}
+
 // Of the first `count` values. Unless `may_be_partial`, those are all or none.
 template <int kCount>
 PDLQ_DEVICE Range measure_range(const Recipe& recipe, const Chunk<kCount>& chunk, int count = kCount,
                                 bool may_be_partial = false) {
+  if (count <= 0) return {};
+  if (chunk.type != Type::kFp32 && recipe.saturates == 0 && !may_be_partial)
+    return chunk.type == Type::kBf16 ? range_of<Type::kBf16>(chunk.raw) : range_of<Type::kFp16>(chunk.raw);
   Values<kCount> values = chunk.values();
   if (recipe.saturates != 0) {
 #pragma unroll
@@ -166,7 +192,7 @@ PDLQ_DEVICE Range measure_range(const Recipe& recipe, const Chunk<kCount>& chunk
     asm("max.NaN.f32 %0, %0, %1;" : "+f"(high) : "f"(value));
     asm("min.NaN.f32 %0, %0, %1;" : "+f"(low) : "f"(value));
   }
-  return count > 0 ? Range{Range::key_of(high), ~Range::key_of(low)} : Range{};
+  return {Range::key_of(high), ~Range::key_of(low)};
 }
 
 // One thread's call is enough.

@@ -33,10 +33,9 @@ struct Raw {
 // Calls `visit` with the index of each 16-byte vector of `kCount` values.
 template <int kCount = kChunk, class Visitor>
 PDLQ_DEVICE void for_each_vector(Type type, Visitor visit) {
-  constexpr int kNarrow = kCount * 2 / kVectorBytes;
 #pragma unroll
-  for (int i = 0; i < 2 * kNarrow; ++i) {
-    if (i < kNarrow || type == Type::kFp32) visit(i);
+  for (int i = 0; i < kCount * 4 / kVectorBytes; ++i) {
+    if (i < kCount * 2 / kVectorBytes || type == Type::kFp32) visit(i);
   }
 }
 
