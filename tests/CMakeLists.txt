@@ -11,15 +11,27 @@ endif()
 
 include(${PROJECT_SOURCE_DIR}/src/cmake/python.cmake)
 
-# One pytest run for each folder. The cost starts them first, beside the many short tests.
 set(reports ${CMAKE_CURRENT_BINARY_DIR}/reports)
 set(environment PDLQ_LIBRARY=$<TARGET_FILE:pdlquant> PDLQ_BUILD_DIR=${PROJECT_BINARY_DIR})
-foreach(folder python package abi released sass sweep)
-  add_test(NAME pytest.${folder}
-           COMMAND ${PDLQ_PYTHON} -m pytest tests/${folder} --junit-xml=${reports}/${folder}.xml
+
+# The cost starts each run first, beside the many short tests.
+function(pdlq_add_pytest name)
+  add_test(NAME pytest.${name} COMMAND ${PDLQ_PYTHON} -m pytest ${ARGN} --junit-xml=${reports}/${name}.xml
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(pytest.${folder} PROPERTIES ENVIRONMENT "${environment}" LABELS pytest COST 100)
+  set_tests_properties(pytest.${name} PROPERTIES ENVIRONMENT "${environment}" LABELS pytest COST 100)
+endfunction()
+
+foreach(folder package abi released sass sweep)
+  pdlq_add_pytest(${folder} tests/${folder})
 endforeach()
+
+# tests/python is too long for one run, so the files that start alike have their own.
+foreach(part conformance convert example torch_dtensor torch_op torch_protocols)
+  file(GLOB files CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${part}*.py)
+  pdlq_add_pytest(${part} ${files})
+  list(APPEND elsewhere --ignore-glob=*/test_${part}*.py)
+endforeach()
+pdlq_add_pytest(python tests/python ${elsewhere})
 
 set(summarize ${CMAKE_CURRENT_SOURCE_DIR}/support/summarize_pytest.py)
 file(WRITE ${PROJECT_BINARY_DIR}/CTestCustom.cmake
