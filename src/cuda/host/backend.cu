@@ -34,7 +34,8 @@ void load_kernel(const void* function, const Tiling& tiling, Gpu& gpu) {
   if (function == nullptr) return;
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, function),
-        "loading the kernels, which must be built for this GPU (PDLQ_CUDA_ARCHITECTURES)");
+        "loading the kernels (if none suits this GPU, build pdlquant again on this machine, or with "
+        "PDLQ_CUDA_ARCHITECTURES=release)");
   gpu.has_pdl = gpu.has_pdl && has_pdl(attributes);
   gpu.spare_registers = spare_registers(attributes.ptxVersion);
   if (tiling.cut == Cut::kScalars || tiling.cut == Cut::kStrips || tiling.cut == Cut::kRows) return;
