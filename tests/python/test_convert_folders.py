@@ -109,8 +109,15 @@ def test_a_single_file_wins_over_older_shards_and_their_index(source, output):
     assert assert_loads_right(source, output, "fp8-block")
 
 
+def test_shards_without_their_index_do_not_verify(clean, output):
+    shutil.copytree(clean.with_name("output"), output)
+    (output / INDEX).unlink()
+    with pytest.raises(SystemExit, match=f"{INDEX} is missing"):
+        command("verify", clean, output)
+
+
 def test_every_other_file_is_copied_or_named(source, output):
-    copied = ["tokenizer.json", "code/layers.py", "1_Pooling/config.json"]
+    copied = ["tokenizer.json", "code/layers.py", "adapter_layers.py", "1_Pooling/config.json"]
     for name in (*copied, "pytorch_model.bin", "original/model.pth", "original/params.json", ".git/HEAD"):
         (source / name).parent.mkdir(exist_ok=True)
         (source / name).write_text(name)
@@ -147,6 +154,7 @@ def holding(value):
         (removing(SECOND), f"cannot read .*{SECOND}"),
         (writing(SECOND, "version https://git-lfs.github.com/spec/v1"), f"cannot read .*{SECOND}"),
         (removing(INDEX, SECOND), f"lacks the shard {SECOND}"),
+        (changing(INDEX, weight_map={WEIGHT: FIRST}), f"is stale: it leaves out {SECOND}"),
         (lose_a_shard_without_a_number, "lacks .* of the weights of a LlamaForCausalLM"),
         (changing(SECOND, **{WEIGHT: torch.ones(256, 128)}), f"hold different tensors named {WEIGHT}"),
         (writing("hf_quant_config.json", "{}"), "already quantized, as its hf_quant_config.json says"),

@@ -69,6 +69,12 @@ def halve_both_scales(tensors):
             lambda c: c["quantization_config"]["ignore"].append("re:.*k_proj"),
             "without its scales",
         ),
+        (
+            SHARD,
+            lambda t: [t[name].mul_(1.01) for name in t if name.endswith("global_scale")],
+            "is not that of their values",
+        ),
+        ("config.json", lambda c: c["quantization_config"]["ignore"].append("re:*mlp"), "is not valid"),
         ("config.json", lambda c: c.pop("quantization_config"), "has no quantization_config"),
         ("config.json", lambda c: c.update(rms_norm_eps=1.0), "config.json differs.*rms_norm_eps"),
     ],

@@ -35,6 +35,12 @@ class Files:
     left_out: list[str]  # weights that are not the model's shards, and the subfolders that hold such
     peek: Callable[[str], Any] | None = None  # gives the metadata of a shard that was not downloaded
 
+    def unlisted_shards(self) -> list[str]:
+        """Files that are numbered as part of the same set as the shards, and are not among them."""
+        sets = {match.group(1, 3) for match in map(_NUMBERED.fullmatch, self.shards) if match}
+        others = filter(None, map(_NUMBERED.fullmatch, self.left_out))
+        return [match[0] for match in others if match.group(1, 3) in sets]
+
 
 def locate(model: str, *, headers_only: bool = False) -> Files:
     """The files of the folder `model`, or else of the model with that name, downloading what is needed."""
@@ -125,7 +131,8 @@ def _top(name: str) -> str:
 
 
 def _is_left_out(name: str) -> bool:
-    return name.startswith((".", "adapter_")) or name.endswith("/") or bool(_WEIGHTS.search(name))
+    is_adapter = name.startswith("adapter_") and not name.endswith(".py")
+    return is_adapter or name.startswith(".") or name.endswith("/") or bool(_WEIGHTS.search(name))
 
 
 def _inside(name: object, named_in: Path) -> str:

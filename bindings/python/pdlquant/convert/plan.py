@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import torch
 
-from . import experts
+from . import Refusal, experts
 from .architecture import Architecture, Unknown, describe
 from .arguments import GROUP_SIZES, GROUPED
 from .checkpoint import SPELLINGS, Header
@@ -129,6 +129,9 @@ def _ask_transformers(source: Source) -> tuple[Architecture | None, list[str]]:
     experts.check_whole(source, architecture)
     warnings = []
     if missing := architecture.missing(source.headers):
+        if unlisted := source.files.unlisted_shards():
+            index = source.files.folder / source.files.index
+            raise Refusal(f"{index} is stale: it leaves out {unlisted[0]}, and the rest lack {missing[0]}")
         warnings.append(f"the source lacks {len(missing)} of its model's weights, such as {missing[0]}")
     return architecture, warnings
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import filecmp
 import json
+import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -32,6 +34,7 @@ class Findings:
     plan: Plan
     problems: list[str] = field(default_factory=list)
     errors: dict[str, float] = field(default_factory=dict)  # each quantized weight's relative error
+    amaxes: dict[str, torch.Tensor] = field(default_factory=dict)  # of their sources, under a global scale
 
 
 def verify(source: Source, files: Files) -> Findings:
@@ -72,7 +75,18 @@ def verify(source: Source, files: Files) -> Findings:
         decoded = [matrix.name for matrix in family if matrix.name in found.errors]
         if len({float(scheme.restore(name, written.read).global_scale) for name in decoded}) > 1:
             found.problems.append(f"{' and '.join(decoded)} are fused, but have different global scales")
+        elif len(decoded) == len(family) and not _has_its_global_scale(family, written, found):
+            found.problems.append(f"the global scale of {' and '.join(decoded)} is not that of their values")
     return found
+
+
+def _has_its_global_scale(family: list[Matrix], written: Checkpoint, found: Findings) -> bool:
+    """An error of a few percent in it would hide in the rounding of the codes."""
+    scheme = found.plan.scheme
+    amax = torch.stack([found.amaxes[matrix.name] for matrix in family]).max()
+    right = pdlquant.quantize(amax.repeat(1, 16), pdlquant.Recipe("nvfp4"), threads=1).global_scale
+    stored = scheme.restore(family[0].name, written.read).global_scale
+    return math.isclose(float(stored), float(right), rel_tol=1e-5, abs_tol=1e-37)
 
 
 def _read_config(source: Source, files: Files) -> tuple[Scheme, list[str]]:
@@ -98,11 +112,15 @@ def _problems_of_files(plan: Plan, written: Checkpoint, entries: list[str]) -> I
         plan.listing.check(entries)
     except Refusal as refusal:
         yield str(refusal)
+    except re.error as error:
+        yield f"{CONFIG} lists the pattern {error.pattern!r}, which is not valid: {error}"
 
     for key in sorted((ours.config.keys() | plan.source.config.keys()) - {"quantization_config"}):
         here, there = (json.dumps(each.config.get(key), sort_keys=True) for each in (ours, plan.source))
         if here != there:  # as text, since NaN differs from itself
             yield f'{CONFIG} differs from the source\'s in "{key}"'
+    if ours.globbed:
+        yield f"{ours.index} is missing, and transformers finds no shards without it"
     if (ours.folder / ours.index).exists():
         shards = {name: header.shard for name, header in written.headers.items()}
         if read_json(ours.folder / ours.index).get("weight_map") != shards:
@@ -120,6 +138,8 @@ def _decode(matrix: Matrix, written: Checkpoint, found: Findings) -> Iterator[st
     if result.shape not in (None, matrix.shape):
         yield f"{matrix.name} is said to be {list(result.shape or ())}, and should be {list(matrix.shape)}"
         return
+    if scheme.has_global_scale:
+        found.amaxes[matrix.name] = values.abs().max().float()
     found.errors[matrix.name] = relative_error(values, result, scheme)
     if wrong := count_wrong(values, result, scheme):
         yield f"{matrix.name} is wrong: {wrong} values are further off than its format allows"
