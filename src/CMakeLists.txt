@@ -22,7 +22,7 @@ add_library(pdlq_internals OBJECT
   check/aliases.cpp check/overlaps.cpp check/traits.cpp check/validate.cpp
   schedule/choice.cpp schedule/planner.cpp schedule/roles.cpp schedule/table.cpp
   cpu/backend.cpp cpu/dequantize.cpp cpu/loops.cpp cpu/outputs.cpp cpu/quantize.cpp cpu/source.cpp
-  cpu/threads.cpp)
+  cpu/threads.cpp cpu/isa/avx2.cpp cpu/isa/avx512.cpp cpu/isa/baseline.cpp)
 target_link_libraries(pdlq_internals PUBLIC pdlq_settings pdlq_fmt Threads::Threads PRIVATE pdlq_spdlog)
 target_compile_options(pdlq_internals PRIVATE -fvisibility=hidden)
 

@@ -70,7 +70,7 @@ enum { PDLQ_DEVICE_CPU = 0, PDLQ_DEVICE_CUDA = 1 };
 typedef struct pdlq_context_options {
   int32_t device_kind;    /* PDLQ_DEVICE_* */
   int32_t device_ordinal; /* CUDA only */
-  int32_t cpu_threads;    /* CPU only: the most threads a call uses; 0: as many as the process may run on */
+  int32_t cpu_threads;    /* CPU only: the most threads a call uses; 0: all that affinity and quota allow */
 } pdlq_context_options;
 
 /* Each `_create` sets its handle to NULL when it fails. Each `_destroy` accepts NULL. */

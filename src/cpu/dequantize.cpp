@@ -34,9 +34,9 @@ void dequantize(const Loops& loops, const Task& task, Scratch& scratch) {
       std::copy_n(spare_values + ptrdiff_t{row} * pitch * size, run.extent.cols * size, values[row]);
   };
 
-  task.for_each_band([&](const Area& band) {
-    const std::optional<OutputMap> map = map_of_row(item, plain, band.row);
-    for_each_part(band, kRun, [&](const Area& run) {
+  task.for_each_batch([&](const Area& batch) {
+    const std::optional<OutputMap> map = map_of_row(item, plain, batch.row);
+    for_each_part(batch, kRun, [&](const Area& run) {
       const Rows<uint8_t> values =
           rows_of(type, item.job.values, item.job.values_stride, task.segment.first_row, run);
       if (map) return decode(*map, run, values);

@@ -20,7 +20,7 @@ inline void write_codes(Element element, const Words& words, int pitch, Rows<uin
     uint8_t* __restrict to = codes[row];
     if (traits_of(element).bits == 4) {
       for (ptrdiff_t i = 0; i < bytes; ++i) to[i] = static_cast<uint8_t>(from[i] | from[i] >> 12);
-      if (codes.extent.cols % 2 != 0) to[bytes - 1] &= 0xFU;
+      if (element == Element::kInt4 && codes.extent.cols % 2 != 0) to[bytes - 1] &= 0xFU;
     } else {
       for (ptrdiff_t i = 0; i < bytes; ++i) to[i] = static_cast<uint8_t>(read<uint16_t>(from, i));
     }

@@ -53,6 +53,10 @@ struct Loops {
   void (*transform_columns)(float* values);  // by Hadamard, to bfloat16
 };
 
+extern const Loops kBaselineLoops;
+extern const Loops kAvx2Loops;
+extern const Loops kAvx512Loops;
+
 const Loops& loops_for(Isa isa);
 
 }  // namespace pdlq::cpu

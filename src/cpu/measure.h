@@ -94,6 +94,7 @@ void with_rule(Scheme scheme, Visitor visit) {
   if (scheme.recipe.element == Element::kInt4) return with_int4_rule(scheme, visit);
   if (rule.type == ScaleType::kE4m3) return as(ScaleType::kE4m3, Formula::kTe);
   if (rule.type == ScaleType::kE8m0) return as(ScaleType::kE8m0, rule.formula);
+  if (!rule.stores_float()) return visit(scheme);
   if (rule.formula == Formula::kTe) return as(ScaleType::kFloat32, Formula::kTe);
   as(ScaleType::kFloat32, rule.formula);
 }

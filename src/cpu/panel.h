@@ -18,7 +18,7 @@ struct Panel {
   [[nodiscard]] int size() const { return area.extent.rows * pitch; }
 
   // At most so many rows, from its own row `top` on.
-  [[nodiscard]] Panel band(int top, int rows) const {
+  [[nodiscard]] Panel rows_from(int top, int rows) const {
     return {type,
             values + ptrdiff_t{top} * pitch * size_of(type),
             pitch,

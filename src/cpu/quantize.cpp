@@ -33,7 +33,7 @@ class Quantizer {
 
   void measure() {
     if (recipe_.hadamard == 0) {
-      task_.for_each_band([&](const Area& band) { raise_to(band, Read::kEarly); });
+      task_.for_each_batch([&](const Area& batch) { raise_to(batch, Read::kEarly); });
     } else {
       for_each_square(Read::kEarly, [&](const Panel& square) {
         loops_.transform_columns(buffer_);
@@ -53,7 +53,7 @@ class Quantizer {
     if (needs_squares(task_.step, recipe_)) {
       for_each_square(Read::kLast, [&](const Panel& square) { cast_square(square); });
     } else {
-      task_.for_each_band([&](const Area& band) { cast_band(band); });
+      task_.for_each_batch([&](const Area& batch) { cast_batch(batch); });
     }
     if (cast_records_amax(recipe_, job_)) raise_amax(job_.amax, task_.segment.index, amax_);
   }
@@ -63,19 +63,19 @@ class Quantizer {
     return source_.fetch(run, pitch_for(recipe_, run.extent.cols), norms_.data(), read, buffer_ + offset);
   }
 
-  void raise_to(const Area& band, Read read) {
-    for_each_part(band, kRun, [&](const Area& run) {
+  void raise_to(const Area& batch, Read read) {
+    for_each_part(batch, kRun, [&](const Area& run) {
       loops_.measure(fetch(run, read).as_one_block(), saturates_, &amax_);
     });
   }
 
-  void cast_band(const Area& band) {
-    source_.find_norms(band.row, band.extent.rows, norms_.data());
-    const std::optional<OutputMap> map = map_of_row(item_, plain_, band.row);
-    if (!map) return raise_to(band, Read::kLast);
-    if (recipe_.per_row() && band.extent.cols > kRun) return cast_long_row(*map, band);
-    const Extent down = {band.extent.rows, 0};
-    for_each_part(band, kRun, [&](const Area& run) {
+  void cast_batch(const Area& batch) {
+    source_.find_norms(batch.row, batch.extent.rows, norms_.data());
+    const std::optional<OutputMap> map = map_of_row(item_, plain_, batch.row);
+    if (!map) return raise_to(batch, Read::kLast);
+    if (recipe_.per_row() && batch.extent.cols > kRun) return cast_long_row(*map, batch);
+    const Extent down = {batch.extent.rows, 0};
+    for_each_part(batch, kRun, [&](const Area& run) {
       const Panel panel = fetch(run, Read::kLast);
       cast_panel(*map, panel, source_.ahead(panel, down), down);
     });
@@ -129,12 +129,12 @@ class Quantizer {
     const int height = recipe_.has_square_blocks() ? 1 << recipe_.block.row_shift : run_rows;
     const auto for_each_run = [&](int top, auto visit) {
       for (int row = top; row < std::min(top + height, rows); row += run_rows) {
-        const Panel run = panel.band(row, run_rows);
+        const Panel run = panel.rows_from(row, run_rows);
         visit(run, blocks_of(run));
       }
     };
     for (int top = 0; top < rows; top += height) {
-      const Panel first = panel.band(top, run_rows);
+      const Panel first = panel.rows_from(top, run_rows);
       start(blocks_of(first).count);
       for_each_run(top, [&](const Panel& run, const Blocks& blocks) {
         gauge(blocks, recipe_.per_row() ? run.area.extent.cols : blocks.width);
@@ -175,7 +175,7 @@ class Quantizer {
     }
     is_ordinary_ = loops_.find_scales(item_, statistics_, blocks.count, whole_, scales_);
     if (recipe_.searches != 0) loops_.search(item_, blocks, statistics_, whole_, scales_);
-    store_scales(recipe_, map, (recipe_.scale_row_shift() == 0 ? run : run.band(0, 1)).area, run.pitch,
+    store_scales(recipe_, map, (recipe_.scale_row_shift() == 0 ? run : run.rows_from(0, 1)).area, run.pitch,
                  scales_);
   }
 
@@ -209,7 +209,7 @@ class Quantizer {
   Magnitude amax_ = 0;
   Statistics statistics_;
   Scales scales_;
-  std::array<float, kSquare> norms_;  // of the band's rows
+  std::array<float, kSquare> norms_;  // of the batch's rows
   Source source_;
 };
 

@@ -84,11 +84,11 @@ Panel Source::view(const Area& area, int pitch, float* buffer) const {
 Panel Source::compute(const Area& area, int pitch, int size, const float* norms, Read read, float* buffer) {
   const int live = live_part(area).extent.rows;
   for (int top = 0; top < live; top += rows_in_a_run(pitch)) {
-    const Area band = {
+    const Area batch = {
         area.row + top, area.col, {std::min(live - top, rows_in_a_run(pitch)), area.extent.cols}};
     float* values = buffer + ptrdiff_t{top} * pitch;
-    apply_prologue(band, pitch, norms + top, read, values);
-    if (scheme_.kept_type != Type::kAbsent) keep(band, pitch, read, values);
+    apply_prologue(batch, pitch, norms + top, read, values);
+    if (scheme_.kept_type != Type::kAbsent) keep(batch, pitch, read, values);
   }
   std::fill(buffer + ptrdiff_t{live} * pitch, buffer + size, 0.0F);
   return {Type::kFp32, bytes_of(buffer), pitch, area};

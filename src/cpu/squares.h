@@ -10,19 +10,19 @@ namespace pdlq::cpu {
 // Compilers interleave a few rows in registers, which gives each column a strip to copy.
 inline void transpose(Type type, const uint8_t* from, uint8_t* to) {
   const auto transpose_as = [=]<class Bits>(Bits) {
-    constexpr ptrdiff_t kBand = 8;
-    alignas(64) std::array<Bits, kBand * kSquare> strips;
-    for (ptrdiff_t top = 0; top < kSquare; top += kBand) {
+    constexpr ptrdiff_t kHeight = 8;
+    alignas(64) std::array<Bits, kHeight * kSquare> strips;
+    for (ptrdiff_t top = 0; top < kSquare; top += kHeight) {
       Bits* strip = strips.data();
       for (ptrdiff_t col = 0; col < kSquare; ++col) {
         PDLQ_UNROLL
-        for (ptrdiff_t row = 0; row < kBand; ++row)
-          strip[col * kBand + row] = read<Bits>(from, (top + row) * kSquare + col);
+        for (ptrdiff_t row = 0; row < kHeight; ++row)
+          strip[col * kHeight + row] = read<Bits>(from, (top + row) * kSquare + col);
       }
       PDLQ_UNROLL
       for (ptrdiff_t col = 0; col < kSquare; ++col)
-        std::memcpy(to + (col * kSquare + top) * ptrdiff_t{sizeof(Bits)}, strip + col * kBand,
-                    kBand * sizeof(Bits));
+        std::memcpy(to + (col * kSquare + top) * ptrdiff_t{sizeof(Bits)}, strip + col * kHeight,
+                    kHeight * sizeof(Bits));
     }
   };
   size_of(type) == 2 ? transpose_as(uint16_t{}) : transpose_as(uint32_t{});

@@ -20,7 +20,7 @@ struct Task {
 
   // Visits its rows, as many at once as fill a run. With slots each has its own place.
   template <class Visitor>
-  void for_each_band(Visitor visit) const {
+  void for_each_batch(Visitor visit) const {
     const int pitch = pitch_for(item->scheme.recipe, area.extent.cols);
     const int height = item->scheme.slots == Slots::kNone ? rows_in_a_run(pitch) : 1;
     for (int top = 0; top < area.extent.rows; top += height)
@@ -28,11 +28,11 @@ struct Task {
   }
 };
 
-// Cuts a band, from left to right.
+// Cuts a batch, from left to right.
 template <class Visitor>
-void for_each_part(const Area& band, int width, Visitor visit) {
-  for (int col = 0; col < band.extent.cols; col += width)
-    visit(Area{band.row, band.col + col, {band.extent.rows, std::min(band.extent.cols - col, width)}});
+void for_each_part(const Area& batch, int width, Visitor visit) {
+  for (int col = 0; col < batch.extent.cols; col += width)
+    visit(Area{batch.row, batch.col + col, {batch.extent.rows, std::min(batch.extent.cols - col, width)}});
 }
 
 // A thread's working memory, too large for a small stack: a row, or a square and then its transpose.

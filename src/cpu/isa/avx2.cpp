@@ -1,0 +1,20 @@
+#ifdef __x86_64__
+#include "cpu/isa/table.h"
+
+namespace pdlq::cpu {
+namespace {
+
+template <auto kLoop>
+struct Avx2 {
+  template <class... Argument>
+  [[gnu::flatten, gnu::target("avx2,fma")]] static auto run(Argument... arguments) {
+    return kLoop(arguments...);
+  }
+};
+
+}  // namespace
+
+const Loops kAvx2Loops = kLoops<Avx2>;
+
+}  // namespace pdlq::cpu
+#endif

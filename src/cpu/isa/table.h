@@ -1,0 +1,34 @@
+// The table of loops, for one instruction set. Each set has a file, so that they compile side by side.
+#pragma once
+
+#include "cpu/decode.h"
+#include "cpu/encode.h"
+#include "cpu/loops.h"
+#include "cpu/measure.h"
+#include "cpu/prologues.h"
+#include "cpu/search.h"
+#include "cpu/squares.h"
+
+namespace pdlq::cpu {
+
+// `For` inlines a loop into a function for that set.
+template <template <auto> class For>
+constexpr Loops kLoops = {For<load>::run,
+                          For<store>::run,
+                          For<activate>::run,
+                          For<differentiate>::run,
+                          For<add>::run,
+                          For<add_squares>::run,
+                          For<find_norms>::run,
+                          For<normalize_rows>::run,
+                          For<measure>::run,
+                          For<measure_range>::run,
+                          For<find_scales>::run,
+                          For<search>::run,
+                          For<encode>::run,
+                          For<encode_any>::run,
+                          For<decode>::run,
+                          For<transpose>::run,
+                          For<transform_columns>::run};
+
+}  // namespace pdlq::cpu
