@@ -44,7 +44,8 @@ struct Placement {
   void for_each_zero_point(Visitor visit) const {
     for (int row = 0; recipe.affine != 0 && row < area.extent.rows; ++row) {
       int32_t* points = map.zero_point_at(recipe, area.row + row, area.col);
-      for (int col = 0; col < cols; ++col) visit(points[col], static_cast<size_t>(row * per_row + col));
+      for (int col = 0; col < cols; ++col)
+        visit(points[col], static_cast<size_t>(ptrdiff_t{row} * per_row + col));
     }
   }
 

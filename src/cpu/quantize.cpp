@@ -187,7 +187,7 @@ class Quantizer {
     if (recipe_.stochastic != 0) {
       const Noise noise = load_noise(job_, task_.segment, map.is_transpose);
       loops_.encode_any(recipe_, blocks, scales_, &noise, run.area, run.pitch, codes);
-    } else if (is_finite_ && is_ordinary_ && !(recipe_.rule.divides() && item_.scheme.caps_amax != 0)) {
+    } else if (is_finite_ && is_ordinary_ && (!recipe_.rule.divides() || item_.scheme.caps_amax == 0)) {
       loops_.encode(recipe_, blocks, scales_, ahead, run.pitch, codes);
     } else {
       loops_.encode_any(recipe_, blocks, scales_, nullptr, run.area, run.pitch, codes);

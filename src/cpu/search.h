@@ -19,14 +19,12 @@ void measure_errors(const Blocks& blocks, bool saturates, const Scales& scales, 
       const auto visit = [&](ptrdiff_t i, uint32_t step, float zero) {
         add(i, [=](float value) { return squared_error(Int4{}, value / from_bits(step), zero); });
       };
-      for_each_pair(
-          blocks, [] {}, visit, scales.stored.data(), scales.zeros.data());
+      for_each_pair(blocks, [] {}, visit, scales.stored.data(), scales.zeros.data());
     } else {
       const auto visit = [&](ptrdiff_t i, float multiplier) {
         add(i, [=](float value) { return squared_error(E2m1{}, value * multiplier, 0); });
       };
-      for_each_pair(
-          blocks, [] {}, visit, scales.multipliers.data());
+      for_each_pair(blocks, [] {}, visit, scales.multipliers.data());
     }
   });
   add_pairwise(terms.data(), blocks.count, blocks.width / 2, errors);

@@ -26,11 +26,12 @@ int64_t quota_in(const std::string& folder) {
 // Each line is "number:controllers:group". A container may see its own group as the top one, under any name.
 int quota_of_threads(const std::string& root) {
   int64_t least = INT_MAX;
+  const std::string mounts = root + "/sys/fs/cgroup/";
   std::ifstream lines(root + "/proc/self/cgroup");
   for (std::string number, controllers, group; std::getline(lines, number, ':') &&
                                                std::getline(lines, controllers, ':') &&
                                                std::getline(lines, group);) {
-    const std::string top = root + "/sys/fs/cgroup/" + controllers;
+    const std::string top = mounts + controllers;
     for (size_t end = group.size(); end != std::string::npos; end = group.rfind('/')) {
       group.resize(end);
       least = std::min(least, quota_in(top + group));

@@ -267,7 +267,7 @@ PDLQ_VARIANT(fp8_decode_32,            kDequantize, kDecodeQuads,  kFp8 + kAnyBl
 PDLQ_VARIANT(int8_decode_32,           kDequantize, kDecodeQuads,  kInt8 + kAnyBlock + kOrAffine + kUnaligned + kFp32, kMany,       48)
 PDLQ_VARIANT(mxfp8_decode_32,          kDequantize, kDecodeQuads,  kMxfp8 + kUnaligned + kFp32,                        kMany,       48)
 PDLQ_VARIANT(mxfp4_decode_32,          kDequantize, kDecodeQuads,  kMxfp4 + kUnaligned + kFp32,                        kMany,       48)
-PDLQ_VARIANT(nvfp4_decode_32,          kDequantize, kDecodeQuads,  kNvfp4 + kAnyBlock + kUnaligned + kFp32,            kMany,       48)
+PDLQ_VARIANT(nvfp4_decode_32,          kDequantize, kDecodeQuads,  kNvfp4 + kAnyBlock + kUnaligned + kFp32,            kMany,       56)
 PDLQ_VARIANT(int4_decode_32,           kDequantize, kDecodeQuads,  kInt4 + kOrAffine + kUnaligned + kFp32,             kMany,       48)
 
 // Any format and type under the commonest prologues.

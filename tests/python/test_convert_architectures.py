@@ -197,6 +197,9 @@ def test_experts_that_transformers_mishandles_are_warned_of_and_decode_right(
     ],
 )
 def test_a_load_that_would_fail_is_foreseen(source, output, model_type, scheme, options, warning):
+    pytest.importorskip(
+        "transformers", "5.27"
+    )  # these faults are those of the versions that the command needs
     assert warning in convert(save(model_type, source), output, scheme, *options).err
     with pytest.raises((AssertionError, AttributeError, RuntimeError, ValueError)):
         assert_loads_right(source, output, scheme)

@@ -197,6 +197,8 @@ def test_a_missing_expert_is_refused(tmp_path):
 )
 def test_a_block_fp8_source_gives_what_its_values_give(tmp_path, stacked, scale_type, scheme):
     """Its scales are powers of two, so that its values are exact in bfloat16. They lie in another shard."""
+    if scheme != "fp8-block":
+        pytest.importorskip("compressed_tensors")  # which decodes the experts too
     plain = save("qwen3_moe", tmp_path / "plain", stacked=stacked)
     fp8 = shutil.copytree(plain, tmp_path / "fp8")
     scales = {}

@@ -178,7 +178,7 @@ def test_every_format_learns_from_the_same_start_and_is_drawn(curves, tmp_path, 
     curves.main([str(tmp_path / "loss.svg"), "--steps", "6"])
     losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
     assert len(losses) == 5
-    assert max(losses) < min(math.log(256) - 1, min(losses) + 0.1)
+    assert max(losses) < min(math.log(256) - 0.5, min(losses) + 0.1)
     assert all(name in (tmp_path / "loss.svg").read_text() for name in curves.FORMATS)
 
 

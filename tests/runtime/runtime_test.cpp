@@ -42,6 +42,7 @@ class Calls : public testing::Test {
     }
     if (recipe.format == PDLQ_FORMAT_NVFP4) t.global_scale = buffer<float>();
     if (recipe.prologue == PDLQ_PROLOGUE_RMSNORM && has_whole_scale(recipe)) t.given_amax = buffer<float>();
+    if (recipe.prologue == PDLQ_PROLOGUE_SWIGLU_BACKWARD) t.grad = buffer();
     return t;
   }
 

@@ -42,19 +42,25 @@ def variant_of(kernel: str) -> str:
     return match[2][: int(match[1])]
 
 
+def host_of(library: Path) -> str:
+    """Kernels include the C++ library's headers, so GCC's version moves their registers too."""
+    versions = re.findall(rb"GCC: \(.*?\) (\d+)", Path(library).read_bytes())
+    return f"+gcc{max(map(int, versions), default=0)}"
+
+
 @dataclass(frozen=True)
 class Sizes:
     compiler: str
     variants: dict[str, Size]
 
     @staticmethod
-    def of(kernels: Sequence[Image]) -> "Sizes":
+    def of(kernels: Sequence[Image], host: str = "") -> "Sizes":
         variants: dict[str, Size] = {}
         for kernel in kernels:
             if kernel.architecture == ARCHITECTURE:
                 name, size = variant_of(kernel.name), Size(kernel.instructions, kernel.registers)
                 variants[name] = Size(*map(max, size, variants.get(name, size)))
-        return Sizes(kernels[0].compiler, variants)
+        return Sizes(kernels[0].compiler + host, variants)
 
     @staticmethod
     def read(text: str) -> "Sizes":
@@ -98,7 +104,7 @@ def main() -> int:
     kernels = list(images(arguments.library))
     if not any(kernel.architecture == ARCHITECTURE for kernel in kernels):
         sys.exit(f"{arguments.library} has no code for sm_{ARCHITECTURE}.")
-    sizes = Sizes.of(kernels)
+    sizes = Sizes.of(kernels, host_of(arguments.library))
     if arguments.record:
         RECORD.write_text(str(sizes))
     problems = [*sizes.departures_from(Sizes.read(RECORD.read_text())), *duplicates(kernels)]

@@ -6,7 +6,7 @@ import pytest
 
 from binary import images
 from disassembly import disassemble
-from sizes import ARCHITECTURE, RECORD, Size, Sizes, duplicates, variant_of
+from sizes import ARCHITECTURE, RECORD, Size, Sizes, duplicates, host_of, variant_of
 from toolchain import LIBRARY
 
 
@@ -16,7 +16,7 @@ def kernels(cuda_build_and_disassembler):
 
 
 def test_no_variant_has_outgrown_its_record(kernels):
-    sizes, record = Sizes.of(kernels), Sizes.read(RECORD.read_text())
+    sizes, record = Sizes.of(kernels, host_of(LIBRARY)), Sizes.read(RECORD.read_text())
     if not sizes.variants:
         pytest.skip(f"the record is for sm_{ARCHITECTURE}, which this build leaves out")
     if sizes.compiler != record.compiler:

@@ -209,6 +209,7 @@ class Patches {
 
   // `squares` holds the statistic of each 16 x 16 square.
   template <bool kTransposed>
+  // NOLINTNEXTLINE(readability-function-cognitive-complexity): its loops share their registers
   PDLQ_DEVICE void write_side(Quantizer& quantizer, const Statistic* squares) const {
     const OutputMap map = map_of<kTransposed>();
     const int top = first_row<kTransposed>();

@@ -67,6 +67,7 @@ PDLQ_DEVICE auto encode_fp4(const Tile& tile, const Target& target, std::array<f
 }
 
 // For the recipe's element, which has kBits.
+// NOLINTBEGIN(readability-function-cognitive-complexity): a variant compiles only its own branches
 template <int kBits, size_t kCount>
 PDLQ_DEVICE Words<kCount * kBits / 32> encode_values(const Tile& tile, const Target& target,
                                                      std::array<float, kCount> values, const Scale& scale) {
@@ -102,5 +103,6 @@ PDLQ_DEVICE Words<kCount * kBits / 32> encode_values(const Tile& tile, const Tar
   });
   return words;
 }
+// NOLINTEND(readability-function-cognitive-complexity)
 
 }  // namespace pdlq::cuda

@@ -133,6 +133,7 @@ class Source {
 
   // Both halves of the result come of the same three operands. Unless the rows are aligned a chunk may span
   // them, and goes value by value.
+  // NOLINTNEXTLINE(readability-function-cognitive-complexity): most of it is nested lambdas
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> gradients(const Spot& spot) const {
     const Type type = scheme_.type;
     const int half = job_.cols / 2;
