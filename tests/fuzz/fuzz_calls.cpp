@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <deque>
 
+#include "../support/stored.h"
 #include "choices.h"
 #include "member.h"
 
@@ -106,28 +107,10 @@ class Trial {
 
   void dequantize(Member& member) {
     const pdlq_tensor& t = member.tensor();
-    const auto padded = [&](const int32_t* sizes) {
-      return sizes != nullptr && t.sizes_out != nullptr ? t.sizes_out : sizes;
-    };
-    pdlq_quantized q{.recipe = t.recipe,
-                     .output_type = PDLQ_TYPE_BF16 + choose_.up_to(2),
-                     .rows = member.decoded_rows(),
-                     .cols = t.cols / member.input_width(),
-                     .codes = t.codes,
-                     .scales = t.scales,
-                     .codes_stride = t.codes_stride,
-                     .scales_stride = t.scales_stride,
-                     .global_scale = t.global_scale,
-                     .offsets = padded(t.offsets),
-                     .counts = padded(t.counts),
-                     .segments = t.segments,
-                     .zero_points = t.zero_points,
-                     .slots_type = t.slots_type,
-                     .slots = t.slots,
-                     .slot_count = t.slot_count,
-                     .page_rows = t.page_rows,
-                     .codes_page_stride = t.codes_page_stride,
-                     .scales_page_stride = t.scales_page_stride};
+    pdlq_quantized q = pdlq::test::stored_by(t);
+    q.output_type = PDLQ_TYPE_BF16 + choose_.up_to(2);
+    q.rows = member.decoded_rows();
+    q.cols = t.cols / member.input_width();
     q.output_stride = member.stride(q.cols);
     q.output = member.matrix(q.rows, q.cols, q.output_stride, q.output_type);
     if (member.too_large()) return;

@@ -4,6 +4,8 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "support/stored.h"
+
 namespace pdlq::test {
 namespace {
 
@@ -251,30 +253,20 @@ pdlq_quantized quantized_at(const Member& member, const Addresses& at) {
   const bool turned = c.recipe.transposed == PDLQ_TRANSPOSED_ONLY;
   const std::int64_t rows = c.slots_type != 0 ? c.rows : member.sizes.rows;
   const std::int64_t cols = turned ? rows : output_cols(c);
-  const auto padded = [&](const std::int32_t* sizes) {
-    return sizes != nullptr && t.sizes_out != nullptr ? t.sizes_out : sizes;
-  };
-  return {.recipe = t.recipe,
-          .output = at[kDecoded],
-          .output_type = c.decoded_type,
-          .rows = turned ? output_cols(c) : rows,
-          .cols = cols,
-          .output_stride = stride_for(cols, c.input),
-          .codes = turned ? t.transposed_codes : t.codes,
-          .scales = turned ? t.transposed_scales : t.scales,
-          .codes_stride = turned ? t.transposed_codes_stride : t.codes_stride,
-          .scales_stride = turned ? t.transposed_scales_stride : t.scales_stride,
-          .global_scale = has_plain_scale(c.recipe) ? t.global_scale : t.transposed_global_scale,
-          .offsets = padded(t.offsets),
-          .counts = padded(t.counts),
-          .segments = t.segments,
-          .zero_points = t.zero_points,
-          .slots_type = t.slots_type,
-          .slots = t.slots,
-          .slot_count = t.slot_count,
-          .page_rows = t.page_rows,
-          .codes_page_stride = t.codes_page_stride,
-          .scales_page_stride = t.scales_page_stride};
+  pdlq_quantized q = stored_by(t);
+  q.output = at[kDecoded];
+  q.output_type = c.decoded_type;
+  q.rows = turned ? output_cols(c) : rows;
+  q.cols = cols;
+  q.output_stride = stride_for(cols, c.input);
+  if (turned) {
+    q.codes = t.transposed_codes;
+    q.scales = t.transposed_scales;
+    q.codes_stride = t.transposed_codes_stride;
+    q.scales_stride = t.transposed_scales_stride;
+  }
+  if (!has_plain_scale(c.recipe)) q.global_scale = t.transposed_global_scale;
+  return q;
 }
 
 Group::Group(const std::vector<Case>& cases, Operation operation) : operation_(operation) {
