@@ -72,21 +72,21 @@ def verify(source: Source, files: Files) -> Findings:
                 bar.update()
 
     for family in plan.families if scheme.has_global_scale else ():
-        decoded = [matrix.name for matrix in family if matrix.name in found.errors]
-        if len({float(scheme.restore(name, written.read).global_scale) for name in decoded}) > 1:
-            found.problems.append(f"{' and '.join(decoded)} are fused, but have different global scales")
-        elif len(decoded) == len(family) and not _has_its_global_scale(family, written, found):
-            found.problems.append(f"the global scale of {' and '.join(decoded)} is not that of their values")
+        found.problems += _problems_of_global_scale(family, written, found)
     return found
 
 
-def _has_its_global_scale(family: list[Matrix], written: Checkpoint, found: Findings) -> bool:
+def _problems_of_global_scale(family: list[Matrix], written: Checkpoint, found: Findings) -> Iterator[str]:
     """An error of a few percent in it would hide in the rounding of the codes."""
-    scheme = found.plan.scheme
-    amax = torch.stack([found.amaxes[matrix.name] for matrix in family]).max()
-    right = pdlquant.quantize(amax.repeat(1, 16), pdlquant.Recipe("nvfp4"), threads=1).global_scale
-    stored = scheme.restore(family[0].name, written.read).global_scale
-    return math.isclose(float(stored), float(right), rel_tol=1e-5, abs_tol=1e-37)
+    decoded = [matrix.name for matrix in family if matrix.name in found.errors]
+    stored = {float(found.plan.scheme.restore(name, written.read).global_scale) for name in decoded}
+    if len(stored) > 1:
+        yield f"{' and '.join(decoded)} are fused, but have different global scales"
+    elif len(decoded) == len(family):
+        amax = torch.stack([found.amaxes[name] for name in decoded]).max()
+        right = pdlquant.quantize(amax.repeat(1, 16), pdlquant.Recipe("nvfp4"), threads=1).global_scale
+        if not math.isclose(stored.pop(), float(right), rel_tol=1e-5, abs_tol=1e-37):
+            yield f"the global scale of {' and '.join(decoded)} is not that of their values"
 
 
 def _read_config(source: Source, files: Files) -> tuple[Scheme, list[str]]:
