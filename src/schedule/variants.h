@@ -77,7 +77,6 @@ inline constexpr Serves kOrEven = one_of(&ScaleRule::formula, Formula::kTe, Form
 inline constexpr Serves kAffine = one_of(&Recipe::affine, 1);
 inline constexpr Serves kOrAffine = any(&Recipe::affine);
 inline constexpr Serves kSearch = one_of(&Recipe::searches, 1);
-inline constexpr Serves kStochastic = one_of(&Recipe::stochastic, 1);
 inline constexpr Serves kOrStochastic = any(&Recipe::stochastic);
 inline constexpr Serves kHadamard = one_of(&Recipe::hadamard, 1) + kBf16;
 inline constexpr Serves kOnlyTransposed = one_of(&Recipe::transposed, Transposed::kOnly);
