@@ -26,7 +26,7 @@ extern "C" {
 
 /* The version of this header. pdlq_version gives that of the loaded library. */
 #define PDLQ_VERSION_MAJOR 0
-#define PDLQ_VERSION_MINOR 1
+#define PDLQ_VERSION_MINOR 2
 #define PDLQ_VERSION_PATCH 0
 
 /* ---- Errors --------------------------------------------------------------------------------------- */

@@ -114,7 +114,7 @@ pub const PDLQ_LOG_INFO: i32 = 2;
 pub const PDLQ_LOG_DEBUG: i32 = 3;
 
 pub const PDLQ_VERSION_MAJOR: i32 = 0;
-pub const PDLQ_VERSION_MINOR: i32 = 1;
+pub const PDLQ_VERSION_MINOR: i32 = 2;
 pub const PDLQ_VERSION_PATCH: i32 = 0;
 
 pub const PDLQ_MAX_TENSORS: i64 = 1 << 20;
