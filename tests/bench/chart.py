@@ -30,22 +30,22 @@ def cell(microseconds: float) -> str:
 
 
 def table(rows: list[Row]) -> str:
-    lines = ["| Id | Workload | Serial | Chain | Auto | TB/s | Limit | Auto / limit | Target | Host |"]
-    lines.append("|---|---|" + "--:|" * 8)
+    lines = ["| Workload | Serial | Chain | Auto | TB/s | Limit | Auto / limit | Host |"]
+    lines.append("|---|" + "--:|" * 7)
     for row in rows:
         times = [cell(row[key]) for key in ("serial_us", "chain_us", "auto_us")]
         against = [f"{row['tb_per_s']:.2f}", cell(row["limit_us"]), f"{row['auto_us'] / row['limit_us']:.2f}"]
-        cells = [row["id"], row["name"], *times, *against, cell(row["target_us"]), cell(row["host_us"])]
+        cells = [row["name"], *times, *against, cell(row["host_us"])]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
 def chain_table(rows: list[Row]) -> str:
-    lines = ["| Id | Chain | Limit | Target |", "|---|--:|--:|--:|"]
+    lines = ["| Workload | Chain | Its limit |", "|---|--:|--:|"]
     for row in rows:
         if row["chain_target_us"]:
-            times = [cell(row[key]) for key in ("chain_us", "chain_limit_us", "chain_target_us")]
-            lines.append(f"| {' | '.join([row['id'], *times])} |")
+            times = [cell(row[key]) for key in ("chain_us", "chain_limit_us")]
+            lines.append(f"| {' | '.join([row['name'], *times])} |")
     return "\n".join(lines)
 
 

@@ -27,8 +27,8 @@ def test_the_tables_give_the_median_run_and_the_chart_names_each_workload(tmp_pa
 
     tables = python(CHART, tmp_path / "speed.svg", *runs)
 
-    assert "| 2 | a list | 1,500 | 40.0 | 20.0 | 3.00 | 16.0 | 1.25 | 21.0 | 5.00 |" in tables
-    assert "| 2 | 40.0 | 38.0 | 41.0 |" in tables
+    assert "| a list | 1,500 | 40.0 | 20.0 | 3.00 | 16.0 | 1.25 | 5.00 |" in tables
+    assert "| a list | 40.0 | 38.0 |\n" in tables
     chart = (tmp_path / "speed.svg").read_text()
     assert "a list" in chart
     assert "some GPU" in chart
