@@ -117,11 +117,8 @@ def draw(curves: dict[str, list[Curve]], path: Path) -> None:
     """Each format's mean loss over the seeds, and how far each run lies above the bf16 run of its seed."""
     import matplotlib.pyplot as plt
 
-    plt.rcParams["svg.fonttype"], plt.rcParams["svg.hashsalt"], plt.rcParams["font.size"] = (
-        "none",
-        "pdlquant",
-        9,
-    )
+    plt.rc("svg", fonttype="none", hashsalt="pdlquant")
+    plt.rc("font", size=9)
     figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.4), layout="constrained")
     losses = {name: torch.tensor([list(run.values()) for run in runs]) for name, runs in curves.items()}
     steps = list(curves["bf16"][0])

@@ -40,12 +40,23 @@ class Context(NamedTuple):
     visible: Tensor | None  # in decoding, which of those precede the token; a prefill is causal
 
 
+class Norm(NamedTuple):
+    """RMSNorm's parameters, in the order that the steps take them."""
+
+    weight: Tensor
+    epsilon: float
+
+    @classmethod
+    def of(cls, module: Any) -> Norm:
+        return cls(module.weight, module.variance_epsilon)
+
+
 class Attention:
     """RMSNorm, the projections, RoPE, and attention over the cache."""
 
     def __init__(self, layer: Any, config: Any, steps: Steps[Any]) -> None:
         own = layer.self_attn
-        self.steps, self.norm, self.epsilon = steps, layer.input_layernorm.weight, config.rms_norm_eps
+        self.steps, self.norm = steps, Norm.of(layer.input_layernorm)
         self.heads, self.kv_heads = config.num_attention_heads, config.num_key_value_heads
         self.head_size: int = own.head_dim
         qkv = torch.cat([own.q_proj.weight, own.k_proj.weight, own.v_proj.weight])
@@ -60,11 +71,11 @@ class Attention:
         self, x: Tensor, residual: Tensor, caches: Sequence[Any], context: Context
     ) -> tuple[Tensor, Tensor]:
         steps = self.steps
-        rows, residual = steps.norm(x, residual, self.norm, self.epsilon)
+        rows, residual = steps.norm(x, residual, *self.norm)
         heads = steps.linear(rows, self.qkv).view(len(x), -1, self.head_size)
         qk, v = torch.split(heads, [self.heads + self.kv_heads, self.kv_heads], 1)
         if self.head_norm is not None:
-            qk = F.rms_norm(qk, [self.head_size], eps=self.epsilon) * self.head_norm
+            qk = F.rms_norm(qk, [self.head_size], eps=self.norm.epsilon) * self.head_norm
         qk = torch.addcmul(qk * context.cos, qk.roll(self.head_size // 2, -1), context.sin)
         q, k = torch.split(qk, [self.heads, self.kv_heads], 1)
 
@@ -86,42 +97,30 @@ class Attention:
 class Mlp:
     """RMSNorm and a gated feed-forward network."""
 
-    def __init__(self, layer: Any, config: Any, steps: Steps[Any]) -> None:
+    def __init__(self, layer: Any, steps: Steps[Any]) -> None:
         own = layer.mlp
-        self.steps, self.norm, self.epsilon = (
-            steps,
-            layer.post_attention_layernorm.weight,
-            config.rms_norm_eps,
-        )
+        self.steps, self.norm = steps, Norm.of(layer.post_attention_layernorm)
         gate_up = torch.cat([own.gate_proj.weight, own.up_proj.weight])
         self.gate_up, self.down = steps.weights([gate_up, own.down_proj.weight])
 
     def __call__(self, x: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
         steps = self.steps
-        rows, residual = steps.norm(x, residual, self.norm, self.epsilon)
+        rows, residual = steps.norm(x, residual, *self.norm)
         return steps.linear(steps.swiglu(steps.linear(rows, self.gate_up)), self.down), residual
 
 
 class Experts:
     """RMSNorm, a router in bf16, and its experts. The host never learns their sizes."""
 
-    def __init__(self, layer: Any, config: Any, steps: Steps[Any]) -> None:
+    def __init__(self, layer: Any, steps: Steps[Any]) -> None:
         own = layer.mlp
-        self.steps, self.norm, self.epsilon = (
-            steps,
-            layer.post_attention_layernorm.weight,
-            config.rms_norm_eps,
-        )
-        self.router, self.top_k, self.renormalizes = (
-            own.gate.weight,
-            config.num_experts_per_tok,
-            config.norm_topk_prob,
-        )
+        self.steps, self.norm = steps, Norm.of(layer.post_attention_layernorm)
+        self.router, self.top_k, self.renormalizes = own.gate.weight, own.gate.top_k, own.gate.norm_topk_prob
         self.gate_up, self.down = steps.weights([own.experts.gate_up_proj, own.experts.down_proj])
 
     def __call__(self, x: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
         steps = self.steps
-        rows, residual, values = steps.norm_with_values(x, residual, self.norm, self.epsilon)
+        rows, residual, values = steps.norm_with_values(x, residual, *self.norm)
         shares, experts = F.linear(values, self.router).softmax(-1, dtype=torch.float32).topk(self.top_k)
         if self.renormalizes:
             shares = shares / shares.sum(-1, keepdim=True)
@@ -139,16 +138,11 @@ class Decoder:
     def __init__(self, model: Any, steps: Steps[Any]) -> None:
         config, body = model.config, model.model
         require_supported(config)
-        self.steps, self.rope, self.norm, self.epsilon = (
-            steps,
-            body.rotary_emb,
-            body.norm.weight,
-            config.rms_norm_eps,
-        )
+        self.steps, self.rope, self.norm = steps, body.rotary_emb, Norm.of(body.norm)
         self.embeddings, self.head = body.embed_tokens.weight, model.lm_head.weight
         self.attentions = [Attention(layer, config, steps) for layer in body.layers]
         self.mlps = [
-            (Experts if hasattr(layer.mlp, "experts") else Mlp)(layer, config, steps) for layer in body.layers
+            (Experts if hasattr(layer.mlp, "experts") else Mlp)(layer, steps) for layer in body.layers
         ]
 
     def hidden(self, tokens: Tensor, caches: Sequence[Sequence[Any]], context: Context) -> Tensor:
@@ -160,4 +154,4 @@ class Decoder:
         return x + residual
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return F.linear(F.rms_norm(hidden, hidden.shape[-1:], self.norm, self.epsilon), self.head)
+        return F.linear(F.rms_norm(hidden, hidden.shape[-1:], *self.norm), self.head)
