@@ -1,7 +1,8 @@
-"""Runs the Python examples, and provides the models that they are run on."""
+"""Runs the Python examples and benchmarks, and provides the models that they are run on."""
 
 import importlib
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 import pdlquant
 from pdlquant.convert.files import locate
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES, BENCHMARKS = Path(__file__).parents[2] / "examples", Path(__file__).parents[1] / "bench"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -32,6 +33,27 @@ def python(*arguments, **environment):
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def on_two_ranks(*arguments):
+    """The same under torchrun."""
+    distributed = pytest.importorskip("torch.distributed")
+    if not (distributed.is_available() and distributed.is_gloo_available()):
+        pytest.skip("needs torch.distributed with gloo")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        free_port = probe.getsockname()[1]
+    ranks = ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port]
+    return python("-m", "torch.distributed.run", *ranks, *arguments, GLOO_SOCKET_IFNAME="lo")
+
+
+def on_meta(argument):
+    """The forms of any tensors, on which torch checks the arguments of a kernel that it cannot run here."""
+    torch = sys.modules["torch"]
+    if isinstance(argument, list):
+        return [on_meta(each) for each in argument]
+    if not isinstance(argument, torch.Tensor):
+        return argument
+    return torch.empty_strided(argument.shape, argument.stride(), dtype=argument.dtype, device="meta")
 
 
 def real_model():

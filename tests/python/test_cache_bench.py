@@ -1,14 +1,15 @@
 """The cache benchmark's contenders do the same work, and its check can tell. No time is asserted."""
 
 import importlib
-from pathlib import Path
 
 import pytest
+
+from example_support import BENCHMARKS
 
 
 @pytest.fixture
 def bench(torch, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "bench")
+    monkeypatch.syspath_prepend(BENCHMARKS)
     module = importlib.import_module("cache_bench")
     monkeypatch.setattr(module, "HIDDEN", 64)
     return module

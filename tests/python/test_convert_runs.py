@@ -6,8 +6,6 @@ import json
 import os
 import re
 import runpy
-import socket
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -16,7 +14,7 @@ import pytest
 import pdlquant
 import reference
 from convert_support import SCHEMES, command, contents, convert, editing, save, tensors_of
-from example_support import python
+from example_support import BENCHMARKS, on_two_ranks, python
 
 torch = pytest.importorskip("torch")
 write = pytest.importorskip("pdlquant.convert.write")
@@ -255,14 +253,7 @@ def test_a_folder_with_files_is_never_overwritten(source):
 
 
 def test_two_ranks_write_the_bytes_of_one_process(source, expected, output, tmp_path):
-    if not (torch.distributed.is_available() and torch.distributed.is_gloo_available()):
-        pytest.skip("needs torch.distributed with gloo")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        free_port = probe.getsockname()[1]
-    ranks = ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port]
-    arguments = ["-m", "pdlquant", "convert", source, output, "--scheme", "nvfp4a16"]
-
-    printed = python("-m", "torch.distributed.run", *ranks, *arguments, GLOO_SOCKET_IFNAME="lo")
+    printed = on_two_ranks("-m", "pdlquant", "convert", source, output, "--scheme", "nvfp4a16")
 
     assert contents(output) == contents(expected)
     assert printed.count(f"wrote {output}") == 1
@@ -285,7 +276,7 @@ def test_the_gpu_writes_the_bytes_of_the_cpu(torch, tmp_path, monkeypatch, model
 
 
 def test_the_benchmark_times_each_contender(capsys):
-    bench = runpy.run_path(str(Path(__file__).parents[1] / "bench/convert_bench.py"))
+    bench = runpy.run_path(str(BENCHMARKS / "convert_bench.py"))
 
     bench["main"](["--layers", "1", "--width", "128", "--shard", "1", "--schemes", "w4a16", "--runs", "1"])
 

@@ -6,7 +6,7 @@ import functools
 
 import pytest
 
-from example_support import example, real_model
+from example_support import example, on_meta, real_model
 
 torch = pytest.importorskip("torch", minversion="2.10")
 inference = example("fp8_inference", "transformers", "accelerate")
@@ -116,24 +116,18 @@ def test_the_bound_sees_rows_in_the_wrong_slots():
 @each_model
 @pytest.mark.parametrize("name", ["pdlquant", "torch.compile"])
 def test_the_gpus_gemms_accept_the_shapes_and_strides(kind, name):
-    def on_meta(q):
-        arrays = {"codes": q.codes, "scales": q.scales}
-        return dataclasses.replace(
-            q, **{key: torch.empty_like(a, device="meta") for key, a in arrays.items()}
-        )
+    def form(q):
+        return dataclasses.replace(q, codes=on_meta(q.codes), scales=on_meta(q.scales))
 
     class Checked(type(benchmark.CONTENDERS[name])):
         def linear(self, rows, weights):
             product = super().linear(rows, weights)
-            assert super().linear(on_meta(rows), on_meta(weights)).shape == product.shape
+            assert super().linear(form(rows), form(weights)).shape == product.shape
             return product
 
         def grouped_linear(self, rows, weights, offsets):
             product = super().grouped_linear(rows, weights, offsets)
-            assert (
-                super().grouped_linear(on_meta(rows), on_meta(weights), offsets.to("meta")).shape
-                == product.shape
-            )
+            assert super().grouped_linear(form(rows), form(weights), on_meta(offsets)).shape == product.shape
             return product
 
     assert tiny_error(kind, Checked(), LENGTHS[:1]) < FP8_ERROR

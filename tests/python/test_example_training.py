@@ -3,12 +3,11 @@
 import copy
 import importlib
 import math
-from pathlib import Path
 
 import pytest
 
 import pdlquant
-from example_support import example
+from example_support import BENCHMARKS, example, on_meta
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -26,14 +25,6 @@ def training():
 @pytest.fixture
 def curves():
     return example("loss_curves")
-
-
-def on_meta(argument):
-    if isinstance(argument, list):
-        return [on_meta(each) for each in argument]
-    if not isinstance(argument, torch.Tensor):
-        return argument
-    return torch.empty_strided(argument.shape, argument.stride(), dtype=argument.dtype, device="meta")
 
 
 @pytest.fixture
@@ -185,7 +176,7 @@ def test_every_format_learns_from_the_same_start_and_is_drawn(curves, tmp_path, 
 @pytest.fixture
 def bench(gemms, monkeypatch):
     """With grouped GEMMs for the CPU that pass torch's own checks, and a clock that counts block GEMMs."""
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "bench")
+    monkeypatch.syspath_prepend(BENCHMARKS)
     module, real = importlib.import_module("training_bench"), (torch._grouped_mm, torch._scaled_grouped_mm)
 
     def grouped_mm(a, b, offs):

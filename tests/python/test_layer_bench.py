@@ -2,11 +2,11 @@
 
 import dataclasses
 import importlib
-from pathlib import Path
 
 import pytest
 
 import pdlquant
+from example_support import BENCHMARKS, on_meta
 
 
 @pytest.fixture
@@ -14,12 +14,9 @@ def layer_bench(torch, monkeypatch):
     """With a GEMM for the CPU that still passes scaled_mm's checks, and a clock that counts each one as 1."""
     if not hasattr(torch.nn.functional, "scaled_mm"):
         pytest.skip("needs torch 2.10 or later")
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "bench")
+    monkeypatch.syspath_prepend(BENCHMARKS)
     module, gemms = importlib.import_module("layer_bench"), []
     real_gemm = module.gemm
-
-    def on_meta(array):
-        return torch.empty_strided(array.shape, array.stride(), dtype=array.dtype, device="meta")
 
     def gemm(scaling, a, weights):
         shapes = (module.Output(on_meta(own.codes), on_meta(own.scales)) for own in (a, weights))

@@ -3,16 +3,17 @@
 import dataclasses
 import importlib
 import json
-from pathlib import Path
 
 import pytest
+
+from example_support import BENCHMARKS
 
 
 @pytest.fixture
 def bench(torch, monkeypatch):
     if not hasattr(torch.nn.functional, "scaled_mm"):
         pytest.skip("the benchmarks need torch 2.10 or later")
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "bench")
+    monkeypatch.syspath_prepend(BENCHMARKS)
     return importlib.import_module("torch_bench")
 
 
