@@ -1,9 +1,9 @@
-"""Converts a tiny random model of each architecture to each scheme, then verifies and loads it.
+"""Converts a tiny random model of each architecture to each scheme, then verifies, loads and runs it.
 
     python tests/python/convert_architectures.py [MODEL_TYPE ... | --all] [--schemes SCHEME ...]
 
 It fails if any checkpoint was written without a warning, and does not load with every weight within its
-format's error.
+format's error, or does not run on text as its source does.
 """
 
 import argparse
@@ -34,7 +34,15 @@ def first_line(error):
     return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:200]
 
 
-def outcome(source, output, scheme):
+def takes_text(source):
+    """Whether the tiny model runs on tokens alone. Some need sound, and some have sizes that do not agree."""
+    try:
+        return bool(tiny_models.logits_of(source).isfinite().all())
+    except Exception:
+        return False
+
+
+def outcome(source, output, scheme, runs):
     """What happened in a word, and any detail."""
     printed = io.StringIO()
     with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
@@ -47,12 +55,13 @@ def outcome(source, output, scheme):
         except SystemExit as problems:
             return "WRONG", str(problems)
         warning = printed.getvalue().partition("warning: transformers ")[2].partition("\n")[0]
-        for loader, excuse in (
-            (tiny_models.load_dequantized, "dequantiz" not in warning),
-            (tiny_models.load_quantized, True),
+        for loader, runner, excuse in (
+            (tiny_models.load_dequantized, tiny_models.load_dense, "dequantiz" not in warning),
+            (tiny_models.load_quantized, tiny_models.load, True),
         ):
             try:
                 tiny_models.assert_loads_right(source, output, scheme, [loader])
+                assert not runs or tiny_models.logits_of(output, runner).isfinite().all(), "NaN or Inf logits"
             except Exception as error:
                 return ("warned", warning) if warning and excuse else ("WRONG", first_line(error))
     return "loads", warning or printed.getvalue().partition("weights, ")[2].partition(" (")[0]
@@ -72,8 +81,9 @@ def main(model_types, schemes):
             except Exception as error:
                 print(f"{model_type}: skipped, as no tiny model could be made: {first_line(error)}")
                 continue
+            runs = takes_text(source)
             for scheme in schemes:
-                word, detail = outcome(source, Path(folder, scheme), scheme)
+                word, detail = outcome(source, Path(folder, scheme), scheme, runs)
                 counts[scheme][word] += 1
                 print(f"{model_type} {scheme}: {word}: {detail}", flush=True)
     for scheme, count in counts.items():

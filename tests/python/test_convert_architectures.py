@@ -3,8 +3,6 @@
 convert_architectures.py does the same for all of transformers' architectures.
 """
 
-from unittest import mock
-
 import pytest
 
 from convert_support import (
@@ -211,14 +209,30 @@ def test_a_checkpoint_runs_as_transformers_loads_it_or_the_user_is_told_how(sour
     pytest.importorskip("compressed_tensors")
     printed = convert(save("llama", source, dtype=dtype), output, scheme)
     is_warned = "only with dtype=torch.bfloat16" in printed.err
-    tokens = torch.arange(32)[None]
 
-    with mock.patch.object(torch.cuda, "is_available", return_value=False), torch.no_grad():
-        if is_warned:
-            with pytest.raises(RuntimeError, match="same dtype"):
-                tiny_models.load(output)[0](tokens)
-        logits = tiny_models.load(output, dtype=torch.bfloat16 if is_warned else "auto")[0](tokens).logits
-        expected = tiny_models.load(source)[0](tokens).logits.float()
+    if is_warned:
+        with pytest.raises(RuntimeError, match="same dtype"):
+            tiny_models.logits_of(output)
+    logits = tiny_models.logits_of(output, dtype=torch.bfloat16 if is_warned else "auto")
+    expected = tiny_models.logits_of(source)
+    assert (logits - expected).norm() < 4 * tiny_models.ERRORS[scheme] * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("scheme", "dtype", "runs"),
+    [("w4a16", torch.bfloat16, False), ("w4a16", torch.float32, True), ("fp8-block", torch.bfloat16, True)],
+    ids=str,
+)
+def test_a_model_that_casts_a_buffer_as_it_runs_is_told_to_dequantize(source, output, scheme, dtype, runs):
+    pytest.importorskip("compressed_tensors")
+    printed = convert(save("ctrl", source, dtype=dtype), output, scheme)
+
+    assert ("runs this checkpoint only with CompressedTensorsConfig(dequantize=True)" in printed.err) != runs
+    if not runs:
+        with pytest.raises(RuntimeError, match="dtype"):
+            tiny_models.logits_of(output)
+    logits = tiny_models.logits_of(output, tiny_models.load if runs else tiny_models.load_dense)
+    expected = tiny_models.logits_of(source)
     assert (logits - expected).norm() < 4 * tiny_models.ERRORS[scheme] * expected.norm()
 
 

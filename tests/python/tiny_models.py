@@ -41,7 +41,7 @@ _SIZES = {
     "vocab_size_per_layer_input moe_intermediate_size shared_expert_intermediate_size expert_ffn_hidden_size "
     "q_lora_rank kv_lora_rank lru_width projection_dim",
     256: "intermediate_size ffn_dim d_ff hidden_dim encoder_ffn_dim decoder_ffn_dim ffn_hidden_size "
-    "intermediate_size_mlp shared_intermediate_size dense_intermediate_size",
+    "intermediate_size_mlp shared_intermediate_size dense_intermediate_size dff",
     64: "head_dim d_kv",
     4: "num_experts num_local_experts n_routed_experts moe_num_experts",
     2: "num_hidden_layers num_layers n_layer n_layers depth encoder_layers decoder_layers num_decoder_layers "
@@ -94,10 +94,14 @@ def method_of(folder):
     return transformers.AutoConfig.from_pretrained(folder).quantization_config["quant_method"]
 
 
-def load_dequantized(folder):
+def load_dense(folder):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You passed `quantization_config`")
-        model, complaints = load(folder, quantization_config=_CONFIGS[method_of(folder)](dequantize=True))
+        return load(folder, quantization_config=_CONFIGS[method_of(folder)](dequantize=True))
+
+
+def load_dequantized(folder):
+    model, complaints = load_dense(folder)
     return model.state_dict(), complaints
 
 
@@ -115,6 +119,15 @@ def load_quantized(folder):
         weight = name.removesuffix("_scale_inv")
         state[weight] = state[weight].float() * scales
     return state, complaints
+
+
+@torch.no_grad()
+def logits_of(folder, loader=load, **options):
+    """For a few tokens. Without a GPU, the loader of block FP8 dequantizes."""
+    with mock.patch.object(torch.cuda, "is_available", return_value=False):
+        model, tokens = loader(folder, **options)[0], torch.arange(2, 34)[None]
+    more = {"decoder_input_ids": tokens} if model.config.is_encoder_decoder else {}
+    return model(input_ids=tokens, **more).logits.float()
 
 
 def _restack(state):

@@ -22,9 +22,8 @@ def relative_error(values: torch.Tensor, result: pdlquant.Quantized, scheme: Sch
     """The RMS error over the RMS value."""
     error_squares = value_squares = 0.0
     for exact, decoded in _bands(values, result, scheme):
-        exact, error = exact.view(-1), decoded.sub_(exact).view(-1)
-        error_squares += float(error.dot(error))
-        value_squares += float(exact.dot(exact))
+        error_squares += _squares(decoded.sub_(exact).view(-1))
+        value_squares += _squares(exact.view(-1))
     return math.sqrt(error_squares / (value_squares or 1))
 
 
@@ -55,6 +54,12 @@ def count_wrong(values: torch.Tensor, result: pdlquant.Quantized, scheme: Scheme
         allowed = torch.maximum(sizes * of_value, amax[: len(sizes), : sizes.shape[1]] * of_amax) + floor
         wrong += exact.numel() - int(((decoded - exact).abs() <= allowed * _SLACK).sum())
     return wrong
+
+
+def _squares(values: torch.Tensor) -> float:
+    """Their sum. float64 is slower, so it serves only where float32 underflows or overflows."""
+    total = float(values.dot(values))
+    return total if 1e-30 < total < math.inf else float(values.double().square().sum())
 
 
 def _bands(

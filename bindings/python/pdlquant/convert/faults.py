@@ -13,6 +13,7 @@ from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
 from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
 
 from .architecture import Architecture
+from .bytecode import replaces_a_buffer
 from .matrix import Matrix
 from .methods import BlockFp8, GptOssMxfp4
 from .names import experts_of, lineage, module_of
@@ -36,10 +37,11 @@ def foresee(
         faults += _of_kept_weights(kept, architecture, scheme)
     found = [f"transformers {fault}. {_FOR_ENGINES}" for fault in sorted(set(faults))]
 
-    dtype = architecture.model.config.dtype or source.dtype
     if scheme.is_packed and _needs_weights_to_initialize(matrices, architecture):
         found.append(f"transformers loads this checkpoint only with {_DEQUANTIZE}")
-    elif scheme.recipe.format.endswith("fp4") and dtype != torch.bfloat16:
+    elif _casts_a_buffer(source, architecture) and not isinstance(scheme.method, BlockFp8):
+        found.append(f"transformers runs this checkpoint only with {_DEQUANTIZE}")
+    elif scheme.recipe.format.endswith("fp4") and source.dtype != torch.bfloat16:
         found.append(f"transformers runs this checkpoint only with dtype=torch.bfloat16, or {_DEQUANTIZE}")
     kept_stacks = {architecture.place(name).key for name in kept if name.endswith(".experts.gate_up_proj")}
     if kept_stacks & architecture.state.keys() and any(matrix.expert is not None for matrix in matrices):
@@ -109,6 +111,11 @@ def _of_kept_weights(kept: Collection[str], architecture: Architecture, scheme: 
         if scheme.recipe.format != "fp8" and all(pattern.endswith(".weight") for pattern in patterns):
             yield f"cannot load {scheme.name} with kept weights that it stacks or splits, such as {name}"
             return
+
+
+def _casts_a_buffer(source: Source, architecture: Architecture) -> bool:
+    """Under compressed-tensors, to assign to a buffer copies into the old one, which stays in float32."""
+    return source.dtype != torch.float32 and any(map(replaces_a_buffer, architecture.modules.values()))
 
 
 def _needs_weights_to_initialize(matrices: list[Matrix], architecture: Architecture) -> bool:

@@ -82,7 +82,8 @@ class Reciprocal(Part):
         return (1,)
 
     def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
-        return tensor.cpu().reciprocal().reshape(1)
+        # The library's least is the rounded reciprocal of the largest float32, and its own overflows.
+        return tensor.cpu().reciprocal().clamp(max=torch.finfo(self.dtype).max).reshape(1)
 
     def restored(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.reciprocal().reshape(())

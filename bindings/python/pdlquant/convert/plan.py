@@ -5,23 +5,25 @@ from __future__ import annotations
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from . import Refusal, experts
-from .architecture import Architecture, Unknown, describe
+from .architecture import Architecture
 from .arguments import GROUP_SIZES, GROUPED
+from .building import Unknown, describe
 from .checkpoint import SPELLINGS, Header
 from .faults import foresee
 from .listing import Listing
 from .matrix import Matrix, Role
-from .methods import GptOssMxfp4
+from .methods import CompressedTensors, GptOssMxfp4
 from .names import experts_of, fused_sets, module_of
 from .roles import role_of
 from .schemes import Scheme
-from .source import Source
+from .source import Source, name_of
 
 # Gives a reason to keep a weight that could be quantized, or None.
 Veto = Callable[[Matrix], str | None]
@@ -33,6 +35,7 @@ class Plan:
     scheme: Scheme
     families: list[list[Matrix]]  # the weights to quantize; those that engines fuse are together
     kept: dict[str, str]  # the reason for each other tensor
+    buffers: set[str]  # those of the kept tensors that are no parameters
     listing: Listing
     warnings: list[str]
     faults: list[str]  # what a loader will get wrong
@@ -40,6 +43,13 @@ class Plan:
     @property
     def matrices(self) -> list[Matrix]:
         return [matrix for family in self.families for matrix in family]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The source's. If it names no type, a loader takes the first tensor's, which may now be a scale."""
+        if self.source.named_dtype or not isinstance(self.scheme.method, CompressedTensors):
+            return self.source.config
+        return self.source.config | {"dtype": name_of(self.source.dtype)}
 
     def shard_of(self, tensor: str) -> str:
         return self.source.headers[tensor].shard
@@ -86,7 +96,7 @@ def make_plan(source: Source, scheme: Scheme, *vetoes: Veto) -> Plan:
     families = [[named[name] for name in names] for names in fused_sets(named)]
     listing = Listing(source, architecture, scheme.method, matrices)
     faults = foresee(source, matrices, kept, architecture, scheme) if architecture else []
-    return Plan(source, scheme, families, kept, listing, warnings, faults)
+    return Plan(source, scheme, families, kept, _buffers(kept, architecture), listing, warnings, faults)
 
 
 @dataclass
@@ -134,6 +144,13 @@ def _ask_transformers(source: Source) -> tuple[Architecture | None, list[str]]:
             raise Refusal(f"{index} is stale: it leaves out {unlisted[0]}, and the rest lack {missing[0]}")
         warnings.append(f"the source lacks {len(missing)} of its model's weights, such as {missing[0]}")
     return architecture, warnings
+
+
+def _buffers(names: Collection[str], architecture: Architecture | None) -> set[str]:
+    if architecture is None:
+        return {name for name in names if not name.endswith(".weight")}
+    parameters = dict(architecture.model.named_parameters(remove_duplicate=False))
+    return {name for name in names if architecture.place(name).key not in parameters}
 
 
 def _keep_together(roles: dict[str, Role], source: Source, scheme: Scheme) -> None:

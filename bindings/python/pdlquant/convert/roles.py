@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import dis
-import functools
-import inspect
 import re
-from types import CodeType
 
 from torch import nn
 from transformers import PreTrainedModel
 
 from . import experts, names
 from .architecture import Architecture
+from .bytecode import is_read_directly
 from .matrix import Matrix, Role
 from .methods import BlockFp8, GptOssMxfp4
 from .names import lineage, module_of
@@ -66,7 +63,7 @@ def _by_module(name: str, source: Source, architecture: Architecture, scheme: Sc
         return "experts that transformers cannot hold in block FP8"
     if names.AUXILIARY.fullmatch(module_of(name)):
         return "indexers and gates, which an engine may hold in 16 bits whatever the config says"
-    if _is_read_directly(target, architecture):
+    if is_read_directly(target, architecture):
         return "the model's code reads the weight itself, and would take codes for values"
     return [Matrix.whole(source, name, target)]
 
@@ -96,28 +93,3 @@ def _why_it_stays(key: str, architecture: Architecture) -> str | None:
     if any(re.search(pattern.replace("*", ".*"), key) for pattern in in_float32):
         return "transformers keeps it in float32"
     return None
-
-
-def _is_read_directly(target: str, architecture: Architecture) -> bool:
-    """Whether the code around a Linear uses its weight rather than calling it, as Mamba's mixer does."""
-    attribute = next(part for part in reversed(target.split(".")) if not part.isdecimal())
-    classes = {cls for outer in lineage(target)[1:] for cls in type(architecture.modules[outer]).__mro__}
-    return any(attribute in _weights_read_by_class(cls) for cls in classes)
-
-
-@functools.cache
-def _weights_read_by_class(cls: type) -> set[str]:
-    if not cls.__module__.startswith("transformers.models."):
-        return set()
-    methods = [method for name, method in vars(cls).items() if name not in ("__init__", "_init_weights")]
-    codes = [inspect.unwrap(method).__code__ for method in methods if inspect.isfunction(method)]
-    return set().union(*map(_weights_read_by, codes))
-
-
-def _weights_read_by(code: CodeType) -> set[str]:
-    """Each `x` of an `x.weight` in the code, unless only its device or shape is asked for."""
-    found = set().union(*(_weights_read_by(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
-    if "weight" in code.co_names:
-        steps = (step.argval if step.opname == "LOAD_ATTR" else "|" for step in dis.get_instructions(code))
-        found |= set(re.findall(r"(\w+)\.weight\b(?!\.device|\.shape)", ".".join(steps)))
-    return found

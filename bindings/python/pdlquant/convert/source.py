@@ -21,12 +21,17 @@ _FP8, _SCALES, _BLOCK = "F8_E4M3", "_scale_inv", 128
 _SUFFIXES_OF_QUANTIZED = (".weight_packed", ".weight_scale", ".qweight", _SCALES)
 
 
+def name_of(dtype: torch.dtype) -> str:
+    """As config.json spells it."""
+    return str(dtype).removeprefix("torch.")
+
+
 class Source:
     """
     Attributes:
         config: The content of config.json, without a `quantization_config`.
         headers: Those of the tensors, without the scales of FP8 weights.
-        dtype: The model's type, which an FP8 weight takes if it is kept.
+        dtype: The type that a loader gives the model: the config's, or else that of the tensors.
     """
 
     def __init__(self, files: Files) -> None:
@@ -43,7 +48,13 @@ class Source:
         for name in self.headers:
             self._check_stored(name)
         types = {header.dtype for header in self.headers.values()}
-        self.dtype = next((dtype for name, dtype in FLOATS.items() if name in types), torch.bfloat16)
+        stored_type = next((dtype for name, dtype in FLOATS.items() if name in types), torch.bfloat16)
+        named_type = getattr(torch, str(self.named_dtype), None)
+        self.dtype: torch.dtype = next((each for each in FLOATS.values() if each is named_type), stored_type)
+
+    @property
+    def named_dtype(self) -> object:
+        return self.config.get("dtype") or self.config.get("torch_dtype")
 
     def is_matrix(self, name: str) -> bool:
         """Or a stack of them. The biases of a stack of experts have two dimensions too."""

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 import pdlquant
 
-from . import Refusal
+from . import Refusal, extremes
 from .accuracy import count_wrong, relative_error
 from .arguments import GROUP_SIZES
 from .checkpoint import Checkpoint, Header, are_same
@@ -25,7 +25,7 @@ from .matrix import Matrix
 from .methods import CompressedTensors
 from .plan import Plan, make_plan
 from .schemes import Scheme, schemes_for
-from .source import Source
+from .source import Source, name_of
 from .workers import workers
 
 
@@ -35,6 +35,7 @@ class Findings:
     problems: list[str] = field(default_factory=list)
     errors: dict[str, float] = field(default_factory=dict)  # each quantized weight's relative error
     amaxes: dict[str, torch.Tensor] = field(default_factory=dict)  # of their sources, under a global scale
+    notes: extremes.Notes = field(default_factory=dict)
 
 
 def verify(source: Source, files: Files) -> Findings:
@@ -60,7 +61,8 @@ def verify(source: Source, files: Files) -> Findings:
     def check(job: str | Matrix) -> list[str]:
         if isinstance(job, Matrix):
             return list(_decode(job, written, found))
-        is_same = are_same(source.kept(job), written.read(job))
+        found.notes.update(extremes.notes_on_kept(plan, job, kept := source.kept(job)))
+        is_same = are_same(kept, written.read(job))
         return [] if is_same else [f"{job} should be kept as it is, but differs from its source"]
 
     with tqdm(total=sum(map(len, jobs.values())), unit="tensor") as bar, workers("cpu") as pool:
@@ -73,6 +75,7 @@ def verify(source: Source, files: Files) -> Findings:
 
     for family in plan.families if scheme.has_global_scale else ():
         found.problems += _problems_of_global_scale(family, written, found)
+    plan.warnings.extend(extremes.warnings_from(found.notes))
     return found
 
 
@@ -85,7 +88,7 @@ def _problems_of_global_scale(family: list[Matrix], written: Checkpoint, found: 
     elif len(decoded) == len(family):
         amax = torch.stack([found.amaxes[name] for name in decoded]).max()
         right = pdlquant.quantize(amax.repeat(1, 16), pdlquant.Recipe("nvfp4"), threads=1).global_scale
-        if not math.isclose(stored.pop(), float(right), rel_tol=1e-5, abs_tol=1e-37):
+        if not math.isclose(stored.pop(), float(right), rel_tol=1e-5):
             yield f"the global scale of {' and '.join(decoded)} is not that of their values"
 
 
@@ -115,8 +118,8 @@ def _problems_of_files(plan: Plan, written: Checkpoint, entries: list[str]) -> I
     except re.error as error:
         yield f"{CONFIG} lists the pattern {error.pattern!r}, which is not valid: {error}"
 
-    for key in sorted((ours.config.keys() | plan.source.config.keys()) - {"quantization_config"}):
-        here, there = (json.dumps(each.config.get(key), sort_keys=True) for each in (ours, plan.source))
+    for key in sorted((ours.config.keys() | plan.config.keys()) - {"quantization_config"}):
+        here, there = (json.dumps(each.config.get(key), sort_keys=True) for each in (ours, plan))
         if here != there:  # as text, since NaN differs from itself
             yield f'{CONFIG} differs from the source\'s in "{key}"'
     if ours.globbed:
@@ -140,9 +143,12 @@ def _decode(matrix: Matrix, written: Checkpoint, found: Findings) -> Iterator[st
         return
     if scheme.has_global_scale:
         found.amaxes[matrix.name] = values.abs().max().float()
-    found.errors[matrix.name] = relative_error(values, result, scheme)
+    found.errors[matrix.name] = error = relative_error(values, result, scheme)
+    found.notes.update(extremes.notes_on_quantized(plan, matrix.name, values, result, error))
     if wrong := count_wrong(values, result, scheme):
         yield f"{matrix.name} is wrong: {wrong} values are further off than its format allows"
+    elif not extremes.fits(result, plan.source.dtype):
+        yield f"{matrix.name} has values that are too large for {name_of(plan.source.dtype)}"
     elif plan.faults and ".experts.0." in matrix.name:
         yield from _second_opinion(matrix, stored, result, scheme)
 

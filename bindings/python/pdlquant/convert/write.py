@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import shutil
-from collections import Counter, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 import pdlquant
 
-from . import Refusal
+from . import Refusal, extremes
 from .accuracy import estimated_error
 from .checkpoint import Header
 from .files import CONFIG, Files, read_json, write_json
@@ -36,10 +36,11 @@ def config_of(plan: Plan) -> dict[str, Any]:
         raise Refusal(why_nothing(plan))
     entries = plan.listing.entries()
     plan.listing.check(entries)
-    return plan.source.config | {"quantization_config": plan.scheme.method.config(entries)}
+    return plan.config | {"quantization_config": plan.scheme.method.config(entries)}
 
 
 def write(plan: Plan, output: Path, device: str, ranks: Ranks, *, resumable: bool = True) -> Errors:
+    """What the values call for is added to the first rank's `plan.warnings`."""
     files, config = plan.source.files, config_of(plan)
     shards, sizes = defaultdict[str, dict[str, Header]](dict), Counter[str]()
     for name, header in plan.headers.items():
@@ -69,7 +70,10 @@ def write(plan: Plan, output: Path, device: str, ranks: Ranks, *, resumable: boo
             index = {"metadata": {"total_size": sizes.total()}, "weight_map": plan.weight_map()}
             write_json(folder / files.index, index)
             write_json(folder / CONFIG, config)  # last, since without it nothing takes the folder for a model
-            return {name: e for path in records.values() for name, e in read_json(path)["errors"].items()}
+            done = list(map(read_json, records.values()))
+            errors, notes = (dict(ChainMap(*(each[key] for each in done))) for key in ("errors", "notes"))
+            plan.warnings.extend(extremes.warnings_from(notes))
+            return errors
 
         ranks.first_does(lambda: _copy_other_files(files, folder))
         ranks.all_do(write_shards)
@@ -97,14 +101,16 @@ def _write_shard(
     """Returns the shard's record, and on the way tells of the bytes that are written."""
     plan.source.checkpoint.hold(shard)
     errors: Errors = {}
+    notes: extremes.Notes = {}
     checksums: dict[str, int] = {}
     with writing(folder / shard, headers, checksums) as put, workers(device) as pool:
 
         def store(job: str | list[Matrix]) -> int:
             if isinstance(job, str):
                 tensors = {job: plan.source.kept(job)}
+                notes.update(extremes.notes_on_kept(plan, job, tensors[job]))
             else:
-                tensors = _quantize(plan, job, shard, device, errors)
+                tensors = _quantize(plan, job, shard, device, errors, notes)
             for name, tensor in tensors.items():
                 put(name, tensor)
             return sum(tensor.nbytes for tensor in tensors.values())
@@ -112,13 +118,13 @@ def _write_shard(
         kept = [name for name in headers if name in plan.kept]
         for size in pool.map(store, [*kept, *plan.families_by_shard[shard]]):
             tell(size)
-    return {"checksums": checksums, "errors": errors}
+    return {"checksums": checksums, "errors": errors, "notes": notes}
 
 
 def _quantize(
-    plan: Plan, family: list[Matrix], shard: str, device: str, errors: Errors
+    plan: Plan, family: list[Matrix], shard: str, device: str, errors: Errors, notes: extremes.Notes
 ) -> dict[str, torch.Tensor]:
-    """The tensors of those of the family that lie in the shard. Their errors are entered."""
+    """The tensors of those of the family that lie in the shard. Their errors and notes are entered."""
     scheme = plan.scheme
     here = [matrix for matrix in family if plan.shard_of(matrix.tensor) == shard]
     # A global scale is the whole family's, so its members in other shards take part.
@@ -129,13 +135,12 @@ def _quantize(
 
     tensors: dict[str, torch.Tensor] = {}
     for matrix, weight, result in zip(members, weights, results, strict=True):
-        if result.scales.float().sum().isnan():
-            culprit = next(m for m, w in zip(members, weights, strict=True) if not w.isfinite().all())
-            where = plan.source.files.folder / plan.shard_of(culprit.tensor)
-            raise Refusal(f"{where}: {culprit.tensor} holds NaN or Inf")
+        if not extremes.fits(result, plan.source.dtype):
+            raise Refusal(extremes.why_unfit(plan, members))
         if matrix in here:
             tensors |= scheme.store(matrix, result)
-            errors[matrix.name] = estimated_error(weight, result, scheme)
+            errors[matrix.name] = error = estimated_error(weight, result, scheme)
+            notes.update(extremes.notes_on_quantized(plan, matrix.name, weight, result, error))
     return tensors
 
 
