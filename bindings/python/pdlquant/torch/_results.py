@@ -19,7 +19,7 @@ from .._recipe import Recipe, spell, traits_of
 _AS_BYTES = ("float8_e8m0fnu", "float4_e2m1fn_x2")  # the types that Inductor cannot copy
 
 
-def _fields(recipe: Recipe) -> list[tuple[bool, str]]:
+def fields_of(recipe: Recipe) -> list[tuple[bool, str]]:
     """An op's tensors for one result, in order: whether each is the transpose's, and its field."""
     traits = traits_of(recipe)
     sides = [False] * traits.writes_plain + [True] * traits.writes_transposed
@@ -38,7 +38,7 @@ def outputs_of(result: Any, recipe: Recipe) -> list[Tensor]:
     if spell(result.recipe) != spell(recipe):
         raise ArgumentError(f"out.recipe is {spell(result.recipe)}; it must be the call's, {spell(recipe)}")
     tensors = []
-    for is_transpose, name in _fields(recipe):
+    for is_transpose, name in fields_of(recipe):
         tensor = getattr(result.transposed if is_transpose else result, name, None)
         if not isinstance(tensor, Tensor):
             raise ArgumentError(f"out.{'transposed.' * is_transpose}{name} must be a torch tensor")
@@ -51,7 +51,7 @@ def result_of(outputs: Iterator[Tensor], recipe: Recipe) -> Quantized:
     """The reverse: takes one result's tensors from an op's."""
     transposed = Quantized(None, None, recipe) if traits_of(recipe).writes_transposed else None
     result = Quantized(None, None, recipe, None, None, transposed)
-    for is_transpose, name in _fields(recipe):
+    for is_transpose, name in fields_of(recipe):
         setattr(transposed if is_transpose else result, name, next(outputs))
     return result
 
@@ -85,7 +85,7 @@ class Member:
     def allocate(self, device: torch.device) -> list[Tensor]:
         """New outputs for an op. Column-major scales are flat, so that it writes their padding."""
         outputs = []
-        for is_transpose, name in _fields(self.recipe):
+        for is_transpose, name in fields_of(self.recipe):
             dtype = getattr(torch, "uint8" if self._dtype(name) in _AS_BYTES else self._dtype(name))
             outputs.append(torch.empty(self._shape(is_transpose, name), dtype=dtype, device=device))
         return outputs
@@ -93,7 +93,7 @@ class Member:
     def assemble(self, outputs: Sequence[Tensor]) -> Quantized:
         """The result whose outputs `allocate` made."""
         tensors = []
-        for (is_transpose, name), tensor in zip(_fields(self.recipe), outputs, strict=True):
+        for (is_transpose, name), tensor in zip(fields_of(self.recipe), outputs, strict=True):
             if self._dtype(name) in _AS_BYTES:
                 tensor = tensor.view(getattr(torch, self._dtype(name)))
             by_columns = self.traits.scale_order == PDLQ_ORDER_COLUMNS and not self._is_ragged(is_transpose)

@@ -13,7 +13,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from ... import _calls
 from ..._errors import ArgumentError
 from ..._keywords import CallKeywords
-from .._columns import per_tensor
+from .._arguments import per_tensor
 from .collectives import join
 from .shards import Sharding
 

@@ -16,7 +16,7 @@ from ..._errors import ArgumentError
 from ..._keywords import GroupKeywords
 from ..._quantized import Quantized
 from ..._recipe import Recipe, traits_of
-from .._columns import per_tensor
+from .._arguments import per_tensor
 from . import amaxes
 from .collectives import Route, fetch_work
 from .outputs import place_results

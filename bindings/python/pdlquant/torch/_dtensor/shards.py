@@ -20,7 +20,7 @@ from ..._abi import PDLQ_ORDER_TILES
 from ..._arrays import Shape
 from ..._extents import scale_matrix
 from ..._recipe import Recipe
-from .._results import Member, _fields
+from .._results import Member, fields_of
 
 Box = tuple[range, ...]
 Place = tuple[int, ...]  # a rank's coordinates in the mesh
@@ -113,7 +113,7 @@ class Sharding:
         whole = member.assemble(member.allocate(torch.device("meta")))
         self.outputs = [
             self._output(is_transpose, name, getattr(whole.transposed if is_transpose else whole, name))
-            for is_transpose, name in _fields(recipe)
+            for is_transpose, name in fields_of(recipe)
         ]
         self._codes = {output.is_transpose: output for output in self.outputs if output.name == "codes"}
         for output in sorted(self.outputs, key=lambda output: output.name != "codes"):
