@@ -1,5 +1,6 @@
 """Fixtures for every Python test. A test that needs a GPU is marked `gpu`, and skips where there is none."""
 
+import gc
 import importlib
 import importlib.util
 import os
@@ -8,6 +9,8 @@ import pytest
 
 # JAX would otherwise take three quarters of the card from torch and CuPy.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Inductor would compile and load a probe for each instruction set, which takes longer than all its kernels.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "0")
 
 
 def pytest_configure():
@@ -24,6 +27,11 @@ def pytest_configure():
         ):
             if importlib.util.find_spec(name) is None:
                 raise pytest.UsageError(f"PDLQ_REQUIRE_TOOLS is set, but {name} is not installed")
+
+
+def pytest_collection_finish():
+    """Spares each later garbage collection the million objects that importing torch leaves."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

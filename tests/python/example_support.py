@@ -1,5 +1,6 @@
 """Runs the Python examples and benchmarks, and provides the models that they are run on."""
 
+import functools
 import importlib
 import os
 import socket
@@ -56,6 +57,7 @@ def on_meta(argument):
     return torch.empty_strided(argument.shape, argument.stride(), dtype=argument.dtype, device="meta")
 
 
+@functools.cache
 def real_model():
     """The folder of a small real model. Without a network, HF_HUB_OFFLINE=1 makes the skip immediate."""
     pytest.importorskip("huggingface_hub")

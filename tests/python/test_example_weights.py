@@ -3,12 +3,14 @@
 import functools
 import json
 import re
+import runpy
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import reference
-from example_support import EXAMPLES, REAL_MODEL, example, python, real_model
+from example_support import REAL_MODEL, example, real_model
 from pdlquant.__main__ import main as command
 
 torch = pytest.importorskip("torch")
@@ -77,12 +79,14 @@ def test_the_report_gives_the_error_of_the_linear_weights(device, model, capsys)
     assert len(re.findall(r"[\d.]+ ms, [\d.]+ GB/s", report)) == 2
 
 
-def test_the_command_reports_on_a_real_model_by_name():
+def test_the_command_reports_on_a_real_model_by_name(capsys):
     real_model()
-    example("quantize_weights", "tqdm")
+    script = example("quantize_weights", "tqdm").__file__
 
-    report = python(EXAMPLES / "quantize_weights.py", REAL_MODEL, "--device", "cpu")
+    with mock.patch("sys.argv", [script, REAL_MODEL, "--device", "cpu"]), mock.patch("signal.signal"):
+        runpy.run_path(script, run_name="__main__")
 
+    report = capsys.readouterr().out
     assert "210 linear weights" in report  # 7 in each of 30 layers
     assert 2 < overall_error(report) < 3  # three mantissa bits give about 2.6%
 

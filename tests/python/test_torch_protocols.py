@@ -218,15 +218,16 @@ def test_work_on_tensors_from_outside_a_trace_is_refused_too():
             work()
 
 
-@pytest.mark.parametrize("tracer", TRACERS)
 @pytest.mark.parametrize("name", ["offsets", "counts"])
-def test_a_trace_refuses_to_read_the_size_of_a_segment(tracer, name):
+def test_a_trace_refuses_to_read_the_size_of_a_segment(name):
     def function(matrix, stack):
         return single(ops, KINDS[name], stack if KINDS[name].slabs else matrix)[0].segment(1)
 
     example = inputs("cpu", TALL)
-    with pytest.raises(Exception, match=r"segment\(\) reads the sizes back"):
-        TRACERS[tracer](function, example)(*example)
+    for tracer in TRACERS.values():
+        with pytest.raises(Exception, match=r"segment\(\) reads the sizes back"):
+            tracer(function, example)(*example)
+        torch.compiler.reset()
     assert_alike(torch.compile(function, backend="eager")(*example), function(*example))
 
 
