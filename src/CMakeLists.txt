@@ -19,7 +19,7 @@ find_package(Threads REQUIRED)
 # All that needs no CUDA, for the library and the unit tests.
 add_library(pdlq_internals OBJECT
   check/fields.cpp check/log.cpp check/formats.cpp check/regions.cpp check/twins.cpp check/sizes.cpp
-  check/aliases.cpp check/overlaps.cpp check/traits.cpp check/validate.cpp
+  check/aliases.cpp check/overlaps.cpp check/text.cpp check/traits.cpp check/validate.cpp
   schedule/choice.cpp schedule/planner.cpp schedule/roles.cpp schedule/table.cpp
   cpu/backend.cpp cpu/dequantize.cpp cpu/loops.cpp cpu/outputs.cpp cpu/quantize.cpp cpu/source.cpp
   cpu/threads.cpp cpu/isa/avx2.cpp cpu/isa/avx512.cpp cpu/isa/baseline.cpp)

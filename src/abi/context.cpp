@@ -1,7 +1,5 @@
 #include "abi/context.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <string_view>
@@ -10,6 +8,7 @@
 #include "check/fields.h"
 #include "check/log.h"
 #include "check/overlaps.h"
+#include "check/text.h"
 #include "cpu/threads.h"
 #include "cuda/host/device.h"
 
@@ -64,9 +63,9 @@ pdlq_context::pdlq_context(const pdlq_context_options& options) {
   if (switch_from_environment("PDLQ_CHECK", false)) standing_flags |= PDLQ_FLAG_CHECK;
 
   const char* pdl = (standing_flags & PDLQ_FLAG_NO_PDL) != 0 ? "off" : "on";
-  pdlq::log(PDLQ_LOG_INFO, device ? fmt::format("context: CUDA device {}, PDL {}", device->ordinal, pdl)
-                                  : fmt::format("context: CPU, {} threads, {}", cpu_threads,
-                                                kIsaNames[static_cast<size_t>(cpu_isa)]));
+  pdlq::log(PDLQ_LOG_INFO, device ? pdlq::formatted("context: CUDA device {}, PDL {}", device->ordinal, pdl)
+                                  : pdlq::formatted("context: CPU, {} threads, {}", cpu_threads,
+                                                    kIsaNames[static_cast<size_t>(cpu_isa)]));
 }
 
 pdlq_call_options pdlq_context::resolve(pdlq_call_options options) const {
@@ -98,7 +97,7 @@ void pdlq_context::run(pdlq::Group group, const pdlq_call_options& options) cons
   if (group.workspace_bytes != 0) {
     const Fields fields("options");
     if (options.workspace == nullptr || options.workspace_bytes < group.workspace_bytes) {
-      const std::string rule = fmt::format(
+      const std::string rule = pdlq::formatted(
           "at least {} bytes for this group's dynamic whole-tensor scales (see pdlq_workspace_size)",
           group.workspace_bytes);
       if (options.workspace == nullptr) fields.refuse("workspace", options.workspace, rule);

@@ -1,9 +1,8 @@
 #include "abi/plan.h"
 
-#include <fmt/format.h>
-
 #include "check/fields.h"
 #include "check/log.h"
+#include "check/text.h"
 #include "cpu/backend.h"
 #include "cuda/host/device.h"
 #include "schedule/table.h"
@@ -38,8 +37,8 @@ pdlq_plan::pdlq_plan(const pdlq_context& context, pdlq::Group group, const pdlq_
     group_.bind_workspace(cpu_workspace_.data());
   }
   pdlq::log(PDLQ_LOG_INFO,
-            fmt::format("plan: {} tensors, {} launches, {} bytes of workspace", group_.items.size(),
-                        schedule_.launches.size(), group_.workspace_bytes));
+            pdlq::formatted("plan: {} tensors, {} launches, {} bytes of workspace", group_.items.size(),
+                            schedule_.launches.size(), group_.workspace_bytes));
 }
 
 void pdlq_plan::run(const pdlq_call_options& options) const {

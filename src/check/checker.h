@@ -77,7 +77,7 @@ class Checker : Settings<kOperation> {
       store(kOperand.pointer, pointer);
     } else if (kOperand.need == Operand::kOptional) {
       if (needs_data())
-        fields_.refuse(kOperand.stride.name, stride, std::string("0 without ") + kOperand.pointer.name);
+        fields_.refuse(kOperand.stride.name, stride, formatted("0 without {}", kOperand.pointer.name));
       return;
     } else if (needs_data() && covered(kOperand, item_).rows != 0 && !repeats_given_scale(kOperand)) {
       fields_.required(kOperand.pointer.name, static_cast<const char*>(pointer));

@@ -35,10 +35,10 @@ class Fields {
 
   // `when` completes "it must be 0 ...".
   void unused(const char* field, int64_t value, const char* when) const {
-    if (value != 0) refuse(field, value, std::string("0 ") + when);
+    if (value != 0) refuse_used(field, value, when);
   }
   void unused(const char* field, const void* value, const char* when) const {
-    if (value != nullptr) refuse(field, value, std::string("NULL ") + when);
+    if (value != nullptr) refuse_used(field, value, when);
   }
 
   void pointer(const char* field, const void* value, int alignment, bool required) const {
@@ -62,6 +62,8 @@ class Fields {
 
   Fields(const char* owner, size_t index) : owner_(owner), index_(index) {}
 
+  [[noreturn, gnu::cold]] void refuse_used(const char* field, int64_t value, const char* when) const;
+  [[noreturn, gnu::cold]] void refuse_used(const char* field, const void* value, const char* when) const;
   [[noreturn, gnu::cold]] void refuse_range(const char* field, int64_t value, int64_t least,
                                             int64_t most) const;
   [[noreturn, gnu::cold]] void refuse_pointer(const char* field, const void* value, int alignment) const;

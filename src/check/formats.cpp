@@ -1,8 +1,6 @@
 // The table of formats, and the pairings of options that have a meaning.
 #include "check/formats.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -11,6 +9,7 @@
 
 #include "check/error.h"
 #include "check/fields.h"
+#include "check/text.h"
 #include "check/traits.h"
 
 namespace pdlq {
@@ -130,13 +129,13 @@ class Option {
  public:
   Option(const char* field, int value) : field_(field), value_(value), names_(names_of(field)) {
     if (option_name(field, value) == nullptr) {
-      Fields("options").refuse(field, value, fmt::format("from 0 to {} ({})", names_.size() - 1, list(~0U)));
+      Fields("options").refuse(field, value, formatted("from 0 to {} ({})", names_.size() - 1, list(~0U)));
     }
   }
 
   [[nodiscard]] int value() const { return value_; }
   [[nodiscard]] std::string text() const {
-    return fmt::format("{} {}", field_, names_[static_cast<size_t>(value_)]);
+    return formatted("{} {}", field_, names_[static_cast<size_t>(value_)]);
   }
 
   void default_to_first(Choices choices) {
@@ -145,8 +144,8 @@ class Option {
 
   void restrict_to(Choices choices, const std::string& because_of) const {
     if ((choices & any_of(value_)) != 0) return;
-    throw Error(PDLQ_ERROR_UNSUPPORTED, fmt::format("{} does not go with {}, which allows {}: {}", text(),
-                                                    because_of, field_, list(choices)));
+    throw Error(PDLQ_ERROR_UNSUPPORTED, formatted("{} does not go with {}, which allows {}: {}", text(),
+                                                  because_of, field_, list(choices)));
   }
 
  private:
@@ -189,7 +188,7 @@ void restrict_switch(const Option& option, Choices blocks, const Option& format,
 int32_t pad_shift_of(int32_t pad_rows) {
   constexpr int32_t kMost = 256;
   if (pad_rows < 0 || pad_rows > kMost || std::popcount(static_cast<uint32_t>(pad_rows)) > 1)
-    Fields("options").refuse("pad_rows", pad_rows, fmt::format("a power of two up to {}", kMost));
+    Fields("options").refuse("pad_rows", pad_rows, formatted("a power of two up to {}", kMost));
   return std::countr_zero(static_cast<uint32_t>(std::max(pad_rows, 1)));
 }
 
@@ -206,8 +205,8 @@ std::string worded(const char* text, const Recipe& recipe) {
     if (traits_of(static_cast<Prologue>(prologue++)).normalizes)
       norms.append(norms.empty() ? "" : " or ").append(name);
   }
-  return fmt::format(fmt::runtime(text), fmt::arg("norms", norms),
-                     fmt::arg("prologue", kPrologueNames[static_cast<size_t>(recipe.prologue)]));
+  return formatted(fmt::runtime(text), fmt::arg("norms", norms),
+                   fmt::arg("prologue", kPrologueNames[static_cast<size_t>(recipe.prologue)]));
 }
 
 pdlq_recipe make_recipe(const pdlq_recipe_options& options) {

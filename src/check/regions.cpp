@@ -1,10 +1,9 @@
 #include "check/regions.h"
 
-#include <fmt/format.h>
-
 #include "check/error.h"
 #include "check/fields.h"
 #include "check/operands.h"
+#include "check/text.h"
 
 namespace pdlq {
 namespace {
@@ -58,8 +57,8 @@ std::vector<Region> regions_of(const Group& group, const void* workspace) {
 void refuse_overlap(const Region& one, const Region& other) {
   throw Error(
       PDLQ_ERROR_INVALID_ARGUMENT,
-      fmt::format("{} ({}) overlaps {} ({}); an output must share no byte with another output or any input",
-                  one.name(), one.pointer, other.name(), other.pointer));
+      formatted("{} ({}) overlaps {} ({}); an output must share no byte with another output or any input",
+                one.name(), one.pointer, other.name(), other.pointer));
 }
 
 }  // namespace pdlq

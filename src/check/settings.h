@@ -1,11 +1,10 @@
 // Reads the fields of a descriptor that say what its operands are, and the numbers beside them.
 #pragma once
 
-#include <fmt/format.h>
-
 #include "check/fields.h"
 #include "check/formats.h"
 #include "check/operands.h"
+#include "check/text.h"
 #include "check/validate.h"
 #include "model/tiling.h"
 #include "numerics/hadamard.h"
@@ -73,7 +72,7 @@ class Settings {
     if constexpr (std::is_pointer_v<Value>)
       fields.refuse(field, value, "NULL " + worded(when, recipe));
     else
-      fields.refuse_text(field, fmt::format("{}", value), "0 " + worded(when, recipe));
+      fields.refuse_text(field, formatted("{}", value), "0 " + worded(when, recipe));
   }
 
   [[nodiscard]] Type type(const char* field, int64_t value) const {
@@ -119,9 +118,9 @@ class Settings {
 
   void limit_elements(const char* field, int64_t rows) const {
     if (const int64_t width = round_up(static_cast<int>(tensor_.cols), 7); rows * width > PDLQ_MAX_ELEMENTS) {
-      fields_.refuse(field, rows,
-                     fmt::format("at most {} with {} cols (PDLQ_MAX_ELEMENTS)", PDLQ_MAX_ELEMENTS / width,
-                                 tensor_.cols));
+      fields_.refuse(
+          field, rows,
+          formatted("at most {} with {} cols (PDLQ_MAX_ELEMENTS)", PDLQ_MAX_ELEMENTS / width, tensor_.cols));
     }
   }
 
@@ -146,7 +145,7 @@ class Settings {
     job_.segment_count = static_cast<int32_t>(count);
     if (item_.scheme.segments != Segments::kCounts) return;
     if (job_.rows % job_.segment_count != 0)
-      fields_.refuse("segments", count, fmt::format("a divisor of rows ({}) with counts", job_.rows));
+      fields_.refuse("segments", count, formatted("a divisor of rows ({}) with counts", job_.rows));
     job_.slab_rows = job_.rows / job_.segment_count;
   }
 
@@ -156,7 +155,7 @@ class Settings {
       if (job_.slab_rows % multiple == 0) return;
       fields_.refuse(
           "rows", job_.rows,
-          fmt::format("such that pad_rows ({}) divides each slab, which has {}", multiple, job_.slab_rows));
+          formatted("such that pad_rows ({}) divides each slab, which has {}", multiple, job_.slab_rows));
     }
     job_.rows = item_.scheme.segments == Segments::kNone ? round_up(job_.rows, recipe_.pad_shift)
                                                          : job_.rows + job_.segment_count * (multiple - 1);
@@ -206,7 +205,7 @@ class Settings {
       return;
     }
     if (!is_finite(to_bits(epsilon)))
-      fields_.refuse_text("epsilon", fmt::format("{}", epsilon), "positive and finite, or 0 for 1e-6");
+      fields_.refuse_text("epsilon", formatted("{}", epsilon), "positive and finite, or 0 for 1e-6");
     job_.epsilon = to_bits(epsilon) == 0 ? kDefaultEpsilon : epsilon;
 
     if (tensor_.weight == nullptr && needs_data())
@@ -227,7 +226,7 @@ class Settings {
     const auto number = [&](const char* field, float value, bool is_valid, const char* rule) {
       if (!traits_of(recipe_.prologue).takes_gate && to_bits(value) != 0)
         refuse_used(field, value, "unless the prologue is swiglu", fields_, recipe_);
-      if (!is_valid) fields_.refuse_text(field, fmt::format("{}", value), rule);
+      if (!is_valid) fields_.refuse_text(field, formatted("{}", value), rule);
     };
     const auto [limit, alpha, beta] = Gate{tensor_.limit, tensor_.alpha, tensor_.beta};
     number("limit", limit, to_bits(limit) <= kInfinityBits, "positive, or 0 for none");
@@ -257,7 +256,7 @@ class Settings {
   [[gnu::noinline]] void cap() {
     const float cap = tensor_.amax_cap;
     if (to_bits(cap) > kInfinityBits)
-      fields_.refuse_text("amax_cap", fmt::format("{}", cap), "positive, or 0 for none");
+      fields_.refuse_text("amax_cap", formatted("{}", cap), "positive, or 0 for none");
     const char* refusal = recipe_.affine != 0     ? "when the recipe is asymmetric"
                           : recipe_.searches != 0 ? "with scale_search"
                           : recipe_.per_tensor() && job_.whole_is_scale != 0
@@ -291,7 +290,7 @@ class Settings {
     const auto page_rows =
         static_cast<int32_t>(tensor_.page_rows != 0 ? tensor_.page_rows : at_least<int64_t>(count, 1));
     if (count % page_rows != 0)
-      fields_.refuse("page_rows", page_rows, fmt::format("a divisor of slot_count ({})", count));
+      fields_.refuse("page_rows", page_rows, formatted("a divisor of slot_count ({})", count));
     item_.scheme.slots = kind == PDLQ_TYPE_INT32 ? Slots::kInt32 : Slots::kInt64;
     job_.pages = {static_cast<int32_t>(count), page_rows, reciprocal_of(page_rows)};
   }

@@ -1,10 +1,9 @@
 #include "schedule/roles.h"
 
-#include <fmt/format.h>
-
 #include <array>
 
 #include "check/log.h"
+#include "check/text.h"
 
 namespace pdlq {
 
@@ -28,9 +27,9 @@ void log_launches(std::span<const Launch> launches, uint32_t flags) {
     const Launch& launch = launches[index];
     const uint32_t roles = roles_of(launches, index, flags);
     std::string line =
-        fmt::format("launch {}: {} by {}, {} tensors, {} CTAs, roles:{}", index,
-                    kPassNames[static_cast<size_t>(launch.kernel.pass())], launch.kernel.variant->name,
-                    launch.tensors, launch.ctas + launch.lag, roles == 0 ? " none" : "");
+        formatted("launch {}: {} by {}, {} tensors, {} CTAs, roles:{}", index,
+                  kPassNames[static_cast<size_t>(launch.kernel.pass())], launch.kernel.variant->name,
+                  launch.tensors, launch.ctas + launch.lag, roles == 0 ? " none" : "");
     for (size_t bit = 0; bit < kRoleNames.size(); ++bit) {
       if ((roles >> bit & 1U) != 0) line.append(" ").append(kRoleNames[bit]);
     }

@@ -1,7 +1,6 @@
 // Device memory: allocating it, and telling whose a pointer is.
-#include <fmt/format.h>
-
 #include "check/error.h"
+#include "check/text.h"
 #include "cuda/host/backend.h"
 #include "cuda/host/runtime.h"
 
@@ -16,8 +15,8 @@ bool reaches(const Device& device, const void* pointer) {
 }
 
 [[noreturn]] void refuse(const Region& region, const std::string& memory) {
-  throw Error(PDLQ_ERROR_INVALID_ARGUMENT, fmt::format("{} is {}; its {} bytes must be {}", region.name(),
-                                                       region.pointer, region.runs.span(), memory));
+  throw Error(PDLQ_ERROR_INVALID_ARGUMENT, formatted("{} is {}; its {} bytes must be {}", region.name(),
+                                                     region.pointer, region.runs.span(), memory));
 }
 
 }  // namespace
@@ -34,7 +33,7 @@ void check_reachable(const Device* device, std::span<const Region> regions) {
   for (const Region& region : regions) {
     const void* last = static_cast<const std::byte*>(region.pointer) + region.runs.span() - 1;
     if (!reaches(*device, region.pointer) || !reaches(*device, last)) {
-      refuse(region, fmt::format("memory of CUDA device {}, or else managed or pinned", device->ordinal));
+      refuse(region, formatted("memory of CUDA device {}, or else managed or pinned", device->ordinal));
     }
   }
 }

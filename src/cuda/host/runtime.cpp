@@ -2,12 +2,11 @@
 
 #include <cuda.h>
 #include <dlfcn.h>
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 
 #include "check/error.h"
+#include "check/text.h"
 
 namespace pdlq::cuda {
 namespace {
@@ -49,7 +48,7 @@ bool is_sticky(cudaError_t error) {
   return std::ranges::count(kSticky, error) != 0;
 }
 
-std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
+std::string version_text(int version) { return formatted("{}.{}", version / 1000, version % 1000 / 10); }
 
 // What CUDA's own words leave out.
 std::string advice_on(cudaError_t error) {
@@ -62,7 +61,7 @@ std::string advice_on(cudaError_t error) {
     return "";
   const int driver = driver_version();
   if (driver == 0) return ". No NVIDIA driver is installed";
-  return fmt::format(
+  return formatted(
       ". The driver supports CUDA {}, and pdlquant was built with CUDA {}: update the driver, or build "
       "pdlquant "
       "with a toolkit no newer than it",
@@ -77,8 +76,8 @@ int driver_version() {
 }
 
 std::string message_of(cudaError_t error, const char* doing) {
-  return fmt::format("{}: {} ({}){}", doing, cudaGetErrorString(error), cudaGetErrorName(error),
-                     advice_on(error));
+  return formatted("{}: {} ({}){}", doing, cudaGetErrorString(error), cudaGetErrorName(error),
+                   advice_on(error));
 }
 
 void check(cudaError_t error, const char* doing) {
