@@ -21,10 +21,13 @@ add_library(pdlq_internals OBJECT
   check/fields.cpp check/log.cpp check/formats.cpp check/regions.cpp check/twins.cpp check/sizes.cpp
   check/aliases.cpp check/overlaps.cpp check/text.cpp check/traits.cpp check/validate.cpp
   schedule/choice.cpp schedule/planner.cpp schedule/roles.cpp schedule/table.cpp
-  cpu/backend.cpp cpu/dequantize.cpp cpu/loops.cpp cpu/outputs.cpp cpu/quantize.cpp cpu/source.cpp
-  cpu/threads.cpp cpu/isa/avx2.cpp cpu/isa/avx512.cpp cpu/isa/baseline.cpp)
+  cpu/backend.cpp cpu/dequantize.cpp cpu/loops.cpp cpu/outputs.cpp cpu/portable.cpp cpu/quantize.cpp
+  cpu/source.cpp cpu/threads.cpp cpu/isa/avx2.cpp cpu/isa/avx512.cpp cpu/isa/baseline.cpp
+  cpu/x86/decode.cpp cpu/x86/encode.cpp cpu/x86/errors.cpp cpu/x86/maxima.cpp cpu/x86/transpose.cpp)
 target_link_libraries(pdlq_internals PUBLIC pdlq_settings pdlq_fmt Threads::Threads PRIVATE pdlq_spdlog)
-target_compile_options(pdlq_internals PRIVATE -fvisibility=hidden)
+target_compile_options(pdlq_internals PRIVATE -fvisibility=hidden
+  # GCC otherwise leaves the rules of INT4's scales, which have many branches, unvectorized.
+  $<$<CXX_COMPILER_ID:GNU>:--param=max-tree-if-conversion-phi-args=64>)
 
 add_library(pdlq_abi OBJECT abi/barrier.cpp abi/context.cpp abi/exports.cpp abi/plan.cpp)
 target_compile_definitions(pdlq_abi PRIVATE PDLQ_BUILD_VERSION="${PROJECT_VERSION}"

@@ -1,84 +1,33 @@
 // The loops that turn values into codes.
 #pragma once
 
-#include "cpu/pairs.h"
-#include "cpu/stored.h"
+#include <algorithm>
+
+#include "cpu/codes.h"
 #include "numerics/noise.h"
 
 namespace pdlq::cpu {
 
-// A word for each pair of values, with a code in either half.
-using Words = std::array<uint32_t, kRun / 2>;
-
-// A loop of its own, or GCC narrows each of the encoder's terms separately.
-inline void write_codes(Element element, const Words& words, int pitch, Rows<uint8_t> codes) {
-  if (codes.extent.cols == pitch && codes.stride == code_bytes(element, pitch))
-    codes.extent = {1, codes.extent.rows * pitch};
-  const int bytes = code_bytes(element, codes.extent.cols);
-  for (int row = 0; row < codes.extent.rows; ++row) {
-    const uint32_t* from = words.data() + row * pitch / 2;
-    uint8_t* __restrict to = codes[row];
-    if (traits_of(element).bits == 4) {
-      for (ptrdiff_t i = 0; i < bytes; ++i) to[i] = static_cast<uint8_t>(from[i] | from[i] >> 12);
-      if (element == Element::kInt4 && codes.extent.cols % 2 != 0) to[bytes - 1] &= 0xFU;
-    } else {
-      for (ptrdiff_t i = 0; i < bytes; ++i) to[i] = static_cast<uint8_t>(read<uint16_t>(from, i));
-    }
-  }
-}
-
-inline uint32_t int8_byte(float code) { return to_bits(code + Int8::kRounder) & 0xFFU; }
-
-template <class Encoding, class Input>
-void encode_pairs(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead,
-                  uint32_t* __restrict words) {
-  const auto fetch = [&] { ahead.fetch<Input::kSize, Encoding::kBits>(); };
-  const auto encode_with = [&, values = blocks.values](auto code, const auto&... fields) {
-    const auto visit = [=](ptrdiff_t i, auto... own) {
-      // The signs of floating codes stay as they are, so only the sizes need work.
-      if constexpr (requires { Encoding::encode_size(0); }) {
-        const Pair pair = Input::pair(values, i, Input::kUnsigned);
-        const auto size = [=](float value) { return Encoding::encode_size(to_bits(code(value, own...))); };
-        words[i] = size(pair.low) | size(pair.high) << 16 | pair.signs >> (16 - Encoding::kBits);
-      } else {
-        const Pair pair = Input::pair(values, i);
-        words[i] = code(pair.low, own...) | code(pair.high, own...) << 16;
-      }
-    };
-    for_each_pair(blocks, fetch, visit, fields.data()...);
+// Rows that the primitive cannot write where they lie go through a buffer.
+template <class Primitives>
+void encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead, int pitch,
+            const Rows<uint8_t>& codes) {
+  const auto [rows, cols] = codes.extent;
+  const ptrdiff_t step = code_bytes(recipe.element, pitch);
+  const auto as_one_row = [&](uint8_t* first) {
+    Primitives::encode(recipe, blocks, scales, ahead,
+                       {Type::kAbsent, first, 0, {1, round_up(rows * pitch, kLeastBlockShift + 1)}});
   };
-  if constexpr (Encoding::kElement == Element::kInt4) {
-    encode_with(
-        [](float value, uint32_t step, float zero) { return Int4::encode(value / from_bits(step) + zero); },
-        scales.stored, scales.zeros);
-  } else if constexpr (Encoding::kElement == Element::kInt8) {
-    const auto affine = [](float value, float multiplier, float zero) {
-      return int8_byte(affine_int8_code(value * multiplier, zero));
-    };
-    const auto symmetric = [](float value, float multiplier) {
-      return int8_byte(clamp(value * multiplier, -Int8::kLargest, Int8::kLargest));
-    };
-    recipe.affine != 0 ? encode_with(affine, scales.multipliers, scales.zeros)
-                       : encode_with(symmetric, scales.multipliers);
-  } else if (Encoding::kElement == Element::kE4m3 && recipe.rule.divides()) {
-    const auto divided = [](float size, uint32_t stored, float multiplier) {
-      return divide(size, {stored, multiplier, false}, false);
-    };
-    encode_with(divided, scales.stored, scales.multipliers);
-  } else {
-    encode_with([](float size, float multiplier) { return size * multiplier; }, scales.multipliers);
+  if (cols == pitch && codes.stride == step && rows * cols % kLeastCodes == 0) return as_one_row(codes.first);
+  if (cols == pitch && cols % kLeastCodes == 0)
+    return Primitives::encode(recipe, blocks, scales, ahead, codes);
+  alignas(64) std::array<uint8_t, kRun> buffer;
+  as_one_row(buffer.data());
+  const int bytes = code_bytes(recipe.element, cols);
+  for (int row = 0; row < rows; ++row) {
+    std::copy_n(buffer.begin() + row * step, bytes, codes[row]);
+    if (recipe.element == Element::kInt4 && cols % 2 != 0) codes[row][bytes - 1] &= 0xFU;
   }
-}
-
-inline void encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead, int pitch,
-                   const Rows<uint8_t>& codes) {
-  alignas(64) Words words;
-  with_encoding(recipe.element, [&]<class Encoding>(Encoding) {
-    with_type(blocks.type, [&]<class Input>(Input) {
-      encode_pairs<Encoding, Input>(recipe, blocks, scales, ahead, words.data());
-    });
-  });
-  write_codes(recipe.element, words, pitch, codes);
 }
 
 // To the numbers that are encoded.

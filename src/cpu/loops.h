@@ -1,5 +1,5 @@
 // The CPU backend's inner loops, each over a run of values that fits in L1. They are plain loops around the
-// shared numerics, compiled once for each instruction set.
+// shared numerics and the primitives of portable.h, compiled once for each instruction set.
 #pragma once
 
 #include "cpu/backend.h"
@@ -22,13 +22,14 @@ struct Loops {
   void (*add_squares)(const Blocks& blocks, float* sums);
   // Each row has `width` partial sums, a power of two. They are lost.
   void (*find_norms)(const Job& job, float* sums, int rows, int width, float* norms);
-  // Each block is a row, of which `cols` values are there.
-  void (*normalize)(const Blocks& rows, int cols, const float* norms, const float* weights, float* values);
+  // Each block is a row, with a value for each weight and then a gap.
+  void (*normalize)(const Blocks& rows, const float* norms, const Rows<const uint8_t>& weights,
+                    float* values);
 
   // Raises each block's amax, and returns whether every value is finite.
   bool (*measure)(const Blocks& blocks, bool saturates, Magnitude* amaxes);
   // Widens each block's range by its first `live` values.
-  void (*measure_range)(const Blocks& blocks, bool saturates, int live, Range* ranges);
+  void (*measure_range)(const Blocks& blocks, bool skips_nonfinite, int live, Range* ranges);
   // `whole` is NVFP4's global scale. Returns whether they are ordinary.
   bool (*find_scales)(const Item& item, const Statistics& statistics, int count, const Scale& whole,
                       Scales& scales);
@@ -48,8 +49,8 @@ struct Loops {
   void (*decode)(const Recipe& recipe, const Blocks& codes, const Scales& scales, float global_scale,
                  Ahead ahead, uint8_t* values);
 
-  // Of kSquare x kSquare values.
-  void (*transpose)(Type type, const uint8_t* from, uint8_t* to);
+  // Both take kSquare x kSquare values.
+  void (*transpose)(const Rows<const uint8_t>& from, uint8_t* to);
   void (*transform_columns)(float* values);  // by Hadamard, to bfloat16
 };
 

@@ -1,73 +1,67 @@
 // The loops that find each block's statistics, and from them its scale.
 #pragma once
 
-#include "cpu/pairs.h"
+#include "cpu/run.h"
 #include "cpu/stored.h"
 #include "model/scaling.h"
 
 namespace pdlq::cpu {
 
-// Magnitudes order as integers in every type, so only each block's largest is widened. It is found as the
-// least complement, because x86 has one instruction for the least of a vector's 16-bit words.
-template <class Input>
-bool measure_in(const Blocks& blocks, Magnitude* __restrict amaxes) {
-  using Bits = Input::Bits;
-  alignas(64) PerBlock<Bits> least;
-  const auto count = static_cast<size_t>(blocks.count);
-  with_width(blocks.width, [&, values = blocks.values](auto known) {
-    const int width = known;
-    for (size_t block = 0; block < count; ++block) {
-      const uint8_t* own = values + block * static_cast<size_t>(width) * Input::kSize;
-      auto word = static_cast<Bits>(~Bits{0});
-#pragma GCC unroll 4
-      for (ptrdiff_t i = 0; i < width; ++i)
-        word = at_most(word, static_cast<Bits>(~read<Bits>(own, i) & Input::kUnsigned));
-      least[block] = word;
-    }
-  });
-  Magnitude largest = 0;
-  for (size_t block = 0; block < count; ++block) {
-    amaxes[block] = to_bits(Input::widened(least[block] ^ Input::kUnsigned));
-    largest = at_least(largest, amaxes[block]);
-  }
-  return is_finite(largest);
-}
-
-inline bool measure(const Blocks& blocks, bool saturates, Magnitude* amaxes) {
+// Magnitudes order as integers in every type, so only each block's largest is widened.
+template <class Primitives>
+bool measure(const Blocks& blocks, bool saturates, Magnitude* __restrict amaxes) {
   alignas(64) PerBlock<Magnitude> own;
-  const bool finite = with_type(blocks.type, [&]<class Input>(Input) {
-    if (measure_in<Input>(blocks, own.data())) return true;
-    for (int block = 0; saturates && block < blocks.count; ++block) {
+  Primitives::find_maxima(blocks, Key::kMagnitude, own.data());
+  const auto count = static_cast<size_t>(blocks.count);
+  Magnitude largest = 0;
+  with_type(blocks.type, [&]<class Input>(Input) {
+    for (size_t block = 0; block < count; ++block) {
+      own[block] = to_bits(Input::widened(own[block]));
+      largest = at_least(largest, own[block]);
+    }
+    for (int block = 0; saturates && !is_finite(largest) && block < blocks.count; ++block) {
       Magnitude amax = 0;
       for (int i = block * blocks.width; i < (block + 1) * blocks.width; ++i)
         amax = at_least(amax, finite_magnitude(Input::value(blocks.values, i)));
       own[static_cast<size_t>(block)] = amax;
     }
-    return false;
   });
-  for (int block = 0, count = blocks.count; block < count; ++block)
-    amaxes[block] = at_least(amaxes[block], own[static_cast<size_t>(block)]);
-  return finite;
+  for (size_t block = 0; block < count; ++block) amaxes[block] = at_least(amaxes[block], own[block]);
+  return is_finite(largest);
 }
 
-inline void measure_range(const Blocks& blocks, bool saturates, int live, Range* ranges) {
+template <class Primitives, class Input>
+void measure_whole_ranges(const Blocks& blocks, Range* __restrict ranges) {
+  alignas(64) PerBlock<uint32_t> highs;
+  alignas(64) PerBlock<uint32_t> lows;
+  Primitives::find_maxima(blocks, Key::kHigh, highs.data());
+  Primitives::find_maxima(blocks, Key::kLow, lows.data());
+  const auto widened = [](uint32_t key) {
+    constexpr int kSpare = 32 - 8 * Input::kSize;
+    return Range::key_of(Input::widened(to_bits(Range::value_of(key << kSpare)) >> kSpare));
+  };
+  for (size_t block = 0, count = static_cast<size_t>(blocks.count); block < count; ++block) {
+    ranges[block] = {at_least(ranges[block].high, widened(highs[block])),
+                     at_least(ranges[block].low, ~widened(~lows[block]))};
+  }
+}
+
+template <class Primitives>
+void measure_range(const Blocks& blocks, bool skips_nonfinite, int live, Range* ranges) {
   with_type(blocks.type, [&, blocks]<class Input>(Input) {
-    with_width(live, [&](auto known) {
-      const int width = known;
-      for (ptrdiff_t block = 0; block < blocks.count; ++block) {
-        const uint8_t* own = blocks.values + block * blocks.width * Input::kSize;
-        uint32_t high = ranges[block].high;
-        uint32_t low = ranges[block].low;
-#pragma GCC unroll 4
-        for (ptrdiff_t i = 0; i < width; ++i) {
-          const float value = Input::value(own, i);
-          const uint32_t key = Range::key_of(saturates ? finite_or_zero(value) : value);
-          high = at_least(high, key);
-          low = at_least(low, ~key);
-        }
-        ranges[block] = {high, low};
+    if (live == blocks.width && !skips_nonfinite)
+      return measure_whole_ranges<Primitives, Input>(blocks, ranges);
+    for (ptrdiff_t block = 0; block < blocks.count; ++block) {
+      uint32_t high = ranges[block].high;
+      uint32_t low = ranges[block].low;
+      for (ptrdiff_t i = 0; i < live; ++i) {
+        const float value = Input::value(blocks.values, block * blocks.width + i);
+        const uint32_t key = Range::key_of(skips_nonfinite ? finite_or_zero(value) : value);
+        high = at_least(high, key);
+        low = at_least(low, ~key);
       }
-    });
+      ranges[block] = {high, low};
+    }
   });
 }
 
@@ -101,17 +95,22 @@ void with_rule(Scheme scheme, Visitor visit) {
 
 inline bool find_scales(const Item& item, const Statistics& statistics, int count, const Scale& global,
                         Scales& __restrict scales) {
-  with_rule(item.scheme, [&, whole = global, job = item.job](const Scheme scheme) {
-    const auto blocks = static_cast<size_t>(count);
-    if (scheme.recipe.affine != 0) {
-      for (size_t block = 0; block < blocks; ++block)
-        scales.set(block, scale_of_block(scheme, statistics.ranges[block]));
-    } else {
+  const auto blocks = static_cast<size_t>(count);
+  const auto from_ranges = [&](const Scheme scheme) {
+    for (size_t block = 0; block < blocks; ++block)
+      scales.set(block, scale_of_block(scheme, statistics.ranges[block]));
+  };
+  if (item.scheme.recipe.affine == 0) {
+    with_rule(item.scheme, [&, whole = global, job = item.job](const Scheme scheme) {
       for (size_t block = 0; block < blocks; ++block)
         scales.set(block, scale_of_block(scheme, job, {statistics.amaxes[block]}, whole));
-    }
-  });
-  return scales.are_ordinary(static_cast<size_t>(count));
+    });
+  } else if (item.scheme.recipe.element == Element::kInt4) {
+    with_int4_rule(item.scheme, from_ranges);
+  } else {
+    from_ranges(item.scheme);
+  }
+  return scales.are_ordinary(blocks);
 }
 
 }  // namespace pdlq::cpu

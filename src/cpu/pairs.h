@@ -46,29 +46,20 @@ void for_each_pair(const Blocks& blocks, AtPiece at_piece, Visitor visit, const 
   const auto in_block = [&](ptrdiff_t block, Field... own) {
     for (ptrdiff_t first = block * pairs; first < (block + 1) * pairs; first += kPairs) {
       at_piece();
+#pragma GCC unroll 2
       for (ptrdiff_t i = 0; i < kPairs; ++i) visit(first + i, own...);
     }
   };
   const auto in_run = [&](const Spread<Field>&... spread) {
     for (ptrdiff_t first = 0, end = blocks.size() / 2; first < end; first += kPairs) {
       at_piece();
+#pragma GCC unroll 2
       for (ptrdiff_t i = 0; i < kPairs; ++i)
         visit(first + i, spread.pairs[static_cast<size_t>(first + i)]...);
     }
   };
   if (pairs % kPairs != 0) return in_run(Spread<Field>(blocks, fields)...);
   for (ptrdiff_t block = 0, count = blocks.count; block < count; ++block) in_block(block, fields[block]...);
-}
-
-// Adds neighbour to neighbour until each of `count` sets of `width` terms, a power of two, is one sum.
-inline void add_pairwise(float* terms, int count, int width, float* sums) {
-  alignas(64) std::array<float, kRun / 4> spare;
-  const auto add_pairs = [](const float* __restrict from, float* __restrict to, ptrdiff_t pairs) {
-    for (ptrdiff_t i = 0; i < pairs; ++i) to[i] = from[2 * i] + from[2 * i + 1];
-  };
-  for (float* to = spare.data(); width > 1; width /= 2, std::swap(terms, to))
-    add_pairs(terms, to, ptrdiff_t{count} * width / 2);
-  std::copy_n(terms, count, sums);
 }
 
 }  // namespace pdlq::cpu

@@ -25,6 +25,10 @@ struct Panel {
             {area.row + top, area.col, {std::min(rows, area.extent.rows - top), area.extent.cols}}};
   }
 
+  [[nodiscard]] Rows<const uint8_t> as_square() const {
+    return {type, values, int64_t{kSquare} * size_of(type), {kSquare, kSquare}};
+  }
+
   [[nodiscard]] Blocks in_blocks_of(int width) const { return {type, values, size() / width, width}; }
   [[nodiscard]] Blocks as_one_block() const { return {type, values, 1, round_up(size(), kPieceShift)}; }
   [[nodiscard]] Blocks in_blocks_of(const Recipe& recipe) const {

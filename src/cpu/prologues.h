@@ -1,8 +1,8 @@
 // The loops that read values as float32, apply a prologue, and write them back.
 #pragma once
 
-#include "cpu/pairs.h"
 #include "cpu/stored.h"
+#include "cpu/sums.h"
 
 namespace pdlq::cpu {
 
@@ -53,16 +53,16 @@ inline void add(float* values, const float* second, int count) {
   for (int i = 0; i < count; ++i) values[i] += second[i];
 }
 
-inline void add_squares(const Blocks& blocks, float* __restrict sums) {
-  constexpr ptrdiff_t kPairs = kSumRun / 2;
-  with_type(blocks.type, [&, blocks]<class Input>(Input) {
-    for (ptrdiff_t block = 0; block < blocks.count; ++block) {
+template <class Primitives>
+void add_squares(const Blocks& blocks, float* __restrict sums) {
+  static_assert(kSumRun == kLeastBlock);
+  with_type(blocks.type, [&, count = blocks.count]<class Input>(Input) {
+    Columns<typename Input::Bits> columns;
+    turn<Primitives>(blocks, columns);
+    for (ptrdiff_t block = 0; block < count; ++block) {
       float sum = sums[block];
       PDLQ_UNROLL
-      for (ptrdiff_t i = 0; i < kPairs; ++i) {
-        const Pair pair = Input::pair(blocks.values, block * kPairs + i);
-        sum = add_square(add_square(sum, pair.low), pair.high);
-      }
+      for (ptrdiff_t i = 0; i < kSumRun; ++i) sum = add_square(sum, Input::widened(columns[i][block]));
       sums[block] = sum;
     }
   });
@@ -73,15 +73,18 @@ inline void find_norms(const Job& job, float* sums, int rows, int width, float* 
   for (int row = 0; row < rows; ++row) norms[row] = inverse_rms(norms[row], job.cols, job.epsilon);
 }
 
-inline void normalize_rows(const Blocks& rows, int cols, const float* norms, const float* __restrict weights,
+inline void normalize_rows(const Blocks& rows, const float* norms, const Rows<const uint8_t>& weights,
                            float* __restrict values) {
-  with_type(rows.type, [&, rows]<class Input>(Input) {
-    for (ptrdiff_t row = 0; row < rows.count; ++row, values += rows.width) {
-      const uint8_t* from = rows.values + row * rows.width * Input::kSize;
-      const float norm = norms[row];
-      for (ptrdiff_t i = 0; i < cols; ++i) values[i] = normalize(Input::value(from, i), norm, weights[i]);
-      std::fill(values + cols, values + rows.width, 0.0F);
-    }
+  with_type(rows.type, [&, rows, weights]<class Input>(Input) {
+    with_type(weights.type, [&]<class Weight>(Weight) {
+      for (ptrdiff_t row = 0; row < rows.count; ++row, values += rows.width) {
+        const uint8_t* from = rows.values + row * rows.width * Input::kSize;
+        const float norm = norms[row];
+        for (ptrdiff_t i = 0; i < weights.extent.cols; ++i)
+          values[i] = normalize(Input::value(from, i), norm, Weight::value(weights.first, i));
+        std::fill(values + weights.extent.cols, values + rows.width, 0.0F);
+      }
+    });
   });
 }
 

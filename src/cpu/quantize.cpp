@@ -9,6 +9,8 @@ namespace {
 
 using Read = Source::Read;
 
+constexpr Extent kRight = {0, kSquare};  // the next square
+
 void raise_amax(Magnitude* amaxes, int index, Magnitude amax) {
   if (amaxes == nullptr) return;
   const std::atomic_ref<Magnitude> slot(amaxes[index]);
@@ -50,10 +52,12 @@ class Quantizer {
       scales_.set(0, whole_);
       is_ordinary_ = scales_.are_ordinary(1);
     }
-    if (needs_squares(task_.step, recipe_)) {
+    if (!needs_squares(task_.step, recipe_)) {
+      task_.for_each_batch([&](const Area& batch) { cast_batch(batch); });
+    } else if (source_.computes()) {
       for_each_square(Read::kLast, [&](const Panel& square) { cast_square(square); });
     } else {
-      task_.for_each_batch([&](const Area& batch) { cast_batch(batch); });
+      for_each_part(task_.area, kRun, [&](const Area& band) { cast_band(band); });
     }
     if (cast_records_amax(recipe_, job_)) raise_amax(job_.amax, task_.segment.index, amax_);
   }
@@ -97,51 +101,89 @@ class Quantizer {
     store_scales(recipe_, map, row, row.extent.cols, scales_);
     for_each_part(row, kRun, [&](const Area& run) {
       const Panel panel = is_held ? held_at(run) : fetch(run, Read::kLast);
-      Ahead ahead = source_.ahead(panel, {1, 0});
-      encode(map, panel, panel.as_one_block(), ahead, {1, 0});
+      encode(map, panel, panel.as_one_block(), source_.ahead(panel, {1, 0}), {1, 0});
     });
   }
 
   template <class Visitor>
   void for_each_square(Read read, Visitor visit) {
     source_.find_norms(task_.area.row, task_.area.extent.rows, norms_.data());
-    for_each_part(task_.area, kSquare,
-                  [&](const Area& area) { visit(source_.fetch_square(area, norms_.data(), read, buffer_)); });
+    for_each_part(task_.area, kSquare, [&](const Area& area) {
+      visit(source_.compute_square(area, norms_.data(), read, buffer_));
+    });
   }
 
+  // A prologue runs once, so both outputs take each square from the scratch.
   void cast_square(const Panel& square) {
-    const Ahead ahead = source_.ahead(square, {0, kSquare});
-    if (recipe_.writes_plain()) cast_panel(plain_, square, ahead, {0, kSquare});
+    const Ahead ahead = source_.ahead(square, kRight);
+    if (recipe_.writes_plain()) cast_panel(plain_, square, ahead, kRight);
     if (!recipe_.writes_transposed()) return;
     if (recipe_.hadamard != 0) loops_.transform_columns(buffer_);
-    uint8_t* turned = bytes_of(buffer_ + Scratch::kValues / 2);
-    loops_.transpose(square.type, square.values, turned);
-    const auto [row, col, extent] = square.area;
-    cast_panel(transposed_map(item_.scheme, job_, task_.segment),
-               {square.type, turned, kSquare, {col, row, {extent.cols, extent.rows}}},
-               recipe_.writes_plain() ? Ahead{} : ahead, {kSquare, 0});
+    cast_transposed(square.area, square.as_square(), recipe_.writes_plain() ? Ahead{} : ahead);
   }
 
-  // A run or a square, of whole blocks. The codes that come next are `distance` away.
-  void cast_panel(const OutputMap& map, const Panel& panel, Ahead ahead, Extent distance) {
-    const int rows = panel.area.extent.rows;
-    const int run_rows = rows == 1 ? 1 : rows_in_a_run(panel.pitch);
-    const int height = recipe_.has_square_blocks() ? 1 << recipe_.block.row_shift : run_rows;
-    const auto for_each_run = [&](int top, auto visit) {
-      for (int row = top; row < std::min(top + height, rows); row += run_rows) {
-        const Panel run = panel.rows_from(row, run_rows);
-        visit(run, blocks_of(run));
-      }
+  // Input that needs no prologue is first read row by row, which memory likes best, and then again from L2.
+  void cast_band(const Area& band) {
+    const int pitch = pitch_for(recipe_, band.extent.cols);
+    const auto run_at = [&](int top, int rows) {
+      return fetch({band.row + top, band.col, {std::min(rows, band.extent.rows - top), band.extent.cols}},
+                   Read::kLast);
     };
+    if (recipe_.writes_plain()) {
+      const Extent down = {rows_in_a_run(pitch), 0};
+      const Extent next = recipe_.has_square_blocks() ? Extent{0, kRun} : down;
+      cast_runs(plain_, band.extent.rows, pitch, down, run_at,
+                [&](const Panel& run) { return source_.ahead(run, next); });
+    }
+    if (!recipe_.writes_transposed()) return;
+    for_each_part(band, kSquare, [&](const Area& area) {
+      const Panel place = {item_.scheme.type, nullptr, kSquare, area};
+      cast_transposed(area, source_.view_square(area, buffer_),
+                      recipe_.writes_plain() ? Ahead{} : source_.ahead(place, kRight));
+    });
+  }
+
+  void cast_transposed(const Area& area, const Rows<const uint8_t>& square, const Ahead& ahead) {
+    uint8_t* turned = bytes_of(buffer_ + Scratch::kValues / 2);
+    loops_.transpose(square, turned);
+    cast_panel(transposed_map(item_.scheme, job_, task_.segment),
+               {square.type, turned, kSquare, {area.col, area.row, {area.extent.cols, area.extent.rows}}},
+               ahead, {kSquare, 0});
+  }
+
+  // A run or a square.
+  void cast_panel(const OutputMap& map, const Panel& panel, Ahead ahead, Extent distance) {
+    cast_runs(
+        map, panel.area.extent.rows, panel.pitch, distance,
+        [&](int top, int rows) { return panel.rows_from(top, rows); },
+        [&](const Panel& run) { return ahead.take(run.size() / kPiece); });
+  }
+
+  // Casts whole blocks, whose rows `run_at(top, most)` gives. The codes that come next are `distance` away.
+  template <class RunAt, class AheadOf>
+  void cast_runs(const OutputMap& map, int rows, int pitch, Extent distance, RunAt run_at, AheadOf ahead_of) {
+    const int run_rows = rows == 1 ? 1 : rows_in_a_run(pitch);
+    const int height = recipe_.has_square_blocks() ? 1 << recipe_.block.row_shift : run_rows;
     for (int top = 0; top < rows; top += height) {
-      const Panel first = panel.rows_from(top, run_rows);
+      const int end = std::min(top + height, rows);
+      const auto run_from = [&](int row) { return run_at(row, std::min(run_rows, end - row)); };
+      const Panel first = run_from(top);
+      const auto for_each_run = [&](auto visit) {
+        for (int row = top; row < end; row += run_rows) visit(height <= run_rows ? first : run_from(row));
+      };
       start(blocks_of(first).count);
-      for_each_run(top, [&](const Panel& run, const Blocks& blocks) {
+      for_each_run([&](const Panel& run) {
+        const Blocks blocks = blocks_of(run);
         gauge(blocks, recipe_.per_row() ? run.area.extent.cols : blocks.width);
       });
-      if (!recipe_.per_tensor()) set_scales(map, first, blocks_of(first));
-      for_each_run(
-          top, [&](const Panel& run, const Blocks& blocks) { encode(map, run, blocks, ahead, distance); });
+      if (!recipe_.per_tensor()) find_scales(first);
+      const bool rows_have_scales = recipe_.scale_row_shift() == 0;
+      if (!recipe_.per_tensor() && !rows_have_scales)
+        store_scales(recipe_, map, first.rows_from(0, 1).area, pitch, scales_);
+      for_each_run([&](const Panel& run) {
+        if (rows_have_scales) store_scales(recipe_, map, run.area, pitch, scales_);
+        encode(map, run, blocks_of(run), ahead_of(run), distance);
+      });
     }
   }
 
@@ -161,11 +203,13 @@ class Quantizer {
     for (size_t block = 0; cast_records_amax(recipe_, job_) && block < static_cast<size_t>(blocks.count);
          ++block)
       amax_ = at_least(amax_, statistics_.amaxes[block]);
-    if (recipe_.affine != 0) loops_.measure_range(blocks, saturates_, live, statistics_.ranges.data());
+    if (recipe_.affine != 0)
+      loops_.measure_range(blocks, saturates_ && !is_finite_, live, statistics_.ranges.data());
   }
 
   // A square block is measured as one block for each row of a run, and they all take its scale.
-  void set_scales(const OutputMap& map, const Panel& run, const Blocks& blocks) {
+  void find_scales(const Panel& run) {
+    const Blocks blocks = blocks_of(run);
     if (recipe_.has_square_blocks()) {
       Magnitude* amaxes = statistics_.amaxes.data();
       const int across = run.pitch / blocks.width;
@@ -175,12 +219,9 @@ class Quantizer {
     }
     is_ordinary_ = loops_.find_scales(item_, statistics_, blocks.count, whole_, scales_);
     if (recipe_.searches != 0) loops_.search(item_, blocks, statistics_, whole_, scales_);
-    store_scales(recipe_, map, (recipe_.scale_row_shift() == 0 ? run : run.rows_from(0, 1)).area, run.pitch,
-                 scales_);
   }
 
-  // Moves `ahead` past the run.
-  void encode(const OutputMap& map, const Panel& run, const Blocks& blocks, Ahead& ahead,
+  void encode(const OutputMap& map, const Panel& run, const Blocks& blocks, Ahead ahead,
               Extent distance) const {
     const Rows<uint8_t> codes = codes_of(recipe_, map, run.area);
     ahead.codes = codes_ahead(recipe_, codes, distance, run.pitch);
@@ -192,7 +233,6 @@ class Quantizer {
     } else {
       loops_.encode_any(recipe_, blocks, scales_, nullptr, run.area, run.pitch, codes);
     }
-    ahead.skip(blocks.size() / kPiece);
   }
 
   const Loops& loops_;
@@ -208,7 +248,7 @@ class Quantizer {
   Scale whole_{};
   Magnitude amax_ = 0;
   Statistics statistics_;
-  Scales scales_;
+  Scales scales_{};                   // a loop may read one past the last block
   std::array<float, kSquare> norms_;  // of the batch's rows
   Source source_;
 };

@@ -17,6 +17,7 @@ inline constexpr int kPiece = 1 << kPieceShift;
 inline constexpr int kSquare = kPiece;
 inline constexpr int kLeastBlockShift = 4;
 inline constexpr int kLeastBlock = 1 << kLeastBlockShift;
+inline constexpr int kLeastCodes = 2 * kLeastBlock;  // what an encoder's loop writes at a time
 
 template <class T>
 using PerBlock = std::array<T, kRun / kLeastBlock>;
@@ -48,6 +49,28 @@ struct Blocks {
 
   [[nodiscard]] int size() const { return count * width; }
 };
+
+// A run, turned so that each kLeastBlock values are a column. A loop over the columns keeps each sum in a
+// lane.
+template <class Value>
+struct Columns {
+  static_assert(kRun / kLeastBlock == kSquare);
+
+  [[nodiscard]] Value* operator[](ptrdiff_t row) { return values.data() + row * kSquare; }
+  [[nodiscard]] const Value* operator[](ptrdiff_t row) const { return values.data() + row * kSquare; }
+
+  alignas(64) std::array<Value, kRun> values;
+};
+
+// Unsigned integers of a value's own width, which order as its magnitude, as the value, or as its negative.
+enum class Key : uint8_t { kMagnitude, kHigh, kLow };
+
+template <class Visitor>
+void with_key(Key key, Visitor visit) {
+  if (key == Key::kMagnitude) return visit.template operator()<Key::kMagnitude>();
+  if (key == Key::kHigh) return visit.template operator()<Key::kHigh>();
+  visit.template operator()<Key::kLow>();
+}
 
 struct Statistics {
   PerBlock<Magnitude> amaxes;
@@ -81,18 +104,28 @@ struct Scales {
   }
 };
 
+// What makes a value of each block's codes: (code - zero) * step * global.
+struct Steps {
+  const float* of_blocks;
+  const float* zeros;
+  float global;  // 1, unless the codes are E2M1
+};
+
+// Below it, a loop may fold a power of two of its own into a step.
+inline constexpr float kLargestStep = 0x1p100F;
+
 // Memory that a later run needs. The processor's own prefetcher stops at each page and rests while the other
 // loops run, and a burst of prefetches stalls, so the longest loop asks for a share with each piece.
 struct Stream {
   uintptr_t at = 0;  // may lie past the buffer
   int64_t step = 0;
 
-  template <int kBytes>
+  // `kMore` is 1 where the bytes may reach into a line that no other piece asks for.
+  template <int kBytes, int kMore = 0>
   void fetch() {
     constexpr uintptr_t kLine = 64;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    for (uintptr_t line = 0; line < kBytes; line += kLine)
-      __builtin_prefetch(reinterpret_cast<void*>(at + line));
+    for (uintptr_t line = 0; line < kBytes + kMore; line += kLine)
+      __builtin_prefetch(reinterpret_cast<void*>(at + at_most<uintptr_t>(line, kBytes - 1)), 0, 2);
     at += static_cast<uintptr_t>(step);
   }
 };
@@ -108,12 +141,15 @@ struct Ahead {
   void fetch() {
     values.fetch<kShare>();
     if (kValueSize == 4) more_values.fetch<kShare>();
-    codes.fetch<kPiece * kCodeBits / 8>();
+    codes.fetch<kPiece * kCodeBits / 8, 1>();
   }
 
-  void skip(int pieces) {
+  // For the next pieces, which it then lies past.
+  Ahead take(int pieces) {
+    const Ahead taken = *this;
     for (Stream* stream : {&values, &more_values})
       stream->at += static_cast<uintptr_t>(pieces * stream->step);
+    return taken;
   }
 };
 

@@ -2,37 +2,35 @@
 #pragma once
 
 #include "cpu/measure.h"
+#include "cpu/sums.h"
 
 namespace pdlq::cpu {
 
 // Each block's sum of squared errors.
-template <class Encoding>
-void measure_errors(const Blocks& blocks, bool saturates, const Scales& scales, float* errors) {
-  alignas(64) std::array<float, kRun / 2> terms;
-  with_type(blocks.type, [&, values = blocks.values]<class Input>(Input) {
-    const auto add = [&](ptrdiff_t i, auto error_of) {
-      const Pair pair = Input::pair(values, i);
-      const auto error = [=](float value) { return error_of(saturates ? nan_to_zero(value) : value); };
-      terms[static_cast<size_t>(i)] = error(pair.low) + error(pair.high);
-    };
-    if constexpr (Encoding::kElement == Element::kInt4) {
-      const auto visit = [&](ptrdiff_t i, uint32_t step, float zero) {
-        add(i, [=](float value) { return squared_error(Int4{}, value / from_bits(step), zero); });
-      };
-      for_each_pair(blocks, [] {}, visit, scales.stored.data(), scales.zeros.data());
-    } else {
-      const auto visit = [&](ptrdiff_t i, float multiplier) {
-        add(i, [=](float value) { return squared_error(E2m1{}, value * multiplier, 0); });
-      };
-      for_each_pair(blocks, [] {}, visit, scales.multipliers.data());
+template <class Primitives, Element kElement>
+void measure_errors(const Blocks& blocks, const Columns<float>& columns, const Scales& scales,
+                    float* errors) {
+  const int count = round_up(blocks.size(), kPieceShift) / kLeastBlock;
+  if constexpr (kElement == Element::kE2m1) {
+    Primitives::add_errors(kElement, columns, count, scales.multipliers.data(), scales.zeros.data(), errors);
+  } else {
+    const int parts = blocks.width / kLeastBlock;
+    const int shift = bit_width(static_cast<uint32_t>(parts)) - 1;
+    PerBlock<float> steps;
+    PerBlock<float> zeros;
+    PerBlock<float> sums;
+    for (size_t column = 0; column < static_cast<size_t>(count); ++column) {
+      steps[column] = from_bits(scales.stored[column >> shift]);
+      zeros[column] = scales.zeros[column >> shift];
     }
-  });
-  add_pairwise(terms.data(), blocks.count, blocks.width / 2, errors);
+    Primitives::add_errors(kElement, columns, count, steps.data(), zeros.data(), sums.data());
+    add_pairwise(sums.data(), blocks.count, parts, errors);
+  }
 }
 
-template <class Encoding>
-void search_in(Scheme scheme, const Blocks& blocks, const Statistics& statistics, const Scale whole,
-               Scales& __restrict best) {
+template <class Primitives, class Encoding>
+void search_in(Scheme scheme, const Blocks& blocks, const Columns<float>& columns,
+               const Statistics& statistics, const Scale whole, Scales& __restrict best) {
   scheme.recipe.element = Encoding::kElement;
   const auto count = static_cast<size_t>(blocks.count);
   const Scales plain = best;
@@ -45,11 +43,12 @@ void search_in(Scheme scheme, const Blocks& blocks, const Statistics& statistics
         for (size_t block = 0; block < count; ++block)
           tried.set(block, candidate_scale(own, ends_of(block), plain[block], whole, which));
       };
-      if (own.recipe.affine != 0) return from([&](size_t block) { return Ends(statistics.ranges[block]); });
+      if (Encoding::kElement == Element::kInt4 && own.recipe.affine != 0)
+        return from([&](size_t block) { return Ends(statistics.ranges[block]); });
       from([&](size_t block) { return Ends(Statistic{statistics.amaxes[block]}); });
     };
     if (which != 0) Encoding::kElement == Element::kInt4 ? with_int4_rule(scheme, propose) : propose(scheme);
-    measure_errors<Encoding>(blocks, scheme.recipe.saturates != 0, tried, errors.data());
+    measure_errors<Primitives, Encoding::kElement>(blocks, columns, tried, errors.data());
     for (size_t block = 0; block < count; ++block)
       errors[block] *= error_weight<E4m3>(Encoding::kElement, tried[block], plain[block]);
     if (which == 0) least = errors;
@@ -66,11 +65,24 @@ void search_in(Scheme scheme, const Blocks& blocks, const Statistics& statistics
   }
 }
 
-inline void search(const Item& item, const Blocks& blocks, const Statistics& statistics, const Scale& whole,
-                   Scales& scales) {
+template <class Primitives>
+void search(const Item& item, const Blocks& blocks, const Statistics& statistics, const Scale& whole,
+            Scales& scales) {
+  Columns<float> columns;
+  with_type(blocks.type, [&, count = round_up(blocks.size(), kPieceShift) / kLeastBlock,
+                          saturates = item.scheme.recipe.saturates != 0]<class Input>(Input) {
+    Columns<typename Input::Bits> stored;
+    turn<Primitives>(blocks, stored);
+    for (ptrdiff_t row = 0; row < kLeastBlock; ++row) {
+      for (ptrdiff_t column = 0; column < count; ++column) {
+        const float value = Input::widened(stored[row][column]);
+        columns[row][column] = saturates ? nan_to_zero(value) : value;
+      }
+    }
+  });
   if (item.scheme.recipe.element == Element::kInt4)
-    return search_in<Int4>(item.scheme, blocks, statistics, whole, scales);
-  search_in<E2m1>(item.scheme, blocks, statistics, whole, scales);
+    return search_in<Primitives, Int4>(item.scheme, blocks, columns, statistics, whole, scales);
+  search_in<Primitives, E2m1>(item.scheme, blocks, columns, statistics, whole, scales);
 }
 
 }  // namespace pdlq::cpu

@@ -40,9 +40,14 @@ Panel Source::fetch(const Area& area, int pitch, const float* norms, Read read, 
   return compute(area, pitch, round_up(area.extent.rows * pitch, kPieceShift), norms, read, buffer);
 }
 
-Panel Source::fetch_square(const Area& area, const float* norms, Read read, float* buffer) {
-  constexpr int kSize = kSquare * kSquare;
-  return computes() ? compute(area, kSquare, kSize, norms, read, buffer) : copy(area, kSquare, kSize, buffer);
+Panel Source::compute_square(const Area& area, const float* norms, Read read, float* buffer) {
+  return compute(area, kSquare, kSquare * kSquare, norms, read, buffer);
+}
+
+Source::Input Source::view_square(const Area& area, float* buffer) const {
+  const Input rows = input(live_part(area));
+  return rows.extent == Extent{kSquare, kSquare} ? rows
+                                                 : copy(area, kSquare, kSquare * kSquare, buffer).as_square();
 }
 
 Ahead Source::ahead(const Panel& panel, Extent distance) const {
@@ -120,13 +125,11 @@ void Source::normalize(const Area& area, int pitch, const float* norms, Read rea
   if (read == Read::kLast && job_.residual != nullptr)
     loops_.store(second_.data(), pitch,
                  rows_of(scheme_.type, job_.residual_out, job_.residual_out_stride, 0, area));
-  if (job_.weight != nullptr) {
-    loops_.load(rows_of(scheme_.weight_type, job_.weight, 0, 0, {0, area.col, {1, cols}}), cols,
-                third_.data());
-  } else {
-    std::fill_n(third_.begin(), cols, 1.0F);
-  }
-  loops_.normalize(sums.in_blocks_of(pitch), cols, norms, third_.data(), values);
+  const bool has_weight = job_.weight != nullptr;
+  if (!has_weight) std::fill_n(third_.begin(), cols, 1.0F);
+  const Input weights = has_weight ? rows_of(scheme_.weight_type, job_.weight, 0, 0, {0, area.col, {1, cols}})
+                                   : Input{Type::kFp32, bytes_of(third_.data()), 0, {1, cols}};
+  loops_.normalize(sums.in_blocks_of(pitch), norms, weights, values);
 }
 
 // Both halves of the result come of the same three operands. An area may have a part of each.

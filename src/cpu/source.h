@@ -14,13 +14,18 @@ class Source {
 
   Source(const Loops& loops, const Scheme& scheme, const Job& job, const Segment& segment);
 
+  // Whether the values are other than the input, or must be float32.
+  [[nodiscard]] bool computes() const { return recipe_.prologue != Prologue::kNone || recipe_.hadamard != 0; }
+
   // What `fetch` takes as `norms` for so many rows from `row` on. Only a prologue that normalizes has any.
   void find_norms(int row, int rows, float* norms);
 
   // The input where it lies if possible, and else in `buffer`.
   Panel fetch(const Area& area, int pitch, const float* norms, Read read, float* buffer);
-  // Always in `buffer`, as a whole square.
-  Panel fetch_square(const Area& area, const float* norms, Read read, float* buffer);
+  // Both give a whole square. The first computes it in `buffer`; the second is the input, copied only if
+  // ragged.
+  Panel compute_square(const Area& area, const float* norms, Read read, float* buffer);
+  Rows<const uint8_t> view_square(const Area& area, float* buffer) const;
 
   // The input of the area that lies so far from `panel`'s.
   [[nodiscard]] Ahead ahead(const Panel& panel, Extent distance) const;
@@ -30,7 +35,6 @@ class Source {
 
   [[nodiscard]] Input input(const Area& area) const;
   [[nodiscard]] Area live_part(Area area) const;
-  [[nodiscard]] bool computes() const { return recipe_.prologue != Prologue::kNone || recipe_.hadamard != 0; }
 
   Panel copy(const Area& area, int pitch, int size, float* buffer) const;
   Panel view(const Area& area, int pitch, float* buffer) const;

@@ -25,7 +25,7 @@ from sweep import load_libraries
 
 VALUES = 1 << 25
 WIDTHS = (7168, 128, 64)
-ROUNDS = 5
+ROUNDS = 7
 
 
 def kinds() -> Iterator[tuple[str, str]]:

@@ -46,7 +46,6 @@ TEST(Rmsnorm, IsWithinItsBoundOfFloat64) {
                      .rows = 1,
                      .cols = cols,
                      .weight = reinterpret_cast<uint8_t*>(weight.data()),
-
                      .epsilon = 1e-5F};
     cpu::Source source(cpu::loops_for(cpu::best_isa()), scheme, job, only_segment(scheme, job));
     std::vector<float> values(cpu::kRun);

@@ -1,5 +1,6 @@
 #ifdef __x86_64__
 #include "cpu/isa/table.h"
+#include "cpu/x86/primitives.h"
 
 namespace pdlq::cpu {
 namespace {
@@ -14,7 +15,7 @@ struct Avx2 {
 
 }  // namespace
 
-const Loops kAvx2Loops = kLoops<Avx2>;
+const Loops kAvx2Loops = kLoops<Avx2, X86>;
 
 }  // namespace pdlq::cpu
 #endif

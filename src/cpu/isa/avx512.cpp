@@ -1,5 +1,6 @@
 #ifdef __x86_64__
 #include "cpu/isa/table.h"
+#include "cpu/x86/primitives.h"
 
 namespace pdlq::cpu {
 namespace {
@@ -15,7 +16,7 @@ struct Avx512 {
 
 }  // namespace
 
-const Loops kAvx512Loops = kLoops<Avx512>;
+const Loops kAvx512Loops = kLoops<Avx512, X86>;
 
 }  // namespace pdlq::cpu
 #endif

@@ -1,4 +1,5 @@
 #include "cpu/isa/table.h"
+#include "cpu/portable.h"
 
 namespace pdlq::cpu {
 namespace {
@@ -13,6 +14,6 @@ struct Baseline {
 
 }  // namespace
 
-const Loops kBaselineLoops = kLoops<Baseline>;
+const Loops kBaselineLoops = kLoops<Baseline, Portable>;
 
 }  // namespace pdlq::cpu

@@ -3,32 +3,32 @@
 
 #include "cpu/decode.h"
 #include "cpu/encode.h"
+#include "cpu/hadamard.h"
 #include "cpu/loops.h"
 #include "cpu/measure.h"
 #include "cpu/prologues.h"
 #include "cpu/search.h"
-#include "cpu/squares.h"
 
 namespace pdlq::cpu {
 
 // `For` inlines a loop into a function for that set.
-template <template <auto> class For>
+template <template <auto> class For, class Primitives>
 constexpr Loops kLoops = {For<load>::run,
                           For<store>::run,
                           For<activate>::run,
                           For<differentiate>::run,
                           For<add>::run,
-                          For<add_squares>::run,
+                          For<add_squares<Primitives>>::run,
                           For<find_norms>::run,
                           For<normalize_rows>::run,
-                          For<measure>::run,
-                          For<measure_range>::run,
+                          For<measure<Primitives>>::run,
+                          For<measure_range<Primitives>>::run,
                           For<find_scales>::run,
-                          For<search>::run,
-                          For<encode>::run,
+                          For<search<Primitives>>::run,
+                          encode<Primitives>,
                           For<encode_any>::run,
-                          For<decode>::run,
-                          For<transpose>::run,
+                          For<decode<Primitives>>::run,
+                          Primitives::transpose,
                           For<transform_columns>::run};
 
 }  // namespace pdlq::cpu

@@ -1,0 +1,166 @@
+#include "cpu/portable.h"
+
+#include "cpu/codes.h"
+#include "cpu/pairs.h"
+#include "numerics/search.h"
+
+namespace pdlq::cpu {
+namespace {
+
+template <class Bits, Key kKey>
+void find_maxima_of(const Blocks blocks, uint32_t* __restrict maxima) {
+  using Signed = std::make_signed_t<Bits>;
+  constexpr Bits kSign = Bits{1} << (8 * sizeof(Bits) - 1);
+  with_width(blocks.width, [&](auto known) {
+    const ptrdiff_t width = known;
+    for (ptrdiff_t block = 0; block < blocks.count; ++block) {
+      // As signed integers, of which SSE2 has the maximum.
+      Signed largest = std::numeric_limits<Signed>::min();
+#pragma GCC unroll 4
+      for (ptrdiff_t i = 0; i < width; ++i) {
+        const auto bits = read<Signed>(blocks.values, block * width + i);
+        const auto size = static_cast<Signed>(bits & std::numeric_limits<Signed>::max());
+        const auto ordered = static_cast<Signed>(bits < 0 ? ~size : size);
+        largest = at_least(largest, kKey == Key::kMagnitude ? size
+                                    : kKey == Key::kHigh    ? ordered
+                                                            : static_cast<Signed>(~ordered));
+      }
+      maxima[block] = static_cast<Bits>(largest) ^ (kKey == Key::kMagnitude ? 0U : kSign);
+    }
+  });
+}
+
+template <class Encoding, class Input>
+void encode_pairs(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead,
+                  uint32_t* __restrict words) {
+  const auto fetch = [&] { ahead.fetch<Input::kSize, Encoding::kBits>(); };
+  const auto encode_with = [&, values = blocks.values](auto code, const auto&... fields) {
+    const auto visit = [=](ptrdiff_t i, auto... own) {
+      // The signs of floating codes stay as they are, so only the sizes need work.
+      if constexpr (requires { Encoding::encode_size(0); }) {
+        const Pair pair = Input::pair(values, i, Input::kUnsigned);
+        const auto size = [=](float value) { return Encoding::encode_size(to_bits(code(value, own...))); };
+        words[i] = size(pair.low) | size(pair.high) << 16 | pair.signs >> (16 - Encoding::kBits);
+      } else {
+        const Pair pair = Input::pair(values, i);
+        words[i] = code(pair.low, own...) | code(pair.high, own...) << 16;
+      }
+    };
+    for_each_pair(blocks, fetch, visit, fields.data()...);
+  };
+  if constexpr (Encoding::kElement == Element::kInt4) {
+    encode_with(
+        [](float value, uint32_t step, float zero) { return Int4::encode(value / from_bits(step) + zero); },
+        scales.stored, scales.zeros);
+  } else if constexpr (Encoding::kElement == Element::kInt8) {
+    const auto affine = [](float value, float multiplier, float zero) {
+      return int8_byte(affine_int8_code(value * multiplier, zero));
+    };
+    const auto symmetric = [](float value, float multiplier) {
+      return int8_byte(clamp(value * multiplier, -Int8::kLargest, Int8::kLargest));
+    };
+    recipe.affine != 0 ? encode_with(affine, scales.multipliers, scales.zeros)
+                       : encode_with(symmetric, scales.multipliers);
+  } else if (Encoding::kElement == Element::kE4m3 && recipe.rule.divides()) {
+    const auto divided = [](float size, uint32_t stored, float multiplier) {
+      return divide(size, {stored, multiplier, false}, false);
+    };
+    encode_with(divided, scales.stored, scales.multipliers);
+  } else {
+    encode_with([](float size, float multiplier) { return size * multiplier; }, scales.multipliers);
+  }
+}
+
+template <class Encoding, class Output>
+void decode_pairs(const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t* __restrict values) {
+  const auto fetch = [&] { ahead.fetch<Output::kSize, Encoding::kBits>(); };
+  const auto decode_with = [&, from = codes.values, global = steps.global](auto decoded,
+                                                                           const auto*... zeros) {
+    const auto visit = [=](ptrdiff_t i, float step, auto... zero) {
+      const uint32_t pair = pair_of_codes<Encoding>(from, i);
+      const auto value = [=](uint32_t code) { return decoded(code, zero...) * step * global; };
+      Output::set_finite_pair(values, i, value(pair % (1U << Encoding::kBits)),
+                              value(pair >> Encoding::kBits));
+    };
+    for_each_pair(codes, fetch, visit, steps.of_blocks, zeros...);
+  };
+  if constexpr (requires { Encoding::decode_finite(0); }) {
+    decode_with([](uint32_t code) { return Encoding::decode_finite(code); });
+  } else {
+    decode_with([](uint32_t code, float zero) { return Encoding::decode(code) - zero; }, steps.zeros);
+  }
+}
+
+// Compilers interleave a few rows in registers, which gives each column a strip to copy.
+template <class Bits>
+void transpose_strips(const Rows<const uint8_t> from, uint8_t* to) {
+  constexpr int kHeight = 8;
+  alignas(64) std::array<Bits, size_t{kHeight} * kSquare> strips;
+  for (int top = 0; top < from.extent.rows; top += kHeight) {
+    Bits* strip = strips.data();
+    for (ptrdiff_t col = 0; col < from.extent.cols; ++col) {
+      PDLQ_UNROLL
+      for (int row = 0; row < kHeight; ++row) strip[col * kHeight + row] = read<Bits>(from[top + row], col);
+    }
+    for (ptrdiff_t col = 0; col < from.extent.cols; ++col)
+      std::memcpy(to + (col * kSquare + top) * ptrdiff_t{sizeof(Bits)}, strip + col * kHeight,
+                  kHeight * sizeof(Bits));
+  }
+}
+
+template <int kCount, class Term>
+float pairwise_sum(Term term, ptrdiff_t first = 0) {
+  if constexpr (kCount == 1) {
+    return term(first);
+  } else {
+    return pairwise_sum<kCount / 2>(term, first) + pairwise_sum<kCount / 2>(term, first + kCount / 2);
+  }
+}
+
+}  // namespace
+
+void Portable::find_maxima(const Blocks& blocks, Key key, uint32_t* maxima) {
+  with_key(key, [&]<Key kKey> {
+    size_of(blocks.type) == 2 ? find_maxima_of<uint16_t, kKey>(blocks, maxima)
+                              : find_maxima_of<uint32_t, kKey>(blocks, maxima);
+  });
+}
+
+[[gnu::flatten]] void Portable::encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales,
+                                       Ahead ahead, const Rows<uint8_t>& codes) {
+  alignas(64) Words words;
+  with_encoding(recipe.element, [&]<class Encoding>(Encoding) {
+    with_type(blocks.type, [&]<class Input>(Input) {
+      encode_pairs<Encoding, Input>(recipe, blocks, scales, ahead, words.data());
+    });
+  });
+  write_codes(recipe.element, words, codes.extent.cols, codes);
+}
+
+[[gnu::flatten]] void Portable::decode(Element element, const Blocks& codes, const Steps& steps, Ahead ahead,
+                                       uint8_t* values) {
+  with_encoding(element, [&]<class Encoding>(Encoding) {
+    with_type(codes.type,
+              [&]<class Output>(Output) { decode_pairs<Encoding, Output>(codes, steps, ahead, values); });
+  });
+}
+
+void Portable::transpose(const Rows<const uint8_t>& from, uint8_t* to) {
+  size_of(from.type) == 2 ? transpose_strips<uint16_t>(from, to) : transpose_strips<uint32_t>(from, to);
+}
+
+[[gnu::flatten]] void Portable::add_errors(Element element, const Columns<float>& columns, int count,
+                                           const float* factors, const float* zeros, float* __restrict sums) {
+  const auto add = [&](auto error) {
+    for (ptrdiff_t at = 0; at < count; ++at)
+      sums[at] = pairwise_sum<kLeastBlock>(
+          [&](ptrdiff_t row) { return error(columns[row][at], factors[at], zeros[at]); });
+  };
+  if (element == Element::kInt4)
+    return add([](float value, float step, float zero) { return squared_error(Int4{}, value / step, zero); });
+  add([](float value, float multiplier, float zero) {
+    return squared_error(E2m1{}, value * multiplier, zero);
+  });
+}
+
+}  // namespace pdlq::cpu

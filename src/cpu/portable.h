@@ -1,0 +1,25 @@
+// The primitives: the loops that take most of the time, and that an instruction set may write by hand.
+// These are plain loops, for a compiler to vectorize.
+#pragma once
+
+#include "cpu/run.h"
+
+namespace pdlq::cpu {
+
+struct Portable {
+  // Each block's largest key. `maxima` has room for a multiple of eight.
+  static void find_maxima(const Blocks& blocks, Key key, uint32_t* maxima);
+  // Takes what Loops::encode does. `codes` has no gaps in `blocks`, and its rows are multiples of
+  // kLeastCodes.
+  static void encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead,
+                     const Rows<uint8_t>& codes);
+  // The values must be finite in their type, and the steps under kLargestStep. It may write whole pieces.
+  static void decode(Element element, const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t* values);
+  // From multiples of 8 rows and 16 columns, at most kSquare of each, to rows that are kSquare apart.
+  static void transpose(const Rows<const uint8_t>& from, uint8_t* to);
+  // Of each of `count` columns, a multiple of eight. INT4 divides by its factors, and E2M1 multiplies.
+  static void add_errors(Element element, const Columns<float>& columns, int count, const float* factors,
+                         const float* zeros, float* sums);
+};
+
+}  // namespace pdlq::cpu

@@ -1,0 +1,105 @@
+#ifdef __x86_64__
+#include "cpu/x86/lanes.h"
+
+namespace pdlq::cpu {
+namespace x86 {
+namespace {
+
+// Which code each word of a unit takes. Bfloat16 is put together from the even values and the odd ones.
+template <class Output>
+constexpr int code_of_word(int word) {
+  return std::same_as<Output, Stored<Type::kBf16>> ? word % 8 * 2 + word / 8 : word;
+}
+
+template <class Make>
+constexpr std::array<uint16_t, kUnit> for_words(Make make) {
+  std::array<uint16_t, kUnit> words{};
+  for (int word = 0; word < kUnit; ++word)
+    words[static_cast<size_t>(word)] = static_cast<uint16_t>(make(word));
+  return words;
+}
+
+// Each code at the top of a word.
+template <int kBits, class Output>
+PDLQ_AVX2 __m256i load_codes(const uint8_t* from) {
+  static constexpr auto kBytes =
+      for_words([](int word) { return code_of_word<Output>(word) * kBits / 8 << 8 | 0x80; });
+  static constexpr auto kRaise =
+      for_words([](int word) { return code_of_word<Output>(word) % 2 == 0 ? 16 : 1; });
+  if constexpr (kBits == 8) {
+    const __m128i codes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(codes), load(kBytes.data()));
+  } else {
+    const __m256i codes = _mm256_set1_epi64x(read<int64_t>(from, 0));
+    return _mm256_mullo_epi16(_mm256_shuffle_epi8(codes, load(kBytes.data())), load(kRaise.data()));
+  }
+}
+
+PDLQ_AVX2 __m256 integers(__m128i words) { return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(words)); }
+
+struct Halves {
+  __m256 first;
+  __m256 second;
+};
+
+// Less the zero point, and times the step.
+template <class Encoding>
+PDLQ_AVX2 Halves decoded(__m256i words, float step, float zero) {
+  if constexpr (requires { Encoding::kFractionBits; }) {
+    // A code, read as the top of a float16, is its value times a power of two.
+    constexpr int kExponentBits = Encoding::kBits - 1 - Encoding::kFractionBits;
+    constexpr uint32_t kFields = 0x8000U | ((1U << (Encoding::kBits - 1)) - 1)
+                                               << (10 - Encoding::kFractionBits);
+    const __m256i halves = _mm256_srai_epi16(words, 5 - kExponentBits) & each16(kFields);
+    const __m256 factor = each(step) * (from_bits(Encoding::kSmallestNormal) * 0x1p14F);
+    return {_mm256_cvtph_ps(low_half(halves)) * factor, _mm256_cvtph_ps(high_half(halves)) * factor};
+  } else {
+    const __m256i codes =
+        _mm256_srai_epi16(Encoding::kBits == 4 ? words ^ each16(0x8000) : words, 16 - Encoding::kBits);
+    return {(integers(low_half(codes)) - zero) * step, (integers(high_half(codes)) - zero) * step};
+  }
+}
+
+template <class Output>
+PDLQ_AVX2 void store_unit(uint8_t* to, __m256 first, __m256 second) {
+  if constexpr (Output::kSize == 4) {
+    store(to, as_bits(first));
+    store(to + kVectorBytes, as_bits(second));
+  } else if constexpr (std::same_as<Output, Stored<Type::kBf16>>) {
+    const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(as_bits(first), 16), as_bits(second), 0xAA);
+    const __m256i dropped = _mm256_blend_epi16(as_bits(first), _mm256_slli_epi32(as_bits(second), 16), 0xAA);
+    // The mean's top bit is the carry out of `narrow_number`'s sum.
+    const __m256i mean = _mm256_avg_epu16(dropped, (kept & each16(1)) | each16(0x7FFE));
+    store(to, _mm256_add_epi16(kept, _mm256_srli_epi16(mean, 15)));
+  } else {
+    store(to, _mm256_cvtps_ph(first, _MM_FROUND_TO_NEAREST_INT));
+    store(to + kVectorBytes / 2, _mm256_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT));
+  }
+}
+
+template <class Encoding, class Output>
+PDLQ_AVX2 void decode_units(const Blocks codes, const Steps steps, Ahead ahead, uint8_t* values) {
+  BlockOfUnit block_of(codes);
+  for (ptrdiff_t at = 0; at < codes.size(); at += kUnit) {
+    if (at % kPiece == 0) ahead.fetch<Output::kSize, Encoding::kBits>();
+    const size_t block = block_of.next();
+    const __m256i words = load_codes<Encoding::kBits, Output>(codes.values + at / 8 * Encoding::kBits);
+    auto [first, second] = decoded<Encoding>(words, steps.of_blocks[block], steps.zeros[block]);
+    if constexpr (Encoding::kElement == Element::kE2m1) first *= steps.global, second *= steps.global;
+    store_unit<Output>(values + at * Output::kSize, first, second);
+  }
+}
+
+}  // namespace
+}  // namespace x86
+
+void X86::decode(Element element, const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t* values) {
+  with_encoding(element, [&]<class Encoding>(Encoding) {
+    with_type(codes.type, [&]<class Output>(Output) {
+      x86::decode_units<Encoding, Output>(codes, steps, ahead, values);
+    });
+  });
+}
+
+}  // namespace pdlq::cpu
+#endif

@@ -1,0 +1,165 @@
+#ifdef __x86_64__
+#include "cpu/x86/lanes.h"
+
+namespace pdlq::cpu {
+namespace x86 {
+namespace {
+
+// Values 0 to 3 and 8 to 11, and the others, so that packing them to words restores their order.
+struct Unit {
+  __m256 low;
+  __m256 high;
+  __m256i signs;  // of its words
+};
+
+// Keeps the bits of each value that are in kMask.
+template <class Input, Input::Bits kMask>
+PDLQ_AVX2 Unit load_unit(const uint8_t* from) {
+  const __m256i first = load(from);
+  if constexpr (Input::kSize == 4) {
+    const __m256i second = load(from + kVectorBytes);
+    const __m256i low = _mm256_permute2x128_si256(first, second, 0x20);
+    const __m256i high = _mm256_permute2x128_si256(first, second, 0x31);
+    return {as_floats(low & each32(kMask)), as_floats(high & each32(kMask)), _mm256_packs_epi32(low, high)};
+  } else if constexpr (std::same_as<Input, Stored<Type::kBf16>>) {
+    const __m256i kept = first & each16(kMask);
+    return {as_floats(_mm256_unpacklo_epi16(__m256i{}, kept)),
+            as_floats(_mm256_unpackhi_epi16(__m256i{}, kept)), first};
+  } else {
+    const __m256i kept = _mm256_permute4x64_epi64(first & each16(kMask), 0xD8);
+    return {_mm256_cvtph_ps(low_half(kept)), _mm256_cvtph_ps(high_half(kept)), first};
+  }
+}
+
+// Each of these is the shared step of that name, for a block's scale.
+struct Multiply {
+  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scales& scales, size_t block) {
+    return values * scales.multipliers[block];
+  }
+};
+
+struct Divide {
+  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scales& scales, size_t block) {
+    const __m256 multiplier = each(scales.multipliers[block]);
+    const __m256 estimate = values * multiplier;
+    const __m256 excess = _mm256_fmsub_ps(estimate, as_floats(each32(scales.stored[block])), values);
+    return _mm256_fnmadd_ps(excess, multiplier, estimate);
+  }
+};
+
+struct AffineInt8 {
+  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scales& scales, size_t block) {
+    return _mm256_round_ps(values * scales.multipliers[block], _MM_FROUND_RINT) + scales.zeros[block];
+  }
+};
+
+struct DivideInt4 {
+  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scales& scales, size_t block) {
+    return values / as_floats(each32(scales.stored[block])) + scales.zeros[block];
+  }
+};
+
+// An encoder rounds scaled values to integers. Two saturating packs make bytes of them, which it finishes.
+template <class Encoding>
+struct FloatCodes {
+  static constexpr bool kTakesSizes = true;
+  static constexpr int kBits = Encoding::kBits;
+  static constexpr int kDropped = kMantissaBits - Encoding::kFractionBits;
+  static constexpr int kSpare = kDropped - 16;
+
+  // As in Minifloat, the sum has the steps in its low word and the binade in its high one.
+  PDLQ_AVX2 static __m256i rounded(__m256 sizes) {
+    const __m256i binade =
+        _mm256_max_epi32(as_bits(sizes) & each32(kInfinityBits), each32(Encoding::kSmallestNormal));
+    const __m256 sum = _mm256_fmadd_ps(as_floats(binade), each(1 << kDropped), sizes);
+    return _mm256_madd_epi16(as_bits(sum), each32(1U << 16 | 1U << kSpare));
+  }
+
+  PDLQ_AVX2 static __m256i bytes(__m256i first, __m256i second, __m256i signs) {
+    constexpr uint32_t kFirst =
+        (Encoding::kSmallestNormal + (uint32_t{kDropped} << kMantissaBits)) >> kDropped;
+    const __m256i sizes =
+        _mm256_packus_epi16(_mm256_sub_epi16(_mm256_srli_epi16(first, kSpare), each16(kFirst)),
+                            _mm256_sub_epi16(_mm256_srli_epi16(second, kSpare), each16(kFirst)));
+    return _mm256_min_epu8(sizes, each8(Encoding::encode_size(kInfinityBits))) |
+           (_mm256_srli_epi16(signs, 8 - kBits) & each8(1U << (kBits - 1)));
+  }
+};
+
+template <class Encoding, int kLeast>
+struct IntegerCodes {
+  static constexpr bool kTakesSizes = false;
+  static constexpr int kBits = Encoding::kBits;
+
+  // Whatever is out of range converts to the least integer.
+  PDLQ_AVX2 static __m256i rounded(__m256 values) {
+    return _mm256_cvtps_epi32(_mm256_min_ps(each(Encoding::kLargest), values));
+  }
+
+  PDLQ_AVX2 static __m256i bytes(__m256i first, __m256i second, __m256i /*signs*/) {
+    const __m256i codes = _mm256_max_epi8(_mm256_packs_epi16(first, second), _mm256_set1_epi8(kLeast));
+    return kBits == 4 ? _mm256_add_epi8(codes, each8(Int4::kZero)) : codes;
+  }
+};
+
+template <class Codes, class Scaling>
+PDLQ_AVX2 __m256i words_of(const Unit& unit, const Scales& scales, size_t block) {
+  return _mm256_packs_epi32(Codes::rounded(Scaling::scaled(unit.low, scales, block)),
+                            Codes::rounded(Scaling::scaled(unit.high, scales, block)));
+}
+
+template <class Codes, class Scaling, class Input>
+PDLQ_AVX2 void encode_rows(const Blocks& blocks, const Scales& scales, Ahead ahead,
+                           const Rows<uint8_t> codes) {
+  constexpr auto kMask = static_cast<Input::Bits>(Codes::kTakesSizes ? Input::kUnsigned : ~0U);
+  constexpr ptrdiff_t kUnitBytes = kUnit * Input::kSize;
+  BlockOfUnit block(blocks);
+  const uint8_t* from = blocks.values;
+  for (int row = 0; row < codes.extent.rows; ++row) {
+    uint8_t* to = codes[row];
+    for (int col = 0; col < codes.extent.cols; col += kLeastCodes) {
+      if ((from - blocks.values) % (kPiece * Input::kSize) == 0) ahead.fetch<Input::kSize, Codes::kBits>();
+      const Unit first = load_unit<Input, kMask>(from);
+      const __m256i first_words = words_of<Codes, Scaling>(first, scales, block.next());
+      const Unit second = load_unit<Input, kMask>(from + kUnitBytes);
+      const __m256i second_words = words_of<Codes, Scaling>(second, scales, block.next());
+      const __m256i bytes = _mm256_permute4x64_epi64(
+          Codes::bytes(first_words, second_words, _mm256_packs_epi16(first.signs, second.signs)), 0xD8);
+      if constexpr (Codes::kBits == 8) {
+        store(to, bytes);
+      } else {
+        const __m256i pairs = _mm256_maddubs_epi16(bytes, each16(0x1001));
+        store(to, _mm_packus_epi16(low_half(pairs), high_half(pairs)));
+      }
+      from += 2 * kUnitBytes;
+      to += kLeastCodes * Codes::kBits / 8;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace x86
+
+void X86::encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead,
+                 const Rows<uint8_t>& codes) {
+  using namespace x86;  // NOLINT(google-build-using-namespace): this file's own
+  const auto as = [&]<class Codes, class Scaling>(Codes, Scaling) {
+    with_type(blocks.type,
+              [&]<class Input>(Input) { encode_rows<Codes, Scaling, Input>(blocks, scales, ahead, codes); });
+  };
+  with_encoding(recipe.element, [&]<class Encoding>(Encoding) {
+    if constexpr (Encoding::kElement == Element::kInt4) {
+      as(IntegerCodes<Int4, -8>{}, DivideInt4{});
+    } else if constexpr (Encoding::kElement == Element::kInt8) {
+      recipe.affine != 0 ? as(IntegerCodes<Int8, -128>{}, AffineInt8{})
+                         : as(IntegerCodes<Int8, -127>{}, Multiply{});
+    } else if (Encoding::kElement == Element::kE4m3 && recipe.rule.divides()) {
+      as(FloatCodes<E4m3>{}, Divide{});
+    } else {
+      as(FloatCodes<Encoding>{}, Multiply{});
+    }
+  });
+}
+
+}  // namespace pdlq::cpu
+#endif

@@ -1,0 +1,19 @@
+// The primitives of cpu/portable.h, written with AVX2's packs and shuffles, which compilers do not find.
+// AVX-512 runs them too: they beat what the compiler makes of its wider vectors.
+#pragma once
+
+#include "cpu/run.h"
+
+namespace pdlq::cpu {
+
+struct X86 {
+  static void find_maxima(const Blocks& blocks, Key key, uint32_t* maxima);
+  static void encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead,
+                     const Rows<uint8_t>& codes);
+  static void decode(Element element, const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t* values);
+  static void transpose(const Rows<const uint8_t>& from, uint8_t* to);
+  static void add_errors(Element element, const Columns<float>& columns, int count, const float* factors,
+                         const float* zeros, float* sums);
+};
+
+}  // namespace pdlq::cpu

@@ -1,0 +1,52 @@
+#ifdef __x86_64__
+#include "cpu/x86/lanes.h"
+
+namespace pdlq::cpu {
+namespace x86 {
+namespace {
+
+// Each half of kHeight vectors is a square, which as many shuffles as halve it turn over.
+template <int kSize>
+PDLQ_AVX2 void transpose_tiles(const Rows<const uint8_t> from, uint8_t* to) {
+  constexpr ptrdiff_t kHeight = kVectorBytes / 2 / kSize;
+  constexpr ptrdiff_t kPitch = kSquare * kSize;
+  struct Tile {
+    __m256i rows[kHeight];  // NOLINT(modernize-avoid-c-arrays): a template would drop the type's attributes
+  };
+  for (int top = 0; top < from.extent.rows; top += kHeight) {
+    for (ptrdiff_t left = 0; left < from.extent.cols; left += 2 * kHeight) {
+      Tile tile;
+      PDLQ_UNROLL
+      for (int row = 0; row < kHeight; ++row) tile.rows[row] = load(from[top + row] + left * kSize);
+      PDLQ_UNROLL
+      for (int round = 1; round < kHeight; round *= 2) {
+        const Tile old = tile;
+        PDLQ_UNROLL
+        for (ptrdiff_t row = 0; row < kHeight / 2; ++row) {
+          const __m256i upper = old.rows[row];
+          const __m256i lower = old.rows[row + kHeight / 2];
+          tile.rows[2 * row] =
+              kSize == 2 ? _mm256_unpacklo_epi16(upper, lower) : _mm256_unpacklo_epi32(upper, lower);
+          tile.rows[2 * row + 1] =
+              kSize == 2 ? _mm256_unpackhi_epi16(upper, lower) : _mm256_unpackhi_epi32(upper, lower);
+        }
+      }
+      uint8_t* corner = to + left * kPitch + ptrdiff_t{top} * kSize;
+      PDLQ_UNROLL
+      for (ptrdiff_t col = 0; col < kHeight; ++col) {
+        store(corner + col * kPitch, low_half(tile.rows[col]));
+        store(corner + (col + kHeight) * kPitch, high_half(tile.rows[col]));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace x86
+
+void X86::transpose(const Rows<const uint8_t>& from, uint8_t* to) {
+  size_of(from.type) == 2 ? x86::transpose_tiles<2>(from, to) : x86::transpose_tiles<4>(from, to);
+}
+
+}  // namespace pdlq::cpu
+#endif

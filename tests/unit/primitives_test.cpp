@@ -1,0 +1,167 @@
+// The hand-written loops against the portable ones, which are the shared numerics as they stand.
+#ifdef __x86_64__
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "cpu/loops.h"
+#include "cpu/portable.h"
+#include "cpu/stored.h"
+#include "cpu/x86/primitives.h"
+
+namespace pdlq::cpu {
+namespace {
+
+using Bytes = std::vector<uint8_t>;
+
+// Every finite 16-bit value. Float32 has each top half, which holds every tie, and its two neighbours.
+Bytes finite_values(Type type) {
+  Bytes values;
+  const auto add = [&](uint32_t bits) {
+    if (!is_finite(magnitude(widen(type, bits)))) return;
+    for (int byte = 0; byte < size_of(type); ++byte) values.push_back(static_cast<uint8_t>(bits >> 8 * byte));
+  };
+  for (uint32_t top = 0; top < 1U << 16; ++top) {
+    if (type != Type::kFp32) add(top);
+    for (uint32_t step = 0; type == Type::kFp32 && step < 3; ++step) add((top << 16) + step - 1);
+  }
+  values.resize(static_cast<size_t>(round_up(static_cast<int>(values.size()), 13)));
+  return values;
+}
+
+Bytes noise(int size) {
+  Bytes bytes(static_cast<size_t>(size));
+  std::ranges::generate(bytes,
+                        [random = std::mt19937(1)]() mutable { return static_cast<uint8_t>(random()); });
+  return bytes;
+}
+
+// Calls `visit(blocks)` for each run of the values.
+template <class Visitor>
+void for_each_run(Type type, int width, Visitor visit) {
+  const Bytes values = finite_values(type);
+  for (size_t at = 0; at < values.size(); at += static_cast<size_t>(kRun * size_of(type)))
+    visit(Blocks{type, &values[at], kRun / width, width});
+}
+
+class Primitives : public testing::TestWithParam<Type> {
+ protected:
+  void SetUp() override {
+    if (best_isa() == Isa::kBaseline) GTEST_SKIP() << "this processor has no AVX2";
+  }
+
+  // `run(primitives, output)` must fill `count` words alike.
+  template <class Word, class Run>
+  static bool agree(int count, Run run) {
+    std::vector<Word> portable(static_cast<size_t>(count));
+    std::vector<Word> x86(portable.size());
+    run(Portable{}, portable.data());
+    run(X86{}, x86.data());
+    return std::memcmp(portable.data(), x86.data(), x86.size() * sizeof(Word)) == 0;
+  }
+};
+
+TEST_P(Primitives, EncodeEveryValueAlike) {
+  const Recipe dividing = {.element = Element::kE4m3, .rule = {.formula = Formula::kVllmRow}};
+  for (const Recipe& recipe :
+       {Recipe{Element::kE4m3}, Recipe{Element::kE5m2}, Recipe{Element::kE2m1}, Recipe{Element::kInt8},
+        Recipe{Element::kInt4}, Recipe{.element = Element::kInt8, .affine = 1}, dividing}) {
+    for (const float step : {1.0F, 3.7F, 0x1p-20F, 1e30F}) {
+      if (recipe == dividing && step < 1) continue;  // which takes no infinite quotient
+      Scales scales;
+      for (size_t block = 0; block < scales.stored.size(); ++block) {
+        const float own = step == 1 ? 1 : step * static_cast<float>(1 + block % 3);
+        scales.set(block, {to_bits(own), 1 / own, false, 0, static_cast<float>(block % 5) - 2});
+      }
+      for_each_run(GetParam(), step == 1 ? kPiece : kLeastBlock, [&](const Blocks& blocks) {
+        ASSERT_TRUE(agree<uint8_t>(code_bytes(recipe.element, kRun),
+                                   [&](auto primitives, uint8_t* codes) {
+                                     primitives.encode(recipe, blocks, scales, {},
+                                                       {Type::kAbsent, codes, 0, {1, kRun}});
+                                   }))
+            << "element " << static_cast<int>(recipe.element) << ", step " << step;
+      });
+    }
+  }
+}
+
+TEST_P(Primitives, DecodeEveryFiniteCodeAlike) {
+  constexpr int kBlocks = 8;
+  constexpr int kWidth = kRun / kBlocks;
+  for (const Element element :
+       {Element::kE4m3, Element::kE5m2, Element::kE2m1, Element::kInt8, Element::kInt4}) {
+    Bytes codes(kRun);
+    std::iota(codes.begin(), codes.end(), uint8_t{0});
+    const uint32_t top = element == Element::kE4m3 ? 0x7E : element == Element::kE5m2 ? 0x7B : 0x7F;
+    std::ranges::replace_if(codes, [=](uint8_t code) { return (code & 0x7FU) > top; }, uint8_t{0});
+    // From 1 down to the subnormals of every type, through steps that make ties.
+    for (uint32_t bits = to_bits(1.0F); bits >= 0x40000; bits -= 0x3F000) {
+      std::array<float, kBlocks> steps{};
+      const std::array<float, kBlocks> zeros = {0, 1, -7, 300, 0, 0, -2, 0};
+      for (uint32_t block = 0; block < kBlocks; ++block) steps[block] = from_bits(bits - block * 0x8000);
+      const Steps all = {steps.data(), zeros.data(),
+                         element == Element::kE2m1 && bits % 0x2000 == 0 ? 0.3F : 1};
+      ASSERT_TRUE(agree<uint8_t>(kRun * size_of(GetParam()),
+                                 [&](auto primitives, uint8_t* values) {
+                                   primitives.decode(element, {GetParam(), codes.data(), kBlocks, kWidth},
+                                                     all, {}, values);
+                                 }))
+          << "element " << static_cast<int>(element) << ", step " << steps[0];
+    }
+  }
+}
+
+TEST_P(Primitives, FindTheSameMaximaInBlocksOfEveryWidth) {
+  for (int width = kLeastBlock; width <= kRun; width += kLeastBlock) {
+    for (const int count : {1, 7, 8, 19}) {
+      const Bytes values = noise(count * width * size_of(GetParam()));
+      for (const Key key : {Key::kMagnitude, Key::kHigh, Key::kLow}) {
+        ASSERT_TRUE(agree<uint32_t>(round_up(count, 3),
+                                    [&](auto primitives, uint32_t* maxima) {
+                                      primitives.find_maxima({GetParam(), values.data(), count, width}, key,
+                                                             maxima);
+                                    }))
+            << count << " blocks of " << width;
+      }
+    }
+  }
+}
+
+TEST_P(Primitives, TransposeAlike) {
+  const int size = size_of(GetParam());
+  for (const Extent extent : {Extent{8, 16}, Extent{120, 16}, Extent{kSquare, kSquare}}) {
+    const int stride = (extent.cols + 3) * size;
+    const Bytes values = noise(extent.rows * stride);
+    EXPECT_TRUE(agree<uint8_t>(kSquare * kSquare * size, [&](auto primitives, uint8_t* to) {
+      primitives.transpose({GetParam(), values.data(), stride, extent}, to);
+    }));
+  }
+}
+
+TEST_P(Primitives, AddTheSameErrorsForEveryValue) {
+  PerBlock<float> factors;
+  PerBlock<float> zeros;
+  for (size_t column = 0; column < factors.size(); ++column) {
+    factors[column] = column % 2 == 0 ? 1 : 0.37F;
+    zeros[column] = static_cast<float>(column % 5) - 2;
+  }
+  for_each_run(GetParam(), kLeastBlock, [&](const Blocks& blocks) {
+    Columns<float> columns;
+    kBaselineLoops.load({blocks.type, blocks.values, 0, {1, kRun}}, kRun, columns.values.data());
+    for (const Element element : {Element::kE2m1, Element::kInt4}) {
+      ASSERT_TRUE(agree<float>(kSquare, [&](auto primitives, float* sums) {
+        primitives.add_errors(element, columns, kSquare, factors.data(), zeros.data(), sums);
+      }));
+    }
+  });
+}
+
+constexpr std::array kNames = {"bf16", "fp16", "fp32"};
+INSTANTIATE_TEST_SUITE_P(, Primitives, testing::Values(Type::kBf16, Type::kFp16, Type::kFp32),
+                         [](const auto& instance) { return kNames[instance.index]; });
+
+}  // namespace
+}  // namespace pdlq::cpu
+#endif
