@@ -81,7 +81,8 @@ def main(model_types, schemes):
             except Exception as error:
                 print(f"{model_type}: skipped, as no tiny model could be made: {first_line(error)}")
                 continue
-            runs = takes_text(source)
+            if not (runs := takes_text(source)):
+                print(f"{model_type}: only loaded, as the tiny model does not run on text")
             for scheme in schemes:
                 word, detail = outcome(source, Path(folder, scheme), scheme, runs)
                 counts[scheme][word] += 1
