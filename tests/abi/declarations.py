@@ -37,7 +37,8 @@ def of_header(header, scratch):
     source, program = scratch / "facts.cpp", scratch / "facts"
     source.write_text(f'#include "{header}"\n#include "{CPP_PRELUDE}"\nint main() {{ {" ".join(lines)} }}\n')
     run(configured("CMAKE_CXX_COMPILER"), "-std=c++20", source, "-o", program)
-    return parse(run(program))
+    emulator = configured("CMAKE_CROSSCOMPILING_EMULATOR")
+    return parse(run(emulator, program) if emulator else run(program))
 
 
 def of_ctypes(module):
