@@ -1,18 +1,18 @@
-# The wheel's library, or else the C package.
+# The C package. One build can give both it and a wheel, which takes only the component `wheel`.
 
 if(SKBUILD)
   # A wheel cannot hold the symbolic links of a versioned library.
-  install(PROGRAMS $<TARGET_FILE:pdlquant> DESTINATION pdlquant RENAME libpdlquant.so)
-  return()
+  install(PROGRAMS $<TARGET_FILE:pdlquant> DESTINATION pdlquant RENAME libpdlquant.so COMPONENT wheel)
 endif()
 
 block()
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME pdlquant)
   set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/pdlquant)
   set(pkgconfig_dir ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
   install(TARGETS pdlquant EXPORT pdlquant INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(DIRECTORY include/ bindings/cpp/include/ TYPE INCLUDE)
-  install(FILES LICENSE TYPE DOC)
+  install(FILES LICENSE NOTICE TYPE DOC)
 
   # The library has no public dependency, so the exported targets are the whole package.
   install(EXPORT pdlquant NAMESPACE pdlquant:: FILE pdlquantConfig.cmake DESTINATION ${package_dir})

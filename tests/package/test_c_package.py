@@ -32,7 +32,7 @@ def build_and_run(project):
 def test_prefix_holds_the_headers_and_nothing_of_the_tests(prefix):
     files = {path.name for path in prefix.rglob("*") if path.is_file() and path.suffix != ".cmake"}
     libraries = {f"libpdlquant.so{suffix}" for suffix in ("", f".{VERSION.split('.')[0]}", f".{VERSION}")}
-    assert files == {"pdlquant.h", "pdlquant.hpp", "pdlquant.pc", "LICENSE", *libraries}
+    assert files == {"pdlquant.h", "pdlquant.hpp", "pdlquant.pc", "LICENSE", "NOTICE", *libraries}
 
 
 def test_find_package_gives_a_target_for_c_and_cpp(project, prefix):

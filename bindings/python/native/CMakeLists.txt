@@ -22,5 +22,5 @@ set_target_properties(pdlq_python PROPERTIES
 add_dependencies(pdlquant pdlq_python)
 
 if(SKBUILD)
-  install(TARGETS pdlq_python DESTINATION pdlquant)
+  install(TARGETS pdlq_python DESTINATION pdlquant COMPONENT wheel)
 endif()
