@@ -2,8 +2,8 @@
 
 import os
 import re
+import shutil
 import sys
-import tarfile
 import zipfile
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from toolchain import ROOT, VERSION, run, tool
 
 NAME = f"pdlquant-{VERSION}"
 WHEEL = ROOT / f"dist/{NAME}-cp310-abi3-manylinux_2_28_x86_64.whl"
+C_PACKAGE = ROOT / f"dist/{NAME}-linux-x86_64.tar.gz"
 TOOLS = Path(os.environ.get("PDLQ_CI_TOOLS", Path.home() / ".cache/pdlquant-ci")) / "release"
 OLD_GLIBC = TOOLS / "x86_64-conda-linux-gnu/sysroot/lib64"
 ON_OLD_GLIBC = (OLD_GLIBC / "ld-2.28.so", "--library-path")
@@ -50,6 +51,17 @@ def test_wheel_is_under_25_mb():
     assert WHEEL.stat().st_size < 25_000_000
 
 
+def test_binaries_are_stripped_and_search_no_folder_of_the_builder(tmp_path):
+    shutil.unpack_archive(WHEEL, tmp_path, "zip")
+    shutil.unpack_archive(C_PACKAGE, tmp_path, filter="data")
+    binaries = list(tmp_path.rglob("*.so"))
+
+    assert len(binaries) == 3
+    for binary in binaries:
+        headers = run(tool("readelf"), "--dynamic", "--sections", "--wide", binary)
+        assert re.findall(r"RPATH|RUNPATH|\.symtab|\.debug_info", headers) == [], binary
+
+
 def test_wheel_holds_every_release_architecture(library):
     held = re.findall(r"sm_\d+\.[a-z]+", run(tool("cuobjdump"), "--list-elf", "--list-ptx", library))
     assert set(held) == {*(f"sm_{number}.cubin" for number in (80, 89, 90, 100, 120)), "sm_90.ptx"}
@@ -71,8 +83,7 @@ def test_sdist_does_the_main_job(tmp_path):
 
 
 def test_c_package_does_the_main_job_on_glibc_2_28(tmp_path):
-    with tarfile.open(ROOT / f"dist/{NAME}-linux-x86_64.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(C_PACKAGE, tmp_path, filter="data")
     lib_dir = tmp_path / f"{NAME}-linux-x86_64/lib"
     flags = run(tool("pkg-config"), "--cflags", "--libs", "pdlquant", PKG_CONFIG_PATH=lib_dir / "pkgconfig")
     run(
