@@ -33,8 +33,8 @@ Bytes finite_values(Type type) {
 
 Bytes noise(int size) {
   Bytes bytes(static_cast<size_t>(size));
-  std::ranges::generate(bytes,
-                        [random = std::mt19937(1)]() mutable { return static_cast<uint8_t>(random()); });
+  std::mt19937 random(static_cast<uint32_t>(size));
+  std::ranges::generate(bytes, [&] { return static_cast<uint8_t>(random()); });
   return bytes;
 }
 
