@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -43,18 +42,24 @@ def assert_does_the_main_job(*python, cwd):
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    return zipfile.ZipFile(WHEEL).extract("pdlquant/libpdlquant.so", tmp_path_factory.mktemp("wheel"))
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unpacked")
+    shutil.unpack_archive(WHEEL, folder, "zip")
+    shutil.unpack_archive(C_PACKAGE, folder, filter="data")
+    return folder
+
+
+@pytest.fixture
+def library(unpacked):
+    return unpacked / "pdlquant/libpdlquant.so"
 
 
 def test_wheel_is_under_25_mb():
     assert WHEEL.stat().st_size < 25_000_000
 
 
-def test_binaries_are_stripped_and_search_no_folder_of_the_builder(tmp_path):
-    shutil.unpack_archive(WHEEL, tmp_path, "zip")
-    shutil.unpack_archive(C_PACKAGE, tmp_path, filter="data")
-    binaries = list(tmp_path.rglob("*.so"))
+def test_binaries_are_stripped_and_search_no_folder_of_the_builder(unpacked):
+    binaries = list(unpacked.rglob("*.so"))
 
     assert len(binaries) == 3
     for binary in binaries:
@@ -82,9 +87,8 @@ def test_sdist_does_the_main_job(tmp_path):
     assert_does_the_main_job(python, cwd=tmp_path)
 
 
-def test_c_package_does_the_main_job_on_glibc_2_28(tmp_path):
-    shutil.unpack_archive(C_PACKAGE, tmp_path, filter="data")
-    lib_dir = tmp_path / f"{NAME}-linux-x86_64/lib"
+def test_c_package_does_the_main_job_on_glibc_2_28(unpacked, tmp_path):
+    lib_dir = unpacked / f"{NAME}-linux-x86_64/lib"
     flags = run(tool("pkg-config"), "--cflags", "--libs", "pdlquant", PKG_CONFIG_PATH=lib_dir / "pkgconfig")
     run(
         TOOLS / "bin/x86_64-conda-linux-gnu-gcc", ROOT / "examples/quickstart.c", *flags.split(), cwd=tmp_path
