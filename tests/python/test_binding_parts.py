@@ -65,6 +65,8 @@ def test_each_split_equals_its_rows_alone_in_the_form_that_its_gemm_takes(librar
 def test_splits_read_as_a_list_does_and_cannot_be_changed():
     results = pdlquant.quantize_group(values(6, 2, 128), FP8, splits=np.array([1, 2, 3]))
     assert isinstance(results, Sequence)
+    assert results[1] is list(results)[1]
+    assert next(iter(results)) is results[0]
     assert [q.shape for q in results] == [(1, 2, 128), (2, 2, 128), (3, 2, 128)]
     assert results[-1] is results[2] is results[np.int64(2)]
     assert results[1:] == [results[1], results[2]]

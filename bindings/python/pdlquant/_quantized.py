@@ -6,7 +6,7 @@ import dataclasses
 import math
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
 from ._abi import PDLQ_ORDER_COLUMNS
@@ -153,6 +153,14 @@ class Splits(Sequence[Quantized]):
         if (result := self._made[index]) is None:
             result = self._made[index] = native.split(self._arenas, operator.index(index) % len(self._made))
         return result
+
+    def __iter__(self) -> Iterator[Quantized]:
+        # Sequence's own goes through __getitem__, which makes reading a sixth slower.
+        made, arenas = self._made, self._arenas
+        for index, result in enumerate(made):
+            if result is None:
+                made[index] = native.split(arenas, index)
+            yield made[index]  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return f"<Splits of {len(self)} results>"
