@@ -6,6 +6,7 @@
 groups   A group of 1, 8, 64 and 512 tensors of different heights, beside a loop of casts or of torch.compile.
 recipes  For each recipe: one call, each further tensor of a group, and 512 splits that change at each call.
          A call's floor is torch's allocating plus a plan's run, and a further tensor's is its allocating.
+         Splits make their arrays only when they are read, which "a split, read" includes.
 layer    A compiled Llama-3-8B layer without CUDA graphs, with pdlquant's ops or with Inductor's own kernels.
 
 A time includes allocating and freeing the results. Contenders take turns, and each time is a median. Without
@@ -176,6 +177,7 @@ def recipe_times(recipe: Recipe, names: tuple[str, ...], device: str) -> Times:
             "further": lambda: pdlquant.quantize_group(group, recipe, **lists),
             "further, out=": lambda: pdlquant.quantize_group(group, recipe, out=outs, **lists),
             "further, floor": allocating(outs, device),
+            "further, Plan.run": pdlquant.Plan(group, recipe, **lists).run,
         }
         return host_times(calls, 4, device)
 
@@ -183,7 +185,10 @@ def recipe_times(recipe: Recipe, names: tuple[str, ...], device: str) -> Times:
     times = single_times(xs[0], recipe, owns[0])
     times |= {name: (every[name] - one[name]) / (len(xs) - 1) for name in every}
     if not slabs and "offsets" not in names:
-        times |= host_times({"512 splits": with_changing_splits(512, recipe, device, names)}, 4, device)
+        split = with_changing_splits(512, recipe, device, names)
+        times |= host_times({"512 splits": split}, 4, device)
+        few = with_changing_splits(len(xs), recipe, device, names)
+        times["a split, read"] = host_times({"read": lambda: list(few())}, 4, device)["read"] / len(xs)
     return times
 
 
