@@ -3,12 +3,13 @@
     python examples/fp8_training.py
 
 Each operand is quantized once, together with its transpose, and all experts are one call. An H100 multiplies
-with F.scaled_mm. Elsewhere, and under other recipes, the operands are dequantized and multiplied in float32.
+in FP8. Elsewhere, and under other recipes, the operands are dequantized and multiplied in float32.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -39,42 +40,64 @@ def has_block_gemm(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] == 9
 
 
-def product(a: Quantized, b: Quantized) -> Tensor:
-    """`a` times the transpose of `b`, in bfloat16."""
-    if a.recipe.layout == _TOKENS.layout and has_block_gemm(a.codes.device) and a.codes.numel():
-        by_rows, by_squares = F.ScalingType.BlockWise1x128, F.ScalingType.BlockWise128x128
-        scales, kind = (b.scales.t(), by_squares) if b.recipe.block == "128x128" else (b.scales, by_rows)
-        return F.scaled_mm(a.codes, b.codes.t(), a.scales, by_rows, scales, kind)
-    left, right = pdlquant.dequantize_group([a, b])
-    with torch.autocast(left.device.type, enabled=False):
-        return torch.mm(left, right.t()).bfloat16()
+def multiply(lefts: Sequence[Quantized], rights: Quantized | list[Quantized], outs: Sequence[Tensor]) -> None:
+    """Writes each expert's left times the transpose of its right, in order. `rights` may be one stack."""
+    if lefts[0].recipe.layout != _TOKENS.layout or not has_block_gemm(outs[0].device):
+        dequantize: Any = pdlquant.dequantize_group if isinstance(rights, list) else pdlquant.dequantize
+        with torch.autocast(outs[0].device.type, enabled=False):
+            for left, right, out in zip(
+                pdlquant.dequantize_group(lefts), dequantize(rights), outs, strict=True
+            ):
+                out.copy_(left @ right.mT)
+        return
+
+    # With many experts the host is the limit, so as little as possible is done for each.
+    by_rows, by_squares = [F.ScalingType.BlockWise1x128.value], [F.ScalingType.BlockWise128x128.value]
+    if isinstance(rights, list):
+        kind, codes, scales = by_rows, [q.codes.mT for q in rights], [q.scales for q in rights]
+    else:
+        kind, codes, scales = by_squares, rights.codes.mT.unbind(), rights.scales.mT.unbind()
+    for a, b, b_scales, out in zip(lefts, codes, scales, outs, strict=True):
+        if a.codes.numel():
+            # This is what F.scaled_mm calls. That takes no `out`, so its results would have to be copied.
+            torch._scaled_mm_v2(
+                a.codes, b, [a.scales], by_rows, [], [b_scales], kind, [], None, out.dtype, out=out
+            )
+        else:
+            out.zero_()
 
 
-def joined_products(tokens: Sequence[Quantized], weights: Sequence[Quantized], splits: list[int]) -> Tensor:
-    """Each expert's product, without the rows that pad it, one after another."""
-    parts = [product(a, b)[:rows] for a, b, rows in zip(tokens, weights, splits, strict=True)]
-    return torch.cat(parts) if len(parts) > 1 else parts[0]
+def joined_products(tokens: list[Quantized], weights: Quantized, splits: list[int]) -> Tensor:
+    """Each expert's product, one after another. Each overwrites the rows that pad the one before it."""
+    rows, cols = sum(splits), weights.codes.shape[1]
+    y: Tensor = weights.codes.new_empty(rows + tokens[0].recipe.pad_rows, cols, dtype=torch.bfloat16)
+    starts = itertools.accumulate(splits[:-1], initial=0)
+    multiply(tokens, weights, [y[at : at + q.codes.shape[0]] for q, at in zip(tokens, starts, strict=True)])
+    return y.resize_(rows, cols)
 
 
 class _Products(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, splits: list[int], layer: GroupedLinear, *weights: Tensor) -> Tensor:
-        xs = pdlquant.quantize_group(x, layer.recipes.input, splits=splits)
-        ws = pdlquant.quantize_group(weights, layer.recipes.weight)
+    def forward(ctx: Any, x: Tensor, weights: Tensor, splits: list[int], layer: GroupedLinear) -> Tensor:
+        ws = pdlquant.quantize(weights, layer.recipes.weight, stacked=True)
+        xs = list(pdlquant.quantize_group(x, layer.recipes.input, splits=splits))
         # Only the transposes live on, at one byte a value.
-        ctx.kept = splits, layer, [q.transposed for q in xs], [q.transposed for q in ws]
+        ctx.kept = splits, layer, [q.transposed for q in xs], ws.transposed
         return joined_products(xs, ws, splits)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         splits, layer, xs_t, ws_t = ctx.kept
-        dys: Any = pdlquant.quantize_group(dy, layer.recipes.gradient, splits=splits, seed=layer.seed)
+        dys: Any = list(pdlquant.quantize_group(dy, layer.recipes.gradient, splits=splits, seed=layer.seed))
         if layer.seed is not None:
             layer.seed[1] += 2 * len(splits)  # each side of each split has used an offset
         dx = joined_products(dys, ws_t, splits) if ctx.needs_input_grad[0] else None
-        wanted = zip(dys, xs_t, ctx.needs_input_grad[3:], strict=True)
-        return dx, None, None, *(product(q.transposed, x_t) if needed else None for q, x_t, needed in wanted)
+        dw = None
+        if ctx.needs_input_grad[1]:
+            dw = dy.new_empty(layer.weights.shape)
+            multiply([q.transposed for q in dys], xs_t, dw.unbind())
+        return dx, dw, None, None
 
 
 class GroupedLinear(nn.Module):
@@ -87,7 +110,7 @@ class GroupedLinear(nn.Module):
         if recipes == BLOCK_FP8 and (inputs % 128 or outputs % 128):
             raise ValueError(f"the widths are {inputs} and {outputs}; block FP8 needs multiples of 128")
         self.recipes = recipes
-        self.weights = nn.ParameterList(torch.randn(outputs, inputs) / inputs**0.5 for _ in range(experts))
+        self.weights = nn.Parameter(torch.randn(experts, outputs, inputs) / inputs**0.5)
         seed = torch.randint(1 << 62, (2,))  # and an offset
         self.register_buffer("seed", seed if recipes.gradient.rounding == "stochastic" else None)
 
@@ -95,7 +118,7 @@ class GroupedLinear(nn.Module):
         """`x` is [tokens, inputs], sorted by expert, and `splits` has each expert's number of tokens."""
         if len(splits) != len(self.weights):
             raise ValueError(f"there are {len(splits)} splits for {len(self.weights)} experts")
-        y: Tensor = _Products.apply(x, splits, self, *self.weights.parameters())  # type: ignore[no-untyped-call]
+        y: Tensor = _Products.apply(x, self.weights, splits, self)  # type: ignore[no-untyped-call]
         return y
 
 

@@ -4,7 +4,7 @@
 
 splits   The example, beside its own GEMM calls alone and the memory limit of its quantizing: a copy of the
          input, the weights and the gradient, which moves as many bytes. Its aim is 1.1 times their sum.
-out      The example with GEMMs that write straight into the output, through a private function of torch.
+         "operands" is the time that torch alone takes to make and free the views that those calls take.
 offsets  torch's grouped GEMMs, on offsets that the host never reads. In FP8 they take only per-row scales, so
          the weights' gradient stays in bf16.
 
@@ -29,7 +29,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import pdlquant
-from pdlquant import Quantized
 from steps import require_close
 
 sys.path.append(str(Path(__file__).parents[2] / "examples"))
@@ -40,9 +39,9 @@ WARM_UP_ROUNDS, ROUNDS = 3, 15
 ALIGNMENT = 16  # of each expert's first row, for torch's grouped GEMMs
 FP8_ERROR = 0.06  # two roundings to E4M3, of about 2.7% each, add up to about 4%
 PER_ROW = pdlquant.Recipe("fp8", block="row")
-EXAMPLE, GEMMS, LIMIT, BF16 = "FP8", "GEMMs alone", "limit", "bf16"
+EXAMPLE, GEMMS, LIMIT, OPERANDS, BF16 = "FP8", "GEMMs alone", "limit", "operands", "bf16"
 
-Step = Callable[[], Sequence[Tensor]]  # gives the output, the input's gradient, and then the weights'
+Step = Callable[[], Sequence[Tensor]]  # gives the output, and the gradients of the input and of the weights
 
 
 class Experts:
@@ -53,8 +52,8 @@ class Experts:
             self.layer = fp8_training.GroupedLinear(experts, inputs, outputs).bfloat16()
             self.x = torch.randn(tokens, inputs).bfloat16().requires_grad_()
             self.dy = torch.randn(tokens, outputs).bfloat16()
-        self.weights = list(self.layer.weights)
-        self.stack = torch.stack(self.weights).detach()
+        self.stack = self.layer.weights.detach()
+        self.weights = [each.detach().requires_grad_() for each in self.stack]  # spares bf16 a copy
         self.source = torch.cat([each.detach().flatten() for each in (self.x, self.dy, self.stack)])
         self.target = torch.empty_like(self.source)
 
@@ -64,14 +63,20 @@ class Experts:
         return choices.bincount(minlength=len(self.weights)).tolist()
 
     def splits(self, splits: list[int]) -> dict[str, Step]:
-        with mock.patch.object(F, "scaled_mm", wraps=F.scaled_mm) as recorded:
+        with mock.patch.object(torch, "_scaled_mm_v2", wraps=torch._scaled_mm_v2) as recorded:
             self.example(splits)
-        calls = [call.args for call in recorded.call_args_list]
+        calls = [(call.args, call.kwargs["out"]) for call in recorded.call_args_list]
         recorded.reset_mock()  # a mock is freed only by the garbage collector
 
+        @torch.no_grad()
         def gemms() -> list[Tensor]:
-            for arguments in calls:
-                F.scaled_mm(*arguments)
+            for arguments, out in calls:
+                torch._scaled_mm_v2(*arguments, out=out)
+            return []
+
+        def operands() -> list[Tensor]:
+            for _ in range(3 * 5):  # each GEMM takes two codes, two scales and its output
+                self.stack.unbind()  # quicker than a call for each view
             return []
 
         def limit() -> list[Tensor]:
@@ -82,14 +87,8 @@ class Experts:
         return {name: functools.partial(step, splits) for name, step in steps.items()} | {
             GEMMS: gemms,
             LIMIT: limit,
+            OPERANDS: operands,
         }
-
-    def out(self, splits: list[int]) -> dict[str, Step]:
-        def step() -> Sequence[Tensor]:
-            with mock.patch.object(fp8_training, "joined_products", products_in_place):
-                return self.example(splits)
-
-        return self.splits(splits) | {EXAMPLE: step}
 
     def offsets(self, splits: list[int]) -> dict[str, Step]:
         ends = torch.tensor(splits).cumsum(0) // ALIGNMENT * ALIGNMENT
@@ -101,31 +100,21 @@ class Experts:
         }
 
     def example(self, splits: list[int]) -> Sequence[Tensor]:
-        return self.with_gradients(self.layer(self.x, splits))
+        return self.with_gradients(self.layer(self.x, splits), [self.layer.weights])
 
     def bf16(self, splits: list[int]) -> Sequence[Tensor]:
         parts = zip(self.x.split(splits), self.weights, strict=True)
-        return self.with_gradients(torch.cat([F.linear(rows, weight) for rows, weight in parts]))
+        return self.with_gradients(
+            torch.cat([F.linear(rows, weight) for rows, weight in parts]), self.weights
+        )
 
-    def with_gradients(self, y: Tensor) -> Sequence[Tensor]:
-        return y.detach(), *torch.autograd.grad(y, [self.x, *self.weights], self.dy)
+    def with_gradients(self, y: Tensor, weights: Sequence[Tensor]) -> Sequence[Tensor]:
+        return y.detach(), *torch.autograd.grad(y, [self.x, *weights], self.dy)
 
     def grouped(self, gemm: Callable[..., Tensor], offsets: Tensor) -> Sequence[Tensor]:
         x = self.x.detach()
         y, dx = gemm(x, self.stack, offsets), gemm(self.dy, self.stack.transpose(1, 2), offsets)
-        return y, dx, *torch._grouped_mm(self.dy.t(), x, offs=offsets)
-
-
-def products_in_place(tokens: Sequence[Quantized], weights: Sequence[Quantized], splits: list[int]) -> Tensor:
-    """Each expert writes over the rows that padded the one before it."""
-    kinds = [F.ScalingType.BlockWise1x128.value], [F.ScalingType.BlockWise128x128.value]
-    shape = sum(splits) + tokens[0].recipe.pad_rows, weights[0].shape[0]
-    y = torch.empty(shape, dtype=torch.bfloat16, device=tokens[0].codes.device)
-    for a, b, start in zip(tokens, weights, itertools.accumulate([0, *splits]), strict=False):
-        if rows := a.shape[0]:
-            operands = a.codes, b.codes.t(), [a.scales], kinds[0], [], [b.scales.t()], kinds[1], []
-            torch._scaled_mm_v2(*operands, None, torch.bfloat16, out=y[start : start + rows])
-    return y[: sum(splits)]
+        return y, dx, torch._grouped_mm(self.dy.t(), x, offs=offsets)
 
 
 def bf16_grouped_gemm(rows: Tensor, stack: Tensor, offsets: Tensor) -> Tensor:
@@ -148,13 +137,18 @@ def milliseconds(step: Step) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
+def by_expert(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """With a stack of gradients as its matrices."""
+    return [matrix for each in tensors for matrix in (each if each.ndim == 3 else [each])]
+
+
 def measure(experts: Experts, part: str) -> dict[str, float]:
     """The median time of each contender. All take their turn under each step's splits."""
     contenders, times = getattr(experts, part), {}
     first = contenders(experts.draw_splits())
-    wanted = first[BF16]()
+    wanted = by_expert(first[BF16]())
     for name, step in first.items():
-        for got, own in zip(step(), wanted, strict=name not in (GEMMS, LIMIT)):
+        for got, own in zip(by_expert(step()), wanted, strict=name not in (GEMMS, LIMIT, OPERANDS)):
             require_close(name, got, own, FP8_ERROR)
     for _ in range(WARM_UP_ROUNDS + ROUNDS):
         for name, step in contenders(experts.draw_splits()).items():
@@ -170,7 +164,7 @@ def describe(times: dict[str, float]) -> str:
 
 
 def main() -> None:
-    parts = ["splits", "out", "offsets"]
+    parts = ["splits", "offsets"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument(

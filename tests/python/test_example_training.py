@@ -39,11 +39,12 @@ def gemms(training, monkeypatch):
             scales = scales.t().repeat_interleave(128, 0)
         return codes.float() * scales.repeat_interleave(128, 1)[:, : codes.shape[1]]
 
-    def scaled_mm(*arguments, out=None):
+    def scaled_mm(*arguments, out):
         calls.append(real(*map(on_meta, arguments)).shape)
         a, b, (scales_a,), (kind_a,), _, (scales_b,), (kind_b,), *_ = arguments
         product = (values(a, scales_a, kind_a) @ values(b.t(), scales_b, kind_b).t()).bfloat16()
-        return product if out is None else out.copy_(product)
+        assert (out.shape, out.is_contiguous()) == (product.shape, True)
+        return out.copy_(product)
 
     monkeypatch.setattr(torch, "_scaled_mm_v2", scaled_mm)
     monkeypatch.setattr(training, "has_block_gemm", lambda _: True)
@@ -58,8 +59,7 @@ def step(layer, x, dy, *splits):
     """The output and the gradients of the input and of the weights."""
     x = x.detach().requires_grad_()
     y = layer(x, *splits)
-    dx, *dws = torch.autograd.grad(y, [x, *layer.weights], dy)
-    return y.detach(), dx, torch.stack(dws)
+    return y.detach(), *torch.autograd.grad(y, [x, layer.weights], dy)
 
 
 def data(rows):
@@ -118,10 +118,24 @@ def test_the_h100s_path_gives_them_with_three_gemms_for_each_expert_with_tokens(
 
 def test_no_gemm_runs_for_a_gradient_that_nothing_needs(training, gemms):
     layer, (x, dy) = training.GroupedLinear(2, INPUTS, OUTPUTS), data(200)
-    layer.weights[0].requires_grad_(False)
     layer(x, [100, 100]).backward(dy)
-    assert gemms == [(128, OUTPUTS), (128, OUTPUTS), (OUTPUTS, INPUTS)]
-    assert layer.weights[0].grad is None
+    assert gemms == [(128, OUTPUTS)] * 2 + [(OUTPUTS, INPUTS)] * 2
+    gemms.clear()
+    layer.requires_grad_(False)(x.requires_grad_(), [100, 100]).backward(dy)
+    assert gemms == [(128, OUTPUTS)] * 2 + [(128, INPUTS)] * 2
+
+
+def test_the_output_may_be_changed_in_place(training):
+    layer, (x, dy) = training.GroupedLinear(2, INPUTS, OUTPUTS), data(200)
+    layer(x, [70, 130]).mul_(2).backward(dy)
+    assert layer.weights.grad.equal(2 * step(layer, x, dy, [70, 130])[2])
+
+
+def test_a_batch_without_tokens_gives_zero_gradients(training, device):
+    layer, (x, dy) = training.GroupedLinear(2, INPUTS, OUTPUTS).to(device), data(0)
+    y, dx, dw = step(layer, x.to(device), dy.to(device), [0, 0])
+    assert (y.shape, dx.shape) == ((0, OUTPUTS), (0, INPUTS))
+    assert not dw.any()
 
 
 def test_a_linear_keeps_leading_dimensions(training, device):
@@ -203,15 +217,14 @@ def bench(gemms, monkeypatch):
 
 def test_the_benchmarks_contenders_agree_and_its_floor_has_the_examples_gemms(bench):
     experts = bench.Experts(3, 256, 128, 320, "cpu")
-    for part in ("splits", "out"):
-        times = bench.measure(experts, part)
-        assert times == {"bf16": 0, "FP8": 9, "GEMMs alone": 9, "limit": 0}
-        assert bench.describe(times).endswith("1.000")
+    times = bench.measure(experts, "splits")
+    assert times == {"bf16": 0, "FP8": 9, "GEMMs alone": 9, "limit": 0, "operands": 0}
+    assert bench.describe(times).endswith("1.000")
     assert list(bench.measure(experts, "offsets")) == ["bf16", "bf16, grouped", "FP8, grouped"]
 
 
-def test_a_contender_that_does_other_work_fails_the_benchmark(bench, monkeypatch):
-    right = bench.products_in_place
-    monkeypatch.setattr(bench, "products_in_place", lambda xs, ws, splits: right(xs, ws[::-1], splits))
+def test_a_contender_that_does_other_work_fails_the_benchmark(bench, training, monkeypatch):
+    right = training.joined_products
+    monkeypatch.setattr(training, "joined_products", lambda *arguments: right(*arguments).flip(0))
     with pytest.raises(SystemExit, match="FP8 disagrees"):
-        bench.measure(bench.Experts(3, 256, 128, 320, "cpu"), "out")
+        bench.measure(bench.Experts(3, 256, 128, 320, "cpu"), "splits")
