@@ -8,6 +8,7 @@ A time is what a write adds to a CUDA graph of many GEMMs. The graphs are replay
 from __future__ import annotations
 
 import argparse
+import functools
 import statistics
 from collections.abc import Callable
 
@@ -24,9 +25,11 @@ STATIC = pdlquant.Recipe("fp8", "tensor")
 Write = Callable[[list[Tensor], list[Tensor], list[Tensor], Tensor], None]  # values, caches, scales, slots
 
 
-def with_pdlquant(both: list[Tensor], caches: list[Tensor], scales: list[Tensor], slots: Tensor) -> None:
+def with_pdlquant(
+    both: list[Tensor], caches: list[Tensor], scales: list[Tensor], slots: Tensor, no_pdl: bool = False
+) -> None:
     out = [pdlquant.Quantized(cache, scale, STATIC) for cache, scale in zip(caches, scales, strict=True)]
-    pdlquant.quantize_group(both, STATIC, scale=scales, slots=[slots] * 2, out=out)
+    pdlquant.quantize_group(both, STATIC, scale=scales, slots=[slots] * 2, out=out, no_pdl=no_pdl)
 
 
 def with_torch(both: list[Tensor], caches: list[Tensor], scales: list[Tensor], slots: Tensor) -> None:
@@ -59,26 +62,27 @@ def check(run: Callable[[Write | None, int], list[Tensor]], writes: list[Write])
         for cache in run(None, 0):
             cache.zero_()
         results.append(torch.stack(run(write, 1)))
-    if not (results[0].any() and torch.equal(*results)):
+    if not (results[0].any() and all(torch.equal(results[0], other) for other in results[1:])):
         raise SystemExit("the contenders wrote different caches")
 
 
 def added_microseconds(tokens: int) -> list[float]:
-    run, writes = layer(tokens, "cuda"), [with_pdlquant, compiled(with_torch)]
+    run = layer(tokens, "cuda")
+    writes = [with_pdlquant, functools.partial(with_pdlquant, no_pdl=True), compiled(with_torch)]
     check(run, writes)
-    graphs = [torch.cuda.CUDAGraph() for _ in range(3)]
+    graphs = [torch.cuda.CUDAGraph() for _ in range(1 + len(writes))]
     for graph, write in zip(graphs, [None, *writes], strict=True):
         with torch.cuda.graph(graph):
             run(write, CALLS)
     rounds = [[device_time(graph.replay, CALLS) for graph in graphs] for _ in range(ROUNDS)]
-    return [statistics.median(times[which] - times[0] for times in rounds) for which in (1, 2)]
+    return [statistics.median(times[which] - times[0] for times in rounds) for which in range(1, len(graphs))]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--tokens", nargs="+", type=int, default=[1, 16, 128])
     arguments = parser.parse_args()
-    print("| Tokens | pdlquant | torch.compile |\n|--:|--:|--:|")
+    print("| Tokens | pdlquant | With `no_pdl` | torch.compile |\n|--:|--:|--:|--:|")
     for tokens in arguments.tokens:
         print(f"| {tokens} |", *(f"{time:.2f} |" for time in added_microseconds(tokens)), flush=True)
 
