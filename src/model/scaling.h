@@ -52,8 +52,8 @@ PDLQ_SHARED Scale candidate_scale(const Scheme& scheme, Ends ends, const Scale& 
 
 PDLQ_SHARED Noise load_noise(const Job& job, const Segment& segment, bool is_transpose) {
   assume_global(job.seed);
-  return {job.seed[0],
-          job.seed[1] + job.seed_offset + static_cast<uint32_t>(2 * segment.index + (is_transpose ? 1 : 0))};
+  const Noise plain = {job.seed[0], job.seed[1] + job.seed_offset + static_cast<uint32_t>(2 * segment.index)};
+  return is_transpose ? plain.of_transpose() : plain;
 }
 
 }  // namespace pdlq

@@ -14,6 +14,8 @@ struct Noise {
   uint64_t seed;
   uint64_t offset;
 
+  [[nodiscard]] PDLQ_SHARED Noise of_transpose() const { return {seed, offset + 1}; }
+
   // A byte for each of the kNoiseRun values from `col` on, the first lowest. It is Philox4x32-10 as in torch,
   // with a subsequence for each run.
   [[nodiscard]] PDLQ_SHARED std::array<uint32_t, 4> at(int row, int col) const {
@@ -33,19 +35,14 @@ struct Noise {
 
 // Adds byte / 256 of a step to the size, and cuts it down to a value that has a code. NaN stays NaN.
 template <class Encoding>
-PDLQ_SHARED float round_stochastically(float value, uint32_t byte) {
+inline float round_stochastically(float value, uint32_t byte) {
   constexpr float kSteps = 1 << Encoding::kFractionBits;  // in a binade
   const float size = at_most(fabsf(value), Encoding::kLargest);
   const Magnitude binade = at_least(to_bits(size) & kInfinityBits, Encoding::kSmallestNormal);
   const float noise = fmaf(from_bits(to_bits(0x1p23F) | byte), 1 / (256 * kSteps), -0x1p23F / (256 * kSteps));
   const float sum = fmaf(noise, from_bits(binade), size);
-#ifdef __CUDA_ARCH__
-  const float cut =
-      fmaf(from_bits(binade), -0x1p23F / kSteps, __fmaf_rz(from_bits(binade), 0x1p23F / kSteps, sum));
-#else
   const float steps = sum * from_bits((2 * kExponentBias << kMantissaBits) - binade) * kSteps;
   const float cut = static_cast<float>(static_cast<int>(steps)) * (from_bits(binade) / kSteps);
-#endif
   // FP4 has no NaN, and a block with one is poisoned.
   return Encoding::kBits == 8 && value != value ? value : copysignf(cut, value);
 }

@@ -1,8 +1,7 @@
-// From a chunk's values and their scale to its codes. Values are rounded here alone, where the target has
-// their row and column.
+// From a chunk's values and their scale to its codes. Values are rounded here alone.
 #pragma once
 
-#include "cuda/stages/codes.cuh"
+#include "cuda/stages/dither.cuh"
 #include "cuda/stages/fp4.cuh"
 #include "cuda/stages/target.cuh"
 
@@ -41,28 +40,18 @@ PDLQ_DEVICE void apply_scale(const Scheme& scheme, std::array<float, kCount>& va
   }
 }
 
-template <class Encoding, size_t kCount>
-PDLQ_DEVICE void dither(const Tile& tile, const Target& target, std::array<float, kCount>& values) {
-  const auto noise =
-      load_noise(tile.job, tile.segment, target.is_transposed).at(target.spot.row, target.spot.col);
-#pragma unroll
-  for (size_t i = 0; i < kCount; ++i)
-    values[i] = round_stochastically<Encoding>(values[i], __byte_perm(noise[i / 4], 0, 0x4440 + i % 4));
-}
-
 template <size_t kCount>
-PDLQ_DEVICE auto encode_fp4(const Tile& tile, const Target& target, std::array<float, kCount> values,
-                            Scale scale) {
-  const Scheme& scheme = tile.scheme;
+PDLQ_DEVICE auto encode_fp4(const Scheme& scheme, std::array<float, kCount> values, const Scale& scale,
+                            const Words<4>& noise) {
   const Recipe& recipe = scheme.recipe;
   if (recipe.stochastic != 0) {
+    apply_scale(scheme, values, scale);
+    auto words = Dither<E2m1>::encode(values, noise);
 #pragma unroll
-    for (float& value : values) value *= scale.multiplier;
-    dither<E2m1>(tile, target, values);
-    scale = {0, 1, scale.poisoned};
+    for (uint32_t& word : words) word = scale.poisoned ? 0 : word;
+    return words;
   }
-  const bool clamps =
-      recipe.stochastic == 0 && (!recipe.has_global_scale() || scheme.caps_amax != 0 || recipe.searches != 0);
+  const bool clamps = !recipe.has_global_scale() || scheme.caps_amax != 0 || recipe.searches != 0;
   return Fp4Encoder::encode(values, scale, clamps, recipe.saturates != 0);
 }
 
@@ -70,25 +59,26 @@ PDLQ_DEVICE auto encode_fp4(const Tile& tile, const Target& target, std::array<f
 // NOLINTBEGIN(readability-function-cognitive-complexity): a variant compiles only its own branches
 template <int kBits, size_t kCount>
 PDLQ_DEVICE Words<kCount * kBits / 32> encode_values(const Tile& tile, const Target& target,
-                                                     std::array<float, kCount> values, const Scale& scale) {
+                                                     std::array<float, kCount> values, const Scale& scale,
+                                                     const Words<4>& noise) {
   const Recipe& recipe = tile.scheme.recipe;
   if constexpr (kBits == E2m1::kBits) {
-    if (recipe.element == Element::kE2m1) return encode_fp4(tile, target, values, scale);
+    if (recipe.element == Element::kE2m1) return encode_fp4(tile.scheme, values, scale, noise);
   }
+  // A block's own scale brings all its values into range, unless one poisons it.
+  const bool is_own = !recipe.per_tensor() && !may_overflow(tile.scheme);
   apply_scale(tile.scheme, values, scale);
   Words<kCount * kBits / 32> words{};
   with_encoding(recipe.element, [&]<class Encoding>(Encoding) {
     constexpr Element kElement = Encoding::kElement;
     if constexpr (Encoding::kBits == kBits && kElement != Element::kE2m1) {
-      if (kElement == Element::kE4m3 && recipe.stochastic != 0) dither<E4m3>(tile, target, values);
+      if (kElement == Element::kE4m3 && recipe.stochastic != 0) Dither<E4m3>::round(values, noise, !is_own);
       if ((kElement == Element::kInt4 || kElement == Element::kInt8) && recipe.affine != 0) {
 #pragma unroll
         for (float& value : values)
           value = kBits == 4 ? value + scale.zero : affine_int8_code(value, scale.zero);
       }
-      // A block's own scale brings all its values into range, unless one poisons it. INT4's must fit the
-      // input's type, which a prologue's results need not.
-      const bool is_own = !recipe.per_tensor() && !may_overflow(tile.scheme);
+      // INT4's scale must fit the input's type, which a prologue's results need not.
       words = encode_chunk<Encoding>(
           values, kBits == 4 ? is_own && recipe.prologue == Prologue::kNone : is_own || recipe.affine != 0);
       constexpr uint32_t kZeros = kElement == Element::kInt4 ? Int4::kZero * 0x11111111U : 0;

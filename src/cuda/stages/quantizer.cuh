@@ -81,11 +81,17 @@ class Quantizer {
   PDLQ_DEVICE void encode(const Target& target, const Chunk<kCount>& chunk, const Scale& scale,
                           Put put) const {
     const Values<kCount> values = values_to_encode(recipe_, chunk);
+    const Noise side = target.is_transposed ? noise_.of_transpose() : noise_;
+    const Words<4> noise = recipe_.stochastic != 0 ? side.at(target.spot.row, target.spot.col) : Words<4>{};
     if (traits_of(recipe_.element).bits == 4) {
-      put(encode_values<4>(tile_, target, values, scale));
+      put(encode_values<4>(tile_, target, values, scale, noise));
     } else {
-      put(encode_values<8>(tile_, target, values, scale));
+      put(encode_values<8>(tile_, target, values, scale, noise));
     }
+    store_scale(target, scale);
+  }
+
+  PDLQ_DEVICE void store_scale(const Target& target, const Scale& scale) const {
     if (!target.opens_block) return;
     ScaleMatrix::put(recipe_, target.scale, scale.stored);
     if (recipe_.affine != 0)
@@ -124,8 +130,16 @@ class Quantizer {
   }
 
  private:
+  // Known to be alike in all lanes, so that the generator's keys take no thread's registers.
+  [[nodiscard]] PDLQ_DEVICE Noise agreed_noise() const {
+    if (recipe_.stochastic == 0) return {};
+    const Noise noise = load_noise(tile_.job, tile_.segment, false);
+    return {__shfl_sync(kAllLanes, noise.seed, 0), __shfl_sync(kAllLanes, noise.offset, 0)};
+  }
+
   const Tile& tile_;
   const Recipe& recipe_;
+  Noise noise_ = agreed_noise();
   Scale whole_{};
   bool records_amax_ = false;
   Statistic seen_{};
