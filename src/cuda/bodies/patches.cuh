@@ -2,9 +2,8 @@
 // its columns or both.
 #pragma once
 
+#include "cuda/stages/mirror.cuh"
 #include "cuda/stages/quantizer.cuh"
-#include "cuda/warp/cluster.cuh"
-#include "cuda/warp/realigner.cuh"
 #include "numerics/hadamard.h"
 #include "schedule/tuning.h"
 
@@ -136,6 +135,7 @@ class Patches {
       if (lane_index() < kChunksPerLine) squares[warp_index() * kSquares + lane_index()] = square;
       __syncthreads();
     }
+    if (kIsUnrolled && Mirror::serves(recipe_)) return write_mirrored(quantizer, squares.data());
     if (recipe_.writes_plain()) write_side<false>(quantizer, squares.data());
     if (!recipe_.writes_transposed()) return;
     __syncthreads();
@@ -208,6 +208,42 @@ class Patches {
   }
 
   // `squares` holds the statistic of each 16 x 16 square.
+  [[nodiscard]] PDLQ_DEVICE Scale scale_of_patch(const Quantizer& quantizer, const Statistic* squares) const {
+    if (recipe_.block.row_shift != kPatchShift) return {};
+    return quantizer.scale_for(merge_warp(Merge{}(squares[lane_index()], squares[kWarp + lane_index()])));
+  }
+
+  PDLQ_DEVICE void write_mirrored(Quantizer& quantizer, const Statistic* squares) const {
+    const Mirror mirror(tile_);
+    const bool by_squares = recipe_.block.row_shift == kChunkShift;
+    const int warp = agreed_warp_index();
+    OutputMap map = map_of<false>();
+    const int live_rows = map.extent.rows - row_ - warp * kChunk;
+    if (!recipe_.writes_plain()) map.extent.rows = 0;
+    Target first = aim(tile_, map, row_spot(0));
+    Scale scale = by_squares ? quantizer.scale_for(squares[warp * kSquares + Stage::lane_in_line()])
+                             : scale_of_patch(quantizer, squares);
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      if (line(step).down >= live_rows) break;
+      const Chunk<> chunk = stage_.chunk(line(step), Stage::lane_in_line());
+      if (recipe_.per_tensor()) scale = quantizer.scale_of_lanes(chunk);
+      const Target target = aim_beside(recipe_, map, first, {line(step).down, 0});
+      quantizer.encode(target, chunk, scale, [&](const auto& words) {
+        quantizer.store(map, target, words);
+        mirror.put(line(step), words);
+      });
+    }
+
+    map = map_of<true>();
+    mirror.write(map, col_, row_);
+    if (by_squares) scale = quantizer.scale_for(squares[Stage::lane_in_line() * kSquares + warp]);
+    first = aim(tile_, map, {col_ + line(0).first, row_ + Stage::lane_in_line() * kChunk});
+#pragma unroll
+    for (int step = 0; step < (by_squares ? kSteps : 1); ++step)
+      quantizer.store_scale(aim_beside(recipe_, map, first, {line(step).down, 0}), scale);
+  }
+
   template <bool kTransposed>
   // NOLINTNEXTLINE(readability-function-cognitive-complexity): its loops share their registers
   PDLQ_DEVICE void write_side(Quantizer& quantizer, const Statistic* squares) const {
@@ -215,10 +251,8 @@ class Patches {
     const int top = first_row<kTransposed>();
     const int left = first_row<!kTransposed>();
     const int live_cols = __vimin_s32_relu(map.extent.cols - left, kPatch);
-    const bool realigns = kTransposed && (has_ragged_transpose(tile_) || live_cols % kChunk != 0);
-    Scale scale{};
-    if (recipe_.block.row_shift == kPatchShift)
-      scale = quantizer.scale_for(merge_warp(Merge{}(squares[lane_index()], squares[kWarp + lane_index()])));
+    const bool realigns = kTransposed && Realigner::is_needed(map, live_cols);
+    Scale scale = scale_of_patch(quantizer, squares);
 
     const int warp = agreed_warp_index();
     const auto square_scale = [&](int half) {
@@ -254,16 +288,14 @@ class Patches {
           scale = quantizer.scale_of_lanes(halves[0]);
         }
         const Target beside = aim_beside(recipe_, map, target, {0, half * kHalf});
-        quantizer.encode(beside, halves[0], scale, [&]<size_t kWords>(const Words<kWords>& words) {
-          held[3] = {words[0], words[1], words[2 % kWords], words[3 % kWords]};
+        quantizer.encode(beside, halves[0], scale, [&](const auto& words) {
+          held[3] = as_vector(words);
           if (!realigns) put<kTransposed>(quantizer, map, beside, words);
         });
       }
       target = aim_beside(recipe_, map, target, {kLines, 0});
     }
     if (!realigns) return;
-    __syncthreads();
-    keep_step_with_cluster();
     const Realigner realigner(code_bytes(recipe_.element, kPatch));
 #pragma unroll
     for (int i = 0; i < 4; ++i) realigner.park(i / 2 * kLines + own, chunk_index(i % 2), held[i]);

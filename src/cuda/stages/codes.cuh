@@ -9,6 +9,12 @@ namespace pdlq::cuda {
 template <size_t kCount>
 using Words = std::array<uint32_t, kCount>;
 
+// A chunk's codes, in the first words.
+template <size_t kCount>
+PDLQ_DEVICE uint4 as_vector(const Words<kCount>& words) {
+  return {words[0], words[1], words[2 % kCount], words[3 % kCount]};
+}
+
 #if __CUDA_ARCH__ >= 890
 inline constexpr bool kConvertsFp8 = true;
 #else

@@ -5,18 +5,26 @@
 // that lie above each other in one cluster.
 #pragma once
 
+#include "cuda/warp/cluster.cuh"
 #include "cuda/warp/staging.cuh"
 
 namespace pdlq::cuda {
 
 class Realigner {
  public:
-  // The codes wait in the stage, so the whole CTA must have finished reading it. `row_bytes` is what a row of
-  // a full patch takes.
+  static PDLQ_DEVICE bool is_needed(const OutputMap& map, int live_cols) {
+    return splits_sectors(map.codes, map.codes_stride) || live_cols % kChunk != 0;
+  }
+
+  // For the whole CTA, once it has read the stage, where the codes will wait. `row_bytes` is what a row of a
+  // full patch takes.
   PDLQ_DEVICE explicit Realigner(int row_bytes)
       : lanes_(row_bytes / kVectorBytes),
         pitch_(row_bytes * 3 / 2),
-        rows_(reinterpret_cast<uint8_t*>(staged_vectors) + warp_index() * kRows * pitch_) {}
+        rows_(reinterpret_cast<uint8_t*>(staged_vectors) + warp_index() * kRows * pitch_) {
+    __syncthreads();
+    keep_step_with_cluster();
+  }
 
   // A chunk's codes, in the first words.
   PDLQ_DEVICE void park(int row, int chunk, const uint4& words) const {

@@ -72,30 +72,33 @@ class Stage {
   // For a warp that reads eight columns from `first_col` on, and 64 lines from `first_line` on: lane i gets
   // chunk i % 4 of column i / 4.
   [[nodiscard]] PDLQ_DEVICE Chunk<> column_chunk(int first_line, int first_col) const {
+    if (type_ != Type::kFp32) return {type_, column_of_halves(first_line, first_col)};
     Chunk<> chunk = {type_, {}};
-    uint32_t* words = chunk.raw.words.data();
     const int lane = lane_index();
-    if (type_ == Type::kFp32) {
-      const int col = first_col + lane / 4;
+    const int col = first_col + lane / 4;
 #pragma unroll
-      for (int i = 0; i < kChunk; ++i) {
-        const uint4* vector =
-            slot(type_, {lane % 4 * kChunk + i % 2}, 0, col / 4) + (first_line + i / 2 * 2) * line_vectors();
-        words[i] = reinterpret_cast<const uint32_t*>(vector)[col % 4];
-      }
-      return chunk;
-    }
-    // Each 8 x 8 matrix is a pair of lines from each of the four chunks, and gives every lane one word.
-    const uint4* row = slot(type_, {lane % 8 / 2 * kChunk + lane / 8 * 2 + lane % 2}, 0, first_col / 8) +
-                       first_line * line_vectors();
-#pragma unroll
-    for (int i = 0; i < kChunk / 2; i += 4) {
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(words[i]), "=r"(words[i + 1]), "=r"(words[i + 2]), "=r"(words[i + 3])
-                   : "r"(shared_address(row + 2 * i * line_vectors()))
-                   : "memory");
+    for (int i = 0; i < kChunk; ++i) {
+      const uint4* vector =
+          slot(type_, {lane % 4 * kChunk + i % 2}, 0, col / 4) + (first_line + i / 2 * 2) * line_vectors();
+      chunk.raw.words[i] = reinterpret_cast<const uint32_t*>(vector)[col % 4];
     }
     return chunk;
+  }
+
+  // Replaces a line's values by their codes of a byte each. The whole warp must call it.
+  PDLQ_DEVICE void put_codes(Line line, const uint4& codes) const {
+    __syncwarp();
+    *slot(Type::kBf16, line, 0, lane_in_line()) = codes;
+  }
+
+  // As column_chunk, for 16 columns of such codes: a lane gets that chunk of two neighbouring ones.
+  [[nodiscard]] PDLQ_DEVICE std::array<uint4, 2> column_codes(int first_line, int first_col) const {
+    const auto words = column_of_halves(first_line, first_col / 2).words;
+    const auto bytes = [&](uint32_t which) {
+      const auto word = [&](int i) { return __byte_perm(words[2 * i], words[2 * i + 1], which); };
+      return uint4{word(0), word(1), word(2), word(3)};
+    };
+    return {bytes(0x6420), bytes(0x7531)};
   }
 
  private:
@@ -114,6 +117,24 @@ class Stage {
     const int down = (line.first >> 3 & 6) | (line.first & 1);
     return &staged_vectors[line.first * line_vectors() + (vector ^ along ^ down)] +
            (line.down * line_vectors() + first);
+  }
+
+  // Each 8 x 8 matrix is a pair of lines from each of the four chunks, and gives every lane one word.
+  [[nodiscard]] PDLQ_DEVICE Raw<> column_of_halves(int first_line, int first_col) const {
+    const int lane = lane_index();
+    const uint4* row =
+        slot(Type::kBf16, {lane % 8 / 2 * kChunk + lane / 8 * 2 + lane % 2}, 0, first_col / 8) +
+        first_line * line_vectors();
+    Raw<> raw{};
+    auto& words = raw.words;
+#pragma unroll
+    for (int i = 0; i < kChunk / 2; i += 4) {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(words[i]), "=r"(words[i + 1]), "=r"(words[i + 2]), "=r"(words[i + 3])
+                   : "r"(shared_address(row + 2 * i * line_vectors()))
+                   : "memory");
+    }
+    return raw;
   }
 
   [[nodiscard]] PDLQ_DEVICE Raw<> read(Type type, Line line, int first, int index) const {
