@@ -138,13 +138,15 @@ PDLQ_SHARED OutputMap plain_map(const Scheme& scheme, const Job& job, const Segm
   return map;
 }
 
+PDLQ_SHARED bool has_slot(const Job& job, uint64_t slot) {
+  return slot < static_cast<uint32_t>(job.pages.slot_count);
+}
+
 // Negative for a row that is skipped.
-PDLQ_SHARED int slot_of(const Scheme& scheme, const Job& job, int row) {
-  assume_global(job.slots);
+inline int slot_of(const Scheme& scheme, const Job& job, int row) {
   const int64_t slot = scheme.slots == Slots::kInt32 ? reinterpret_cast<const int32_t*>(job.slots)[row]
                                                      : reinterpret_cast<const int64_t*>(job.slots)[row];
-  return static_cast<uint64_t>(slot) < static_cast<uint64_t>(job.pages.slot_count) ? static_cast<int>(slot)
-                                                                                   : -1;
+  return has_slot(job, static_cast<uint64_t>(slot)) ? static_cast<int>(slot) : -1;
 }
 
 // The plain map, with every row at `slot`.

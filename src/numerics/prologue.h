@@ -86,8 +86,12 @@ struct Swiglu {
   static PDLQ_SHARED float activate(float gate, float up) { return gate * sigmoid(gate) * up; }
 
   static PDLQ_SHARED float activate(float gate, float up, const Gate& shape) {
-    const float g = gate > shape.limit ? shape.limit : gate;
-    const float u = fabsf(up) > shape.limit ? copysignf(shape.limit, up) : up;
+    float g = gate > shape.limit ? shape.limit : gate;
+    float u = fabsf(up) > shape.limit ? copysignf(shape.limit, up) : up;
+#if __CUDA_ARCH__ >= 860  // the same in an instruction each
+    asm("min.NaN.f32 %0, %1, %2;" : "=f"(g) : "f"(gate), "f"(shape.limit));
+    asm("min.NaN.xorsign.abs.f32 %0, %1, %2;" : "=f"(u) : "f"(up), "f"(shape.limit));
+#endif
     return fmaf(g * sigmoid(shape.alpha * g), u + shape.beta, shape.beta < 0 ? 0.0F : -0.0F);
   }
 };

@@ -63,7 +63,7 @@ class Strips {
       }
       if (is_idle(i)) return;
       const Target target = target_of(map, spots_[i]);
-      const Chunk<kCount> chunk = measured_ ? chunks_[i] : source_.combine(operands_[i]);
+      const Chunk<kCount> chunk = measured_ ? chunks_[i] : combined(i);
       source_.keep(spots_[i], chunk);
       quantizer.write(map, target, chunk, quantizer.scale_of_lanes(chunk));
     });
@@ -76,6 +76,15 @@ class Strips {
   // A segment of a row or two leaves most warps of its tile without a value.
   [[nodiscard]] PDLQ_DEVICE bool is_idle(int i) const {
     return tile_.scheme.segments != Segments::kNone && !__any_sync(kAllLanes, spots_[i].count > 0);
+  }
+
+  // Padding may be much of a segment, and needs no activation.
+  [[nodiscard]] PDLQ_DEVICE Chunk<kCount> combined(int i) const {
+    const Scheme& scheme = tile_.scheme;
+    const bool may_skip =
+        combines(scheme) && scheme.segments != Segments::kNone && scheme.recipe.pad_shift != 0;
+    if (may_skip && !__any_sync(kAllLanes, source_.live(spots_[i]) > 0)) return Chunk<kCount>::of({});
+    return source_.combine(operands_[i]);
   }
 
   [[nodiscard]] PDLQ_DEVICE Target target_of(const OutputMap& map, const Spot& spot) const {

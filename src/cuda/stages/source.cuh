@@ -24,6 +24,11 @@ class Source {
     return scheme_.recipe.input_width() == 2 || scheme_.adds_residual != 0;
   }
 
+  // The spot's values that the input has, which are none in a row of padding.
+  [[nodiscard]] PDLQ_DEVICE int live(const Spot& spot) const {
+    return scheme_.recipe.pad_shift != 0 && spot.row >= rows_ ? 0 : spot.count;
+  }
+
   [[nodiscard]] PDLQ_DEVICE const uint8_t* address(const Spot& spot) const {
     return job_.values + offset(first_row_ + spot.row, job_.values_stride, spot.col);
   }
@@ -119,11 +124,6 @@ class Source {
   [[nodiscard]] PDLQ_DEVICE bool aligned() const { return scheme_.unaligned == 0; }
   [[nodiscard]] PDLQ_DEVICE Type kept_type() const {
     return scheme_.kept_type == Type::kBf16 ? Type::kBf16 : Type::kFp16;
-  }
-
-  // The spot's values that the input has, which are none in a row of padding.
-  [[nodiscard]] PDLQ_DEVICE int live(const Spot& spot) const {
-    return scheme_.recipe.pad_shift != 0 && spot.row >= rows_ ? 0 : spot.count;
   }
 
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> as_kept(const Values<kCount>& values) const {

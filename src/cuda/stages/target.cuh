@@ -22,10 +22,16 @@ PDLQ_DEVICE bool opens_block(const Recipe& recipe, const Spot& spot) {
 
 // Moves `map` to the slot of the spot's row, if rows have slots. False if that row is skipped.
 PDLQ_DEVICE bool follow_slot(const Tile& tile, const Spot& spot, OutputMap& map) {
-  if (tile.scheme.slots == Slots::kNone) return true;
-  const int slot = spot.count > 0 ? slot_of(tile.scheme, tile.job, spot.row) : -1;
-  map = at_slot(tile.scheme.recipe, tile.job, map, max(slot, 0));
-  return slot >= 0;
+  const Slots kind = tile.scheme.slots;
+  if (kind == Slots::kNone) return true;
+  // As two words it takes no branch. A negative int32 is then too large.
+  const uint8_t* from =
+      tile.job.slots + (uint64_t{static_cast<uint32_t>(spot.row)} << static_cast<int>(kind));
+  const uint32_t low = spot.count > 0 ? load<uint32_t>(from) : UINT32_MAX;
+  const uint32_t high = spot.count > 0 && kind == Slots::kInt64 ? load<uint32_t>(from + 4) : 0;
+  const bool exists = has_slot(tile.job, uint64_t{high} << 32 | low);
+  map = at_slot(tile.scheme.recipe, tile.job, map, exists ? static_cast<int>(low) : 0);
+  return exists;
 }
 
 // A chunk's addresses are formed here, after the sync, so they may depend on device memory.

@@ -177,20 +177,24 @@ template <int kCount>
 PDLQ_DEVICE Range measure_range(const Recipe& recipe, const Chunk<kCount>& chunk, int count = kCount,
                                 bool may_be_partial = false) {
   if (count <= 0) return {};
-  if (chunk.type != Type::kFp32 && recipe.saturates == 0 && !may_be_partial)
+  const bool is_partial = may_be_partial && count < kCount;
+  if (chunk.type != Type::kFp32 && recipe.saturates == 0 && !is_partial)
     return chunk.type == Type::kBf16 ? range_of<Type::kBf16>(chunk.raw) : range_of<Type::kFp16>(chunk.raw);
   Values<kCount> values = chunk.values();
   if (recipe.saturates != 0) {
 #pragma unroll
     for (float& value : values) value = finite_or_zero(value);
   }
+  if (is_partial) [[unlikely]] {
+#pragma unroll
+    for (int i = 1; i < kCount; ++i) values[i] = i < count ? values[i] : values[0];
+  }
   float high = values[0];
   float low = values[0];
 #pragma unroll
   for (int i = 1; i < kCount; ++i) {
-    const float value = may_be_partial && i >= count ? values[0] : values[i];
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(high) : "f"(value));
-    asm("min.NaN.f32 %0, %0, %1;" : "+f"(low) : "f"(value));
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(high) : "f"(values[i]));
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(low) : "f"(values[i]));
   }
   return {Range::key_of(high), ~Range::key_of(low)};
 }
