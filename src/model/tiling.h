@@ -45,8 +45,9 @@ struct Tiling {
   int most_threads = threads;
   bool clusters = false;
 
-  int64_t most_values = 0;  // if set, it is only for up to this many: of a lone tensor, or a small table
-  bool tickets = false;     // finds dynamic scales as cuda/grid/tickets.cuh does, which suits only long lists
+  int64_t least_values = 0;  // it is only for launches of at least this many
+  int64_t most_values = 0;   // if set, it is only for up to this many: of a lone tensor, or a small table
+  bool tickets = false;  // finds dynamic scales as cuda/grid/tickets.cuh does, which suits only long lists
 };
 
 PDLQ_SHARED int log2_of(int power_of_two) { return bit_width(static_cast<uint32_t>(power_of_two)) - 1; }

@@ -48,11 +48,17 @@ bool may_share_sectors(const Kernel& kernel, const Workload& workload) {
          (workload.ragged || scheme.segments == Segments::kOffsets);
 }
 
-bool suits(const Variant& variant, const Workload& workload) {
+bool is_bulk_norm(const Recipe& recipe, const Workload& workload) {
+  return recipe.normalizes() && workload.rows > tuning::kMostBriefNormRows &&
+         workload.values > tuning::kMostBriefNormValues;
+}
+
+bool suits(const Variant& variant, const Recipe& recipe, const Workload& workload) {
   const Tiling& tiling = variant.tiling;
+  if (workload.values < tiling.least_values) return false;
   if (tiling.most_values != 0)
     return (workload.is_lone || variant.tables.has(TableForm::kSmall)) &&
-           workload.values <= tiling.most_values;
+           workload.values <= tiling.most_values && !is_bulk_norm(recipe, workload);
   if (variant.walks_segments() && !variant.strides())
     return workload.most_segments <= tuning::kMostUnstridedSegments;
   if (tiling.tickets)
@@ -71,7 +77,7 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
                                     bool alone) {
   for (const Variant& variant : variants_for(pass, scheme)) {
     const Tiling& tiling = variant.tiling;
-    if (!can_run(tiling.cut, pass, scheme.recipe) || !suits(variant, workload)) continue;
+    if (!can_run(tiling.cut, pass, scheme.recipe) || !suits(variant, scheme.recipe, workload)) continue;
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
     if (gpu.has_pdl && may_share_sectors(kernel, workload)) kernel.cluster = tuning::kRaggedCluster;

@@ -59,14 +59,16 @@ struct Room {
 };
 
 // Whether a family is better off in one launch.
-bool fits(const Room& room, const Item& first, const Workload& family) {
+bool fits(const Room& room, const Item& first, const Workload& family, bool is_alone) {
   const Scheme& scheme = first.scheme;
   if (family.tensors > room.tensors) return false;
   const int64_t bytes = family.values * size_of(scheme.type) * scheme.recipe.input_width();
   switch (scheme.segments) {
-    // Tiles beyond what the GPU holds are measured twice, which is too dear after an activation.
+    // A family that the GPU cannot hold is measured twice. Only a list gains from that, as L2 would lose its
+    // tensors between two launches, and not after an activation.
     case Segments::kNone:
-      return bytes <= tuning::kMostHeldBytes && (!combines(scheme) || family.values <= room.values);
+      return bytes <= tuning::kMostHeldBytes &&
+             (family.values <= room.values || (!is_alone && !combines(scheme)));
     case Segments::kOffsets: return bytes <= tuning::kMostHeldBytes * first.job.segment_count;
     // Most rows are dead, so their number says nothing of a segment's size.
     case Segments::kCounts: return true;
@@ -121,22 +123,23 @@ class Planner {
       const Item& first = group_.items[item.family];
       family.held = family.held && !item.empty() && (&item == &first || item.scheme == first.scheme);
     }
+    const bool is_alone = group_.items.size() == 1;
     std::optional<Room> room;
     for (size_t index = 0; index < families_.size(); ++index) {
       Family& family = families_[index];
       const Item& first = group_.items[index];
       if (family.workload.tensors == 0 || !family.held) continue;
       if (!room || room->scheme != first.scheme || room->aligned != family.aligned)
-        room = room_for(first.scheme, family.aligned);
-      family.held = fits(*room, first, family.workload) &&
+        room = room_for(first.scheme, family.aligned, is_alone ? family.workload : Workload{});
+      family.held = fits(*room, first, family.workload, is_alone) &&
                     (first.scheme.segments == Segments::kNone ||
                      choose(Pass::kAmaxThenCast, first.scheme, family.aligned, family.workload));
     }
   }
 
-  // What one launch holds of such tensors. Its brief kernels hold no more.
-  [[nodiscard]] Room room_for(const Scheme& scheme, bool is_aligned) const {
-    const std::optional<Kernel> kernel = choose(Pass::kAmaxThenCast, scheme, is_aligned, {});
+  // What one launch holds of such tensors. A call's only one, `lone`, may have a kernel of its own.
+  [[nodiscard]] Room room_for(const Scheme& scheme, bool is_aligned, const Workload& lone) const {
+    const std::optional<Kernel> kernel = choose(Pass::kAmaxThenCast, scheme, is_aligned, lone);
     if (!kernel) return {scheme, is_aligned};
     const uint32_t resident = resident_ctas(*kernel, shared_bytes_for(*kernel, 0, policy_.gpu), policy_.gpu);
     return {scheme, is_aligned, most_tensors(*kernel),

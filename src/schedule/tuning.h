@@ -33,22 +33,45 @@ inline constexpr Tiling kDoubleStrips = {Cut::kStrips, 128, 2};
 // half the threads, masked SwiGLU takes a seventh longer.
 inline constexpr Tiling kSegmentStrips = {Cut::kStrips, 256, 2};
 inline constexpr Tiling kSegmentPairs = {Cut::kStrips, 128, 1};
+// Where instructions bind, many rows under offsets gain a sixth from long tiles, which find their segment
+// less often.
+inline constexpr Tiling kOffsetStrips = {
+    .cut = Cut::kStrips, .threads = 256, .chunks = 4, .batch = 2, .least_values = 1 << 22};
+// Philox's keys serve four chunks.
+inline constexpr Tiling kNoisyStrips = {Cut::kStrips, 128, 4, 2};
 // For passes with an atomic on each tile: tiles of half the size take a tenth to a quarter longer.
 inline constexpr Tiling kLongStrips = {Cut::kStrips, 256, 4};
 // The same bytes of registers, where a value takes four.
 inline constexpr Tiling kWideStrips = {Cut::kStrips, 256, 2};
 // FP4 needs a few registers more to hold as much, and smaller CTAs waste fewer.
 inline constexpr Tiling kLongFp4Strips = {Cut::kStrips, 128, 4};
+// Deep threads spend more of their registers on values, so the GPU holds half as much again. A lone tensor
+// that only they can hold takes a third less time, and large segments take up to a quarter less.
+inline constexpr Tiling kDeepStrips = {
+    .cut = Cut::kStrips, .threads = 128, .chunks = 16, .least_values = 8 << 20, .most_values = 12 << 20};
+inline constexpr Tiling kDeepPairs = {
+    .cut = Cut::kStrips, .threads = 128, .chunks = 8, .least_values = 4 << 20, .most_values = 6 << 20};
+inline constexpr Tiling kDeepOffsetStrips = {
+    .cut = Cut::kStrips, .threads = 128, .chunks = 8, .least_values = 1 << 22};
+inline constexpr Tiling kDeepOffsetPairs = {
+    .cut = Cut::kStrips, .threads = 128, .chunks = 4, .least_values = 1 << 22};
 inline constexpr Tiling kTicketedStrips = {.cut = Cut::kStrips, .threads = 256, .chunks = 4, .tickets = true};
 inline constexpr Tiling kTicketedFp4Strips = {
     .cut = Cut::kStrips, .threads = 256, .chunks = 4, .batch = 2, .tickets = true};
 inline constexpr Tiling kTicketedSearchStrips = {
     .cut = Cut::kStrips, .threads = 256, .chunks = 4, .batch = 1, .tickets = true};
 inline constexpr Tiling kDecodeStrips = {.cut = Cut::kStrips, .threads = 256, .chunks = 4, .chunk_shift = 3};
+// A chunk's load waits for its slot's, so more threads are better than longer ones.
+inline constexpr Tiling kDecodeSlots = {.cut = Cut::kStrips, .threads = 256, .chunks = 2, .chunk_shift = 3};
 // Only for float32, of which 8 values would be two stores that each fill half of every sector.
 inline constexpr Tiling kDecodeQuads = {.cut = Cut::kStrips, .threads = 256, .chunks = 4, .chunk_shift = 2};
 // CTAs of 256 threads take up to a twelfth longer on rows that leave some of them idle.
 inline constexpr Tiling kRows = {.cut = Cut::kRows, .threads = 128, .chunks = 2, .most_threads = 512};
+// From these sizes on, a prologue's instructions count for more than its latency.
+inline constexpr Tiling kGatedRows = {
+    .cut = Cut::kRows, .threads = 128, .chunks = 2, .most_threads = 512, .least_values = 5 << 20};
+inline constexpr Tiling kFp4NormRows = {
+    .cut = Cut::kRows, .threads = 128, .chunks = 4, .most_threads = 512, .least_values = 1 << 24};
 inline constexpr Tiling kWideRows = {.cut = Cut::kRows,
                                      .threads = 256,
                                      .chunks = 4,
@@ -68,6 +91,10 @@ constexpr Tiling rolled(Tiling tiling) {
   tiling.batch = 1;
   return tiling;
 }
+
+// Past both of these, a brief RMSNorm takes up to a quarter longer than a plain one.
+inline constexpr int64_t kMostBriefNormRows = 512;
+inline constexpr int64_t kMostBriefNormValues = 1 << 20;
 
 // The most CTAs that every GPU with clusters puts in one.
 inline constexpr int kMostCluster = 8;

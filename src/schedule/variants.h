@@ -90,6 +90,11 @@ inline constexpr Serves kOrKept = any(&Scheme::kept_type);
 inline constexpr Serves kActivation =
     one_of(&Recipe::prologue, Prologue::kSwiglu, Prologue::kGeglu, Prologue::kRelu2) +
     any(&Scheme::shapes_gate) + kOrKept + kMore;
+inline constexpr Serves kGated = one_of(&Recipe::prologue, Prologue::kSwiglu, Prologue::kGeglu) +
+                                 any(&Scheme::shapes_gate) + kMore + kBf16;
+inline constexpr Serves kRelu2 = one_of(&Recipe::prologue, Prologue::kRelu2);
+inline constexpr Serves kGate = kSwiglu + one_of(&Scheme::shapes_gate, 1) + kBf16;
+inline constexpr Serves kRouterNorm = kAddNorm + kAllBf16 + one_of(&Scheme::kept_type, Type::kBf16);
 inline constexpr Serves kNormAndMore = kNorm + kOrResidual + kOrKept + kMore;
 
 // Each format but INT4, from any type, however it lies.

@@ -48,6 +48,7 @@ TEST_F(Meeting, ALongListTakesTicketsInstead) {
   }
   check({.block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO}, PDLQ_TYPE_BF16);
   check({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO}, PDLQ_TYPE_BF16);
+  check({.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC}, PDLQ_TYPE_BF16);
 }
 
 // Each run clears the words that the other counts in. The bytes are then anything, and a CTA may trap.

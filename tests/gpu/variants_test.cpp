@@ -72,21 +72,59 @@ Call some_call(Random& random) {
           random.one_in(2) ? PDLQ_SCHEDULE_CHAIN : PDLQ_SCHEDULE_AUTO};
 }
 
+// For the variants that take only millions of values, and those that chance seldom finds.
+std::vector<Case> rare_cases() {
+  std::vector<Case> cases;
+  const auto add = [&](Recipe recipe, std::int32_t prologue, std::int64_t rows) -> Case& {
+    recipe.prologue = prologue;
+    return cases.emplace_back(simple_case(for_gemm(recipe), rows, 4128, cases.size()));
+  };
+  const auto add_split = [&](const Recipe& recipe, std::int32_t prologue) -> Case& {
+    Case& c = add(recipe, prologue, 1031);
+    c.split = Split::kOffsets;
+    c.sizes = {1, 700, 700, 1020};
+    return c;
+  };
+  constexpr Recipe kMxfp4 = {.format = PDLQ_FORMAT_MXFP4};
+  constexpr Recipe kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
+  for (const Recipe& recipe : {kMxfp4, kNvfp4})
+    add(recipe, PDLQ_PROLOGUE_RMSNORM, 4099).weight_type = PDLQ_TYPE_BF16;
+  for (const std::int32_t prologue : {PDLQ_PROLOGUE_NONE, PDLQ_PROLOGUE_SWIGLU}) {
+    for (const Recipe& recipe : {kPerTensor, kMxfp4, kNvfp4}) add_split(recipe, prologue);
+    add_split(kNvfp4, prologue).given_amax = {1, 2, 3, 4};
+  }
+  add_split({.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC}, PDLQ_PROLOGUE_NONE);
+  for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP16})
+    add(kPerTensor, PDLQ_PROLOGUE_NONE, 2051).type = type;
+  add(kNvfp4, PDLQ_PROLOGUE_NONE, 2051);
+  add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1031);
+  for (const std::int32_t prologue : {PDLQ_PROLOGUE_GEGLU, PDLQ_PROLOGUE_RELU2})
+    add({.block = PDLQ_BLOCK_ROW}, prologue, 1301);
+  for (const std::int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_ROW}) {
+    Case& c = cases.emplace_back(simple_case({.block = block, .prologue = PDLQ_PROLOGUE_RMSNORM}, 3, 1056));
+    c.residual = Residual::kInPlace;
+    c.kept_type = c.weight_type = PDLQ_TYPE_BF16;
+  }
+  return cases;
+}
+
 // A few calls for each variant.
 std::map<std::string, std::vector<Call>> calls_by_variant() {
   constexpr std::size_t kEach = 3;
   std::map<std::string, std::vector<Call>> calls;
-  Random random(31);
-  const std::size_t wanted = describable_variants().size();
-  for (int trial = 0; trial < 50'000 && (calls.size() < wanted || trial < 3'000); ++trial) {
-    const Call call = some_call(random);
+  const auto file = [&](const Call& call) {
     const Group group(call.cases);
     Job job(group, Backend::kCpu);
     job.options.schedule = call.schedule;
     for (const Launch& launch : job.describe()) {
       if (calls[launch.variant].size() < kEach) calls[launch.variant].push_back(call);
     }
-  }
+  };
+  Random random(31);
+  for (int trial = 0; trial < 3'000; ++trial) file(some_call(random));
+  for (const Case& c : rare_cases()) file({{c}, PDLQ_SCHEDULE_AUTO});
+  const std::size_t wanted = describable_variants().size();
+  for (int trial = 0; trial < 50'000 && calls.size() < wanted; ++trial) file(some_call(random));
   return calls;
 }
 

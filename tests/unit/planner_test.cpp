@@ -135,6 +135,31 @@ TEST(Planner, ClearsNothingForADynamicScaleThatOneClusterHolds) {
   EXPECT_THAT(passes(schedule_of({{32, 7168}}, kDynamic)), ElementsAre(Pass::kClear, Pass::kAmaxThenCast));
 }
 
+std::string last_variant(const Schedule& schedule) { return schedule.launches.back().kernel.variant->name; }
+
+TEST(Planner, GivesALoneTensorOneLaunchOnlyWhereTheGpuHoldsIt) {
+  EXPECT_EQ(last_variant(schedule_of({{2000, 4096}}, kDynamic)), "fp8_tensor_held");
+  EXPECT_EQ(last_variant(schedule_of({{3000, 4096}}, kDynamic)), "fp8_tensor_deep");
+  const Policy smaller = {.gpu = {.multiprocessors = 66}};
+  EXPECT_THAT(passes(schedule_of({{3000, 4096}}, kDynamic, smaller)),
+              ElementsAre(Pass::kClear, Pass::kAmax, Pass::kCast));
+  EXPECT_THAT(passes(schedule_of({{3000, 4096}, {2999, 4096}}, kDynamic, smaller)),
+              ElementsAre(Pass::kClear, Pass::kAmaxThenCast));
+}
+
+TEST(Planner, KeepsBriefNormsFromManyLongRows) {
+  constexpr pdlq_recipe_options kNorm = {.prologue = PDLQ_PROLOGUE_RMSNORM};
+  const auto is_brief = [&](Extent shape) {
+    GroupBuilder builder;
+    alignas(kAlignment) const uint16_t unread = 0;
+    builder.add(shape.rows, shape.cols, kNorm).weight = &unread;
+    return last_variant(make_schedule(builder.build(), {})).ends_with("brief");
+  };
+  EXPECT_TRUE(is_brief({256, 8192}));
+  EXPECT_TRUE(is_brief({1024, 1024}));
+  EXPECT_FALSE(is_brief({1024, 2048}));
+}
+
 TEST(Planner, GivesAGpuWithoutClustersNone) {
   for (const pdlq_recipe_options& recipe : {kDynamic, pdlq_recipe_options{.block = PDLQ_BLOCK_ROW}}) {
     for (const int cols : {7168, 131072}) {
