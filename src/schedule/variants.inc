@@ -323,7 +323,7 @@ PDLQ_VARIANT(general_strips,                kCast,       kStrips,               
 PDLQ_VARIANT(general_strips_segments,       kCast,       rolled(kSegmentStrips), kGeneral + kUntransposed + kNoNorm + kSegments + kNoSlots,              kOne,  168)
 PDLQ_VARIANT(general_rows,                  kCast,       kLongRows,              kGeneral + kUntransposed + kNoNorm + kWholeRows,                        kFew,  168)
 PDLQ_VARIANT(general_rows_segments,         kCast,       kLongRows,              kGeneral + kUntransposed + kNoNorm + kWholeRows + kSegments + kNoSlots, kOne,  168)
-PDLQ_VARIANT(general_norms,                 kCast,       kLongRows,              kGeneral + kOnlyNorm,                                                   kFew,  168)
+PDLQ_VARIANT(general_norms,                 kCast,       kLongRows,              kGeneral + kOnlyNorm,                                                   kFew,  192)
 PDLQ_VARIANT(general_bands,                 kCast,       kBands,                 kGeneral + kOnlyNorm + kSpansRows,                                      kFew,  168)
 PDLQ_VARIANT(general_patches,               kCast,       rolled(kPatches),       kGeneral + kNoNorm + kSpansRows,                                        kFew,  168)
 PDLQ_VARIANT(general_patches_segments,      kCast,       rolled(kPatches),       kGeneral + kNoNorm + kSpansRows + kSegments,                            kOne,  168)
