@@ -64,9 +64,10 @@ class TaskList {
     const Recipe& recipe = item.scheme.recipe;
     const bool squares = needs_squares(step_, recipe);
     const int rows_shift = std::max(4, kTaskShift - bit_width(static_cast<uint32_t>(item.job.cols) | 1U));
-    const Shifts shape = {squares ? 7 : rows_shift, needs_whole_rows(step_, recipe) ? kWholeShift
-                                                    : squares                       ? 13
-                                                                                    : 14};
+    const Shifts shape = {squares ? std::max(kPieceShift, rows_shift) : rows_shift,
+                          needs_whole_rows(step_, recipe) ? kWholeShift
+                          : squares                       ? 13
+                                                          : 14};
     for_each_segment(item, [&](const Segment& segment) {
       if (segment.rows == 0 || item.job.cols == 0) return;
       const int across = shift_up(item.job.cols, shape.col_shift);

@@ -10,14 +10,15 @@ namespace pdlq::cpu {
 
 struct Loops {
   // Between rows in any type and float32 ones that are `pitch` apart. Loading zeroes the gaps.
-  void (*load)(const Rows<const uint8_t>& from, int pitch, float* values);
+  void (*load)(const Operand& from, int pitch, float* values);
   void (*store)(const float* values, int pitch, const Rows<uint8_t>& to);
 
-  // Each combines `values` with `second`, in place. `gate` is null for the defaults.
-  void (*activate)(Prologue prologue, const Gate* gate, float* values, const float* second, int count);
-  void (*differentiate)(Prologue prologue, bool of_second, float* values, const float* second,
-                        const float* grad, int count);
-  void (*add)(float* values, const float* second, int count);
+  // Each is `load` of what it makes of its operands. `gate` is null for the defaults.
+  void (*activate)(Prologue prologue, const Gate* gate, const Operand& first, const Operand& second,
+                   int pitch, float* values);
+  void (*differentiate)(Prologue prologue, bool of_second, const Operand& first, const Operand& second,
+                        const Operand& grad, int pitch, float* values);
+  void (*add)(const Operand& first, const Operand& second, int pitch, float* values);
   // Adds each block, of kSumRun values, to a partial sum of its own.
   void (*add_squares)(const Blocks& blocks, float* sums);
   // Each row has `width` partial sums, a power of two. They are lost.
@@ -49,9 +50,8 @@ struct Loops {
   void (*decode)(const Recipe& recipe, const Blocks& codes, const Scales& scales, float global_scale,
                  Ahead ahead, uint8_t* values);
 
-  // Both take kSquare x kSquare values.
-  void (*transpose)(const Rows<const uint8_t>& from, uint8_t* to);
-  void (*transform_columns)(float* values);  // by Hadamard, to bfloat16
+  void (*transpose)(const Operand& from, uint8_t* to, int pitch);  // the primitive
+  void (*transform_columns)(float* values);                        // of a square, by Hadamard, to bfloat16
 };
 
 extern const Loops kBaselineLoops;

@@ -13,30 +13,46 @@ struct Placement {
         area(values),
         first_col(area.col >> recipe.block.col_shift),
         cols(shift_up(area.extent.cols, recipe.block.col_shift)),
-        per_row(shift_up(pitch, recipe.block.col_shift)) {}
+        per_row(shift_up(pitch, recipe.block.col_shift)) {
+    for (int row = 0; row < area.extent.rows; ++row)
+      starts[static_cast<size_t>(row)] = map.scales.address(recipe, matrix_row(row), 0);
+  }
 
   [[nodiscard]] int matrix_row(int row) const {
     return map.first_scale_row + ((area.row + row) >> recipe.scale_row_shift());
   }
-  [[nodiscard]] size_t count() const {
-    return static_cast<size_t>(area.extent.rows) * static_cast<size_t>(per_row);
+  [[nodiscard]] size_t rows() const { return static_cast<size_t>(area.extent.rows); }
+  [[nodiscard]] size_t count() const { return rows() * static_cast<size_t>(per_row); }
+  // In every layout a column lies as far from the start of each row.
+  [[nodiscard]] ptrdiff_t offset_of(int col) const {
+    return map.scales.address(recipe, 0, col) - map.scales.base;
   }
 
-  // Calls `move(place, own, size)` for all of `dense`'s scales. Every layout keeps words whole and a row's
-  // words evenly apart.
+  // Calls `move(place, own, size)` for all of `dense`'s scales, with the longer side in the inner loop. Every
+  // layout keeps words whole and a row's words evenly apart.
   template <class Byte, class Move>
   void for_each_word(Byte* dense, Move move) const {
     const int size = recipe.scale_size();
     const int per_word = size == kWord ? 1 : kWord;
     const int words = first_col % per_word == 0 ? cols / per_word : 0;
-    const ptrdiff_t step = words > 1 ? map.scales.address(recipe, 0, per_word) - map.scales.base : 0;
-    for (int row = 0; row < area.extent.rows; ++row, dense += ptrdiff_t{per_row} * size) {
-      uint8_t* first = map.scales.address(recipe, matrix_row(row), first_col);
-      for (ptrdiff_t word = 0; word < words; ++word)
-        move(first + word * step, dense + word * kWord, size_t{kWord});
-      for (int col = words * per_word; col < cols; ++col)
-        move(map.scales.address(recipe, matrix_row(row), first_col + col), dense + col, size_t{1});
+    const auto row_bytes = static_cast<size_t>(per_row) * static_cast<size_t>(size);
+    const auto move_column = [&](int col, size_t bytes) {
+      const ptrdiff_t offset = offset_of(first_col + col);
+      for (size_t row = 0; row < rows(); ++row)
+        move(starts[row] + offset, dense + row * row_bytes + ptrdiff_t{col} * size, bytes);
+    };
+    if (words > area.extent.rows) {
+      const ptrdiff_t first = offset_of(first_col);
+      const ptrdiff_t step = offset_of(per_word);
+      for (size_t row = 0; row < rows(); ++row) {
+        uint8_t* place = starts[row] + first;
+        for (ptrdiff_t word = 0; word < words; ++word)
+          move(place + word * step, dense + row * row_bytes + word * kWord, size_t{kWord});
+      }
+    } else {
+      for (int word = 0; word < words; ++word) move_column(word * per_word, kWord);
     }
+    for (int col = words * per_word; col < cols; ++col) move_column(col, 1);
   }
 
   // Calls `visit(zero point, block)`.
@@ -53,9 +69,11 @@ struct Placement {
     const ScaleMatrix& matrix = map.scales;
     const int last_row = matrix_row(area.extent.rows - 1);
     const int last_col = first_col + cols - 1;
-    const bool pads_cols = padded(recipe.layout, matrix.extent).cols != matrix.extent.cols;
-    for (int row = matrix_row(0); pads_cols && last_col + 1 == matrix.extent.cols && row <= last_row; ++row)
-      matrix.pad_beyond(recipe, row, last_col);
+    const int full_cols = padded(recipe.layout, matrix.extent).cols;
+    for (int col = last_col + 1; last_col + 1 == matrix.extent.cols && col < full_cols; ++col) {
+      const ptrdiff_t offset = offset_of(col);
+      for (size_t row = 0; row < rows(); ++row) ScaleMatrix::put(recipe, starts[row] + offset, 0);
+    }
     for (int col = first_col; last_row + 1 == matrix.extent.rows && col <= last_col; ++col)
       matrix.pad_beyond(recipe, last_row, col);
   }
@@ -65,7 +83,8 @@ struct Placement {
   Area area;
   int first_col;
   int cols;
-  int per_row;  // blocks in a row of the run
+  int per_row;                // blocks in a row of the run
+  PerBlock<uint8_t*> starts;  // of the matrix's row, for each of the area's
 };
 
 }  // namespace

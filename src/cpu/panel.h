@@ -25,7 +25,7 @@ struct Panel {
             {area.row + top, area.col, {std::min(rows, area.extent.rows - top), area.extent.cols}}};
   }
 
-  [[nodiscard]] Rows<const uint8_t> as_square() const {
+  [[nodiscard]] Operand as_square() const {
     return {type, values, int64_t{kSquare} * size_of(type), {kSquare, kSquare}};
   }
 
@@ -53,7 +53,8 @@ inline int pitch_for(const Recipe& recipe, int cols) {
   return round_up(cols, std::min(recipe.block.col_shift, enough));
 }
 
-inline int rows_in_a_run(int pitch) { return std::max(kRun / pitch, 1); }
+// Rows that lie apart must be copied to share a run, which is not worth it for long ones.
+inline int rows_in_a_run(int pitch) { return pitch > kRun / 4 ? 1 : kRun / pitch; }
 
 // Whether rows whose `bytes` would be `pitch_bytes` apart in a panel already are one.
 template <class Byte>
@@ -63,7 +64,7 @@ bool is_a_panel(const Rows<Byte>& rows, int pitch, int pitch_bytes) {
 }
 
 // Copies `bytes` of each row, `pitch_bytes` apart, and zeroes the rest of `size` bytes.
-inline void gather(const Rows<const uint8_t>& rows, int bytes, int pitch_bytes, int size, uint8_t* to) {
+inline void gather(const Operand& rows, int bytes, int pitch_bytes, int size, uint8_t* to) {
   if (bytes != pitch_bytes || rows.extent.rows * bytes != size) std::memset(to, 0, static_cast<size_t>(size));
   for (int row = 0; row < rows.extent.rows; ++row, to += pitch_bytes)
     std::memcpy(to, rows[row], static_cast<size_t>(bytes));

@@ -93,7 +93,7 @@ void decode_pairs(const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t*
 
 // Compilers interleave a few rows in registers, which gives each column a strip to copy.
 template <class Bits>
-void transpose_strips(const Rows<const uint8_t> from, uint8_t* to) {
+void transpose_strips(const Operand from, uint8_t* to, int pitch) {
   constexpr int kHeight = 8;
   alignas(64) std::array<Bits, size_t{kHeight} * kSquare> strips;
   for (int top = 0; top < from.extent.rows; top += kHeight) {
@@ -103,7 +103,7 @@ void transpose_strips(const Rows<const uint8_t> from, uint8_t* to) {
       for (int row = 0; row < kHeight; ++row) strip[col * kHeight + row] = read<Bits>(from[top + row], col);
     }
     for (ptrdiff_t col = 0; col < from.extent.cols; ++col)
-      std::memcpy(to + (col * kSquare + top) * ptrdiff_t{sizeof(Bits)}, strip + col * kHeight,
+      std::memcpy(to + (col * pitch + top) * ptrdiff_t{sizeof(Bits)}, strip + col * kHeight,
                   kHeight * sizeof(Bits));
   }
 }
@@ -145,8 +145,9 @@ void Portable::find_maxima(const Blocks& blocks, Key key, uint32_t* maxima) {
   });
 }
 
-void Portable::transpose(const Rows<const uint8_t>& from, uint8_t* to) {
-  size_of(from.type) == 2 ? transpose_strips<uint16_t>(from, to) : transpose_strips<uint32_t>(from, to);
+void Portable::transpose(const Operand& from, uint8_t* to, int pitch) {
+  size_of(from.type) == 2 ? transpose_strips<uint16_t>(from, to, pitch)
+                          : transpose_strips<uint32_t>(from, to, pitch);
 }
 
 [[gnu::flatten]] void Portable::add_errors(Element element, const Columns<float>& columns, int count,

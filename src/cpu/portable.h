@@ -15,8 +15,9 @@ struct Portable {
                      const Rows<uint8_t>& codes);
   // The values must be finite in their type, and the steps under kLargestStep. It may write whole pieces.
   static void decode(Element element, const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t* values);
-  // From multiples of 8 rows and 16 columns, at most kSquare of each, to rows that are kSquare apart.
-  static void transpose(const Rows<const uint8_t>& from, uint8_t* to);
+  // To rows that are `pitch` values apart. `from` is whole vectors of 32 bytes both ways, and at most kSquare
+  // wide.
+  static void transpose(const Operand& from, uint8_t* to, int pitch);
   // Of each of `count` columns, a multiple of eight. INT4 divides by its factors, and E2M1 multiplies.
   static void add_errors(Element element, const Columns<float>& columns, int count, const float* factors,
                          const float* zeros, float* sums);

@@ -6,14 +6,20 @@
 
 namespace pdlq::cpu {
 
-inline void load(const Rows<const uint8_t>& rows, int pitch, float* __restrict values) {
-  with_type(rows.type, [&, rows]<class Input>(Input) {
-    for (int row = 0; row < rows.extent.rows; ++row, values += pitch) {
-      const uint8_t* from = rows[row];
-      for (ptrdiff_t i = 0; i < rows.extent.cols; ++i) values[i] = Input::value(from, i);
-      std::fill(values + rows.extent.cols, values + pitch, 0.0F);
+// Each value is `make` of those in its place in the operands, which are alike in type and extent.
+template <class Make, class... More>
+void combine(Make make, int pitch, float* __restrict values, const Operand first, const More... more) {
+  with_type(first.type, [&]<class Input>(Input) {
+    for (int row = 0; row < first.extent.rows; ++row, values += pitch) {
+      for (ptrdiff_t i = 0; i < first.extent.cols; ++i)
+        values[i] = make(Input::value(first[row], i), Input::value(more[row], i)...);
+      std::fill(values + first.extent.cols, values + pitch, 0.0F);
     }
   });
+}
+
+inline void load(const Operand& rows, int pitch, float* values) {
+  combine([](float value) { return value; }, pitch, values, rows);
 }
 
 inline void store(const float* __restrict values, int pitch, const Rows<uint8_t>& rows) {
@@ -25,44 +31,45 @@ inline void store(const float* __restrict values, int pitch, const Rows<uint8_t>
   });
 }
 
-inline void activate(Prologue prologue, const Gate* gate, float* values, const float* second, int count) {
-  with_prologue(prologue, [=]<class Policy>(Policy) {
-    if constexpr (Policy::kTraits.takes_gate) {
-      if (gate != nullptr) {
-        const Gate shape = *gate;
-        for (int i = 0; i < count; ++i) values[i] = Policy::activate(values[i], second[i], shape);
-        return;
-      }
-    }
+inline void activate(Prologue prologue, const Gate* gate, const Operand& first, const Operand& second,
+                     int pitch, float* values) {
+  with_prologue(prologue, [&]<class Policy>(Policy) {
     if constexpr (Policy::kTraits.activates) {
-      for (int i = 0; i < count; ++i) values[i] = Policy::activate(values[i], second[i]);
+      const auto with = [&](const auto... shape) {
+        combine([=](float x, float y) { return Policy::activate(x, y, shape...); }, pitch, values, first,
+                second);
+      };
+      if constexpr (Policy::kTraits.takes_gate) {
+        if (gate != nullptr) return with(*gate);
+      }
+      with();
     }
   });
 }
 
-inline void differentiate(Prologue prologue, bool of_second, float* values, const float* second,
-                          const float* grad, int count) {
-  with_prologue(prologue, [=]<class Policy>(Policy) {
+inline void differentiate(Prologue prologue, bool of_second, const Operand& first, const Operand& second,
+                          const Operand& grad, int pitch, float* values) {
+  with_prologue(prologue, [&]<class Policy>(Policy) {
     if constexpr (Policy::kTraits.differentiates) {
-      for (int i = 0; i < count; ++i) values[i] = Policy::gradient(values[i], second[i], grad[i], of_second);
+      combine([=](float x, float y, float dz) { return Policy::gradient(x, y, dz, of_second); }, pitch,
+              values, first, second, grad);
     }
   });
 }
 
-inline void add(float* values, const float* second, int count) {
-  for (int i = 0; i < count; ++i) values[i] += second[i];
+inline void add(const Operand& first, const Operand& second, int pitch, float* values) {
+  combine([](float x, float y) { return x + y; }, pitch, values, first, second);
 }
 
 template <class Primitives>
 void add_squares(const Blocks& blocks, float* __restrict sums) {
   static_assert(kSumRun == kLeastBlock);
   with_type(blocks.type, [&, count = blocks.count]<class Input>(Input) {
-    Columns<typename Input::Bits> columns;
-    turn<Primitives>(blocks, columns);
+    const Turned<Input> turned(Primitives{}, blocks);
     for (ptrdiff_t block = 0; block < count; ++block) {
       float sum = sums[block];
       PDLQ_UNROLL
-      for (ptrdiff_t i = 0; i < kSumRun; ++i) sum = add_square(sum, Input::widened(columns[i][block]));
+      for (ptrdiff_t i = 0; i < kSumRun; ++i) sum = add_square(sum, turned.value(i, block));
       sums[block] = sum;
     }
   });
@@ -73,7 +80,7 @@ inline void find_norms(const Job& job, float* sums, int rows, int width, float* 
   for (int row = 0; row < rows; ++row) norms[row] = inverse_rms(norms[row], job.cols, job.epsilon);
 }
 
-inline void normalize_rows(const Blocks& rows, const float* norms, const Rows<const uint8_t>& weights,
+inline void normalize_rows(const Blocks& rows, const float* norms, const Operand& weights,
                            float* __restrict values) {
   with_type(rows.type, [&, rows, weights]<class Input>(Input) {
     with_type(weights.type, [&]<class Weight>(Weight) {

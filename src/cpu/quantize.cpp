@@ -9,7 +9,11 @@ namespace {
 
 using Read = Source::Read;
 
-constexpr Extent kRight = {0, kSquare};  // the next square
+// A band is kSquare rows of a run each. Bands are alike in width, so that each prefetches all of the next.
+int band_width(int cols) {
+  const int bands = (cols + kRun - 1) / kRun;
+  return round_up((cols + bands - 1) / bands, kPieceShift);
+}
 
 void raise_amax(Magnitude* amaxes, int index, Magnitude amax) {
   if (amaxes == nullptr) return;
@@ -31,7 +35,7 @@ class Quantizer {
         saturates_(recipe_.saturates != 0),
         buffer_(scratch.values.data()),
         plain_(plain_map(item_.scheme, job_, task.segment)),
-        source_(loops, item_.scheme, job_, task.segment) {}
+        source_(loops, item_.scheme, job_, task.segment, scratch.spare.data()) {}
 
   void measure() {
     if (recipe_.hadamard == 0) {
@@ -57,7 +61,9 @@ class Quantizer {
     } else if (source_.computes()) {
       for_each_square(Read::kLast, [&](const Panel& square) { cast_square(square); });
     } else {
-      for_each_part(task_.area, kRun, [&](const Area& band) { cast_band(band); });
+      task_.for_each_strip(kSquare, [&](const Area& strip) {
+        for_each_part(strip, band_width(strip.extent.cols), [&](const Area& band) { cast_band(band); });
+      });
     }
     if (cast_records_amax(recipe_, job_)) raise_amax(job_.amax, task_.segment.index, amax_);
   }
@@ -107,16 +113,23 @@ class Quantizer {
 
   template <class Visitor>
   void for_each_square(Read read, Visitor visit) {
-    source_.find_norms(task_.area.row, task_.area.extent.rows, norms_.data());
-    for_each_part(task_.area, kSquare, [&](const Area& area) {
-      visit(source_.compute_square(area, norms_.data(), read, buffer_));
+    task_.for_each_strip(kSquare, [&](const Area& strip) {
+      source_.find_norms(strip.row, strip.extent.rows, norms_.data());
+      for_each_part(strip, kSquare, [&](const Area& area) {
+        visit(source_.compute_square(area, norms_.data(), read, buffer_));
+      });
     });
+  }
+
+  // How far it is to the part that follows, in this strip or the next.
+  [[nodiscard]] Extent to_next(const Area& part) const {
+    return part.col + part.extent.cols < job_.cols ? Extent{0, part.extent.cols} : Extent{kSquare, -part.col};
   }
 
   // A prologue runs once, so both outputs take each square from the scratch.
   void cast_square(const Panel& square) {
-    const Ahead ahead = source_.ahead(square, kRight);
-    if (recipe_.writes_plain()) cast_panel(plain_, square, ahead, kRight);
+    const Ahead ahead = source_.ahead(square, to_next(square.area));
+    if (recipe_.writes_plain()) cast_panel(plain_, square, ahead, to_next(square.area));
     if (!recipe_.writes_transposed()) return;
     if (recipe_.hadamard != 0) loops_.transform_columns(buffer_);
     cast_transposed(square.area, square.as_square(), recipe_.writes_plain() ? Ahead{} : ahead);
@@ -131,7 +144,7 @@ class Quantizer {
     };
     if (recipe_.writes_plain()) {
       const Extent down = {rows_in_a_run(pitch), 0};
-      const Extent next = recipe_.has_square_blocks() ? Extent{0, kRun} : down;
+      const Extent next = recipe_.has_square_blocks() ? to_next(band) : down;
       cast_runs(plain_, band.extent.rows, pitch, down, run_at,
                 [&](const Panel& run) { return source_.ahead(run, next); });
     }
@@ -139,16 +152,19 @@ class Quantizer {
     for_each_part(band, kSquare, [&](const Area& area) {
       const Panel place = {item_.scheme.type, nullptr, kSquare, area};
       cast_transposed(area, source_.view_square(area, buffer_),
-                      recipe_.writes_plain() ? Ahead{} : source_.ahead(place, kRight));
+                      recipe_.writes_plain() ? Ahead{} : source_.ahead(place, to_next(area)));
     });
   }
 
-  void cast_transposed(const Area& area, const Rows<const uint8_t>& square, const Ahead& ahead) {
+  void cast_transposed(const Area& area, const Operand& square, const Ahead& ahead) {
     uint8_t* turned = bytes_of(buffer_ + Scratch::kValues / 2);
-    loops_.transpose(square, turned);
+    const Extent next = to_next(area);
+    loops_.transpose(
+        {square.type, square.first, square.stride, {kSquare, round_up(area.extent.cols, kLeastBlockShift)}},
+        turned, kSquare);
     cast_panel(transposed_map(item_.scheme, job_, task_.segment),
                {square.type, turned, kSquare, {area.col, area.row, {area.extent.cols, area.extent.rows}}},
-               ahead, {kSquare, 0});
+               ahead, {next.cols, next.rows});
   }
 
   // A run or a square.
@@ -199,9 +215,11 @@ class Quantizer {
 
   // Only the first `live` values of a block count in its range.
   void gauge(const Blocks& blocks, int live) {
-    is_finite_ &= loops_.measure(blocks, saturates_, statistics_.amaxes.data());
-    for (size_t block = 0; cast_records_amax(recipe_, job_) && block < static_cast<size_t>(blocks.count);
-         ++block)
+    const bool records_amax = cast_records_amax(recipe_, job_);
+    // A range has the amax in it, and poisons its scale unless it is finite.
+    if (recipe_.affine == 0 || saturates_ || records_amax)
+      is_finite_ &= loops_.measure(blocks, saturates_, statistics_.amaxes.data());
+    for (size_t block = 0; records_amax && block < static_cast<size_t>(blocks.count); ++block)
       amax_ = at_least(amax_, statistics_.amaxes[block]);
     if (recipe_.affine != 0)
       loops_.measure_range(blocks, saturates_ && !is_finite_, live, statistics_.ranges.data());
@@ -241,15 +259,15 @@ class Quantizer {
   const Recipe& recipe_;
   const Job& job_;
   bool saturates_;
-  bool is_finite_ = true;    // every value since `start`
+  bool is_finite_ = true;    // every value that is measured since `start`
   bool is_ordinary_ = true;  // every scale
   float* buffer_;
   OutputMap plain_;
   Scale whole_{};
   Magnitude amax_ = 0;
   Statistics statistics_;
-  Scales scales_{};                   // a loop may read one past the last block
-  std::array<float, kSquare> norms_;  // of the batch's rows
+  Scales scales_{};        // a loop may read one past the last block
+  PerBlock<float> norms_;  // of the batch's rows
   Source source_;
 };
 

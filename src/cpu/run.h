@@ -10,7 +10,7 @@
 
 namespace pdlq::cpu {
 
-inline constexpr int kRun = 2048;  // values, at most
+inline constexpr int kRun = 4096;  // values, at most
 // Loops go by pieces, so a run's memory must reach to the end of its last one.
 inline constexpr int kPieceShift = 7;
 inline constexpr int kPiece = 1 << kPieceShift;
@@ -40,6 +40,9 @@ struct Rows {
   [[nodiscard]] Byte* operator[](int row) const { return first + row * stride; }
 };
 
+// Rows that are only read.
+using Operand = Rows<const uint8_t>;
+
 // A run, cut into blocks. `width` is a multiple of kLeastBlock.
 struct Blocks {
   Type type;
@@ -54,10 +57,10 @@ struct Blocks {
 // lane.
 template <class Value>
 struct Columns {
-  static_assert(kRun / kLeastBlock == kSquare);
+  static constexpr int kCount = kRun / kLeastBlock;
 
-  [[nodiscard]] Value* operator[](ptrdiff_t row) { return values.data() + row * kSquare; }
-  [[nodiscard]] const Value* operator[](ptrdiff_t row) const { return values.data() + row * kSquare; }
+  [[nodiscard]] Value* operator[](ptrdiff_t row) { return values.data() + row * kCount; }
+  [[nodiscard]] const Value* operator[](ptrdiff_t row) const { return values.data() + row * kCount; }
 
   alignas(64) std::array<Value, kRun> values;
 };
@@ -124,8 +127,9 @@ struct Stream {
   template <int kBytes, int kMore = 0>
   void fetch() {
     constexpr uintptr_t kLine = 64;
+    if (step == 0) return;  // to prefetch from null would walk the page tables each time
     for (uintptr_t line = 0; line < kBytes + kMore; line += kLine)
-      __builtin_prefetch(reinterpret_cast<void*>(at + at_most<uintptr_t>(line, kBytes - 1)), 0, 2);
+      __builtin_prefetch(reinterpret_cast<void*>(at + at_most<uintptr_t>(line, kBytes - 1)), 0, 3);
     at += static_cast<uintptr_t>(step);
   }
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/measure.h"
+#include "cpu/pairs.h"
 #include "cpu/sums.h"
 
 namespace pdlq::cpu {
@@ -14,17 +15,20 @@ void measure_errors(const Blocks& blocks, const Columns<float>& columns, const S
   if constexpr (kElement == Element::kE2m1) {
     Primitives::add_errors(kElement, columns, count, scales.multipliers.data(), scales.zeros.data(), errors);
   } else {
-    const int parts = blocks.width / kLeastBlock;
-    const int shift = bit_width(static_cast<uint32_t>(parts)) - 1;
     PerBlock<float> steps;
     PerBlock<float> zeros;
     PerBlock<float> sums;
-    for (size_t column = 0; column < static_cast<size_t>(count); ++column) {
-      steps[column] = from_bits(scales.stored[column >> shift]);
-      zeros[column] = scales.zeros[column >> shift];
-    }
+    with_width(blocks.width, [&](auto width) {
+      const auto parts = static_cast<size_t>(width / kLeastBlock);
+      for (size_t block = 0; block < static_cast<size_t>(count) / parts; ++block) {
+        for (size_t part = 0; part < parts; ++part) {
+          steps[block * parts + part] = from_bits(scales.stored[block]);
+          zeros[block * parts + part] = scales.zeros[block];
+        }
+      }
+    });
     Primitives::add_errors(kElement, columns, count, steps.data(), zeros.data(), sums.data());
-    add_pairwise(sums.data(), blocks.count, parts, errors);
+    add_pairwise(sums.data(), blocks.count, blocks.width / kLeastBlock, errors);
   }
 }
 
@@ -33,8 +37,13 @@ void search_in(Scheme scheme, const Blocks& blocks, const Columns<float>& column
                const Statistics& statistics, const Scale whole, Scales& __restrict best) {
   scheme.recipe.element = Encoding::kElement;
   const auto count = static_cast<size_t>(blocks.count);
-  const Scales plain = best;
-  Scales tried = best;
+  Scales plain;
+  Scales tried;
+  for (size_t block = 0, end = static_cast<size_t>(round_up(blocks.size(), kPieceShift) / blocks.width);
+       block < end; ++block) {
+    plain.set(block, best[block]);
+    tried.set(block, best[block]);
+  }
   PerBlock<float> least;
   PerBlock<float> errors;
   for (int which = 0; which < candidates_of(Encoding::kElement); ++which) {
@@ -51,7 +60,10 @@ void search_in(Scheme scheme, const Blocks& blocks, const Columns<float>& column
     measure_errors<Primitives, Encoding::kElement>(blocks, columns, tried, errors.data());
     for (size_t block = 0; block < count; ++block)
       errors[block] *= error_weight<E4m3>(Encoding::kElement, tried[block], plain[block]);
-    if (which == 0) least = errors;
+    if (which == 0) {
+      std::copy_n(errors.begin(), count, least.begin());
+      continue;
+    }
     const auto keep = [&](auto& kept, const auto& candidates) {
       for (size_t block = 0; block < count; ++block) {
         const auto [old, candidate] = std::pair(kept[block], candidates[block]);
@@ -71,14 +83,16 @@ void search(const Item& item, const Blocks& blocks, const Statistics& statistics
   Columns<float> columns;
   with_type(blocks.type, [&, count = round_up(blocks.size(), kPieceShift) / kLeastBlock,
                           saturates = item.scheme.recipe.saturates != 0]<class Input>(Input) {
-    Columns<typename Input::Bits> stored;
-    turn<Primitives>(blocks, stored);
-    for (ptrdiff_t row = 0; row < kLeastBlock; ++row) {
+    const Turned<Input> turned(Primitives{}, blocks);
+    const auto fill = [&](auto cleaned) {
       for (ptrdiff_t column = 0; column < count; ++column) {
-        const float value = Input::widened(stored[row][column]);
-        columns[row][column] = saturates ? nan_to_zero(value) : value;
+        PDLQ_UNROLL
+        for (ptrdiff_t row = 0; row < kLeastBlock; ++row)
+          columns[row][column] = cleaned(turned.value(row, column));
       }
-    }
+    };
+    saturates ? fill([](float value) { return nan_to_zero(value); })
+              : fill([](float value) { return value; });
   });
   if (item.scheme.recipe.element == Element::kInt4)
     return search_in<Primitives, Int4>(item.scheme, blocks, columns, statistics, whole, scales);

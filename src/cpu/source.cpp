@@ -3,16 +3,26 @@
 #include <bit>
 
 namespace pdlq::cpu {
+namespace {
 
-// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the buffers are written before they are read
-Source::Source(const Loops& loops, const Scheme& scheme, const Job& job, const Segment& segment)
+// In bfloat16, for an absent weight.
+constexpr auto kOnes = [] {
+  std::array<uint16_t, kRun> ones{};
+  ones.fill(0x3F80);
+  return ones;
+}();
+
+}  // namespace
+
+Source::Source(const Loops& loops, const Scheme& scheme, const Job& job, const Segment& segment, float* spare)
     : loops_(loops),
       scheme_(scheme),
       recipe_(scheme.recipe),
       job_(job),
       traits_(traits_of(recipe_.prologue)),
       first_row_(segment.first_input_row),
-      rows_(segment.input_rows) {}
+      rows_(segment.input_rows),
+      spare_(spare) {}
 
 void Source::find_norms(int row, int rows, float* norms) {
   if (!traits_.normalizes) return;
@@ -44,10 +54,10 @@ Panel Source::compute_square(const Area& area, const float* norms, Read read, fl
   return compute(area, kSquare, kSquare * kSquare, norms, read, buffer);
 }
 
-Source::Input Source::view_square(const Area& area, float* buffer) const {
-  const Input rows = input(live_part(area));
-  return rows.extent == Extent{kSquare, kSquare} ? rows
-                                                 : copy(area, kSquare, kSquare * kSquare, buffer).as_square();
+Operand Source::view_square(const Area& area, float* buffer) const {
+  const Operand rows = input(live_part(area));
+  const bool is_whole = rows.extent.rows == kSquare && rows.extent.cols % kLeastBlock == 0;
+  return is_whole ? rows : copy(area, kSquare, kSquare * kSquare, buffer).as_square();
 }
 
 Ahead Source::ahead(const Panel& panel, Extent distance) const {
@@ -57,13 +67,13 @@ Ahead Source::ahead(const Panel& panel, Extent distance) const {
     ahead.more_values.at =
         ahead.values.at + static_cast<uintptr_t>(int64_t{job_.cols} * size_of(scheme_.type));
   } else if (job_.residual != nullptr) {
-    const Input residual = rows_of(scheme_.type, job_.residual, job_.residual_stride, 0, panel.area);
+    const Operand residual = rows_of(scheme_.type, job_.residual, job_.residual_stride, 0, panel.area);
     ahead.more_values = values_ahead(residual, distance, panel.pitch).values;
   }
   return ahead;
 }
 
-Source::Input Source::input(const Area& area) const {
+Operand Source::input(const Area& area) const {
   if (area.extent.rows == 0) return {scheme_.type, nullptr, 0, area.extent};
   return rows_of<const uint8_t>(scheme_.type, job_.values, job_.values_stride, first_row_, area);
 }
@@ -80,7 +90,7 @@ Panel Source::copy(const Area& area, int pitch, int size, float* buffer) const {
 }
 
 Panel Source::view(const Area& area, int pitch, float* buffer) const {
-  const Input rows = input(live_part(area));
+  const Operand rows = input(live_part(area));
   if (rows.extent == area.extent && is_a_panel(rows, pitch, pitch * size_of(rows.type)))
     return {rows.type, rows.first, pitch, area};
   return copy(area, pitch, round_up(area.extent.rows * pitch, kPieceShift), buffer);
@@ -102,33 +112,28 @@ Panel Source::compute(const Area& area, int pitch, int size, const float* norms,
 void Source::apply_prologue(const Area& area, int pitch, const float* norms, Read read, float* values) {
   if (traits_.normalizes) return normalize(area, pitch, norms, read, values);
   if (traits_.differentiates) return differentiate(area, pitch, values);
-  loops_.load(input(area), pitch, values);
-  if (traits_.width == 2)
-    loops_.load(input({area.row, job_.cols + area.col, area.extent}), pitch, second_.data());
-  if (!traits_.activates) return;
-  loops_.activate(recipe_.prologue, scheme_.shapes_gate != 0 ? &job_.gate : nullptr, values,
-                  traits_.width == 2 ? second_.data() : values, area.extent.rows * pitch);
+  if (!traits_.activates) return loops_.load(input(area), pitch, values);
+  const Area second = {area.row, (traits_.width - 1) * job_.cols + area.col, area.extent};
+  loops_.activate(recipe_.prologue, scheme_.shapes_gate != 0 ? &job_.gate : nullptr, input(area),
+                  input(second), pitch, values);
 }
 
-// In `second_`, if not in place.
+// In `spare_`, if not in place.
 Panel Source::with_residual(const Area& area, int pitch) {
-  if (job_.residual == nullptr) return view(area, pitch, second_.data());
-  loops_.load(input(area), pitch, second_.data());
-  loops_.load(rows_of(scheme_.type, job_.residual, job_.residual_stride, 0, area), pitch, third_.data());
-  loops_.add(second_.data(), third_.data(), area.extent.rows * pitch);
-  return {Type::kFp32, bytes_of(second_.data()), pitch, area};
+  if (job_.residual == nullptr) return view(area, pitch, spare_);
+  loops_.add(input(area), rows_of(scheme_.type, job_.residual, job_.residual_stride, 0, area), pitch, spare_);
+  return {Type::kFp32, bytes_of(spare_), pitch, area};
 }
 
 void Source::normalize(const Area& area, int pitch, const float* norms, Read read, float* values) {
   const int cols = area.extent.cols;
   const Panel sums = with_residual(area, pitch);
   if (read == Read::kLast && job_.residual != nullptr)
-    loops_.store(second_.data(), pitch,
-                 rows_of(scheme_.type, job_.residual_out, job_.residual_out_stride, 0, area));
-  const bool has_weight = job_.weight != nullptr;
-  if (!has_weight) std::fill_n(third_.begin(), cols, 1.0F);
-  const Input weights = has_weight ? rows_of(scheme_.weight_type, job_.weight, 0, 0, {0, area.col, {1, cols}})
-                                   : Input{Type::kFp32, bytes_of(third_.data()), 0, {1, cols}};
+    loops_.store(spare_, pitch, rows_of(scheme_.type, job_.residual_out, job_.residual_out_stride, 0, area));
+  const Operand weights =
+      job_.weight != nullptr
+          ? rows_of(scheme_.weight_type, job_.weight, 0, 0, {0, area.col, {1, cols}})
+          : Operand{Type::kBf16, reinterpret_cast<const uint8_t*>(kOnes.data()), 0, {1, cols}};
   loops_.normalize(sums.in_blocks_of(pitch), norms, weights, values);
 }
 
@@ -141,11 +146,10 @@ void Source::differentiate(const Area& area, int pitch, float* values) {
       const int first = col % half;
       const int count = std::min(end - col, half - first);
       const Area part = {row, first, {1, count}};
-      float* results = values + (col - area.col);
-      loops_.load(input(part), count, results);
-      loops_.load(input({row, half + first, part.extent}), count, second_.data());
-      loops_.load(rows_of(scheme_.type, job_.grad, job_.grad_stride, first_row_, part), count, third_.data());
-      loops_.differentiate(recipe_.prologue, col >= half, results, second_.data(), third_.data(), count);
+      loops_.differentiate(recipe_.prologue, col >= half, input(part),
+                           input({row, half + first, part.extent}),
+                           rows_of(scheme_.type, job_.grad, job_.grad_stride, first_row_, part), count,
+                           values + (col - area.col));
       col += count;
     }
     std::fill(values + area.extent.cols, values + pitch, 0.0F);
@@ -157,7 +161,7 @@ void Source::keep(const Area& area, int pitch, Read read, float* values) {
   const Type type = scheme_.kept_type;
   const Rows<uint8_t> kept = read == Read::kLast && job_.values_out != nullptr
                                  ? rows_of(type, job_.values_out, job_.values_out_stride, first_row_, area)
-                                 : rows_of(type, bytes_of(second_.data()), pitch, 0, {0, 0, area.extent});
+                                 : rows_of(type, bytes_of(spare_), pitch, 0, {0, 0, area.extent});
   loops_.store(values, pitch, kept);
   loops_.load({type, kept.first, kept.stride, kept.extent}, pitch, values);
 }

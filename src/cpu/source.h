@@ -12,7 +12,7 @@ class Source {
   // The residual may be updated in place, so only the last read of a value may write it back.
   enum class Read : bool { kEarly, kLast };
 
-  Source(const Loops& loops, const Scheme& scheme, const Job& job, const Segment& segment);
+  Source(const Loops& loops, const Scheme& scheme, const Job& job, const Segment& segment, float* spare);
 
   // Whether the values are other than the input, or must be float32.
   [[nodiscard]] bool computes() const { return recipe_.prologue != Prologue::kNone || recipe_.hadamard != 0; }
@@ -25,15 +25,13 @@ class Source {
   // Both give a whole square. The first computes it in `buffer`; the second is the input, copied only if
   // ragged.
   Panel compute_square(const Area& area, const float* norms, Read read, float* buffer);
-  Rows<const uint8_t> view_square(const Area& area, float* buffer) const;
+  Operand view_square(const Area& area, float* buffer) const;
 
   // The input of the area that lies so far from `panel`'s.
   [[nodiscard]] Ahead ahead(const Panel& panel, Extent distance) const;
 
  private:
-  using Input = Rows<const uint8_t>;
-
-  [[nodiscard]] Input input(const Area& area) const;
+  [[nodiscard]] Operand input(const Area& area) const;
   [[nodiscard]] Area live_part(Area area) const;
 
   Panel copy(const Area& area, int pitch, int size, float* buffer) const;
@@ -53,9 +51,8 @@ class Source {
   const Job& job_;
   PrologueTraits traits_;
   int first_row_;
-  int rows_;  // later ones are padding
-  alignas(64) std::array<float, kRun> second_;
-  alignas(64) std::array<float, kRun> third_;
+  int rows_;      // later ones are padding
+  float* spare_;  // room for a run
 };
 
 }  // namespace pdlq::cpu

@@ -18,13 +18,18 @@ struct Task {
   Segment segment;
   Area area;  // its corner is a square's, but for its row where nothing spans rows
 
+  // Cuts it from top to bottom.
+  template <class Visitor>
+  void for_each_strip(int height, Visitor visit) const {
+    for (int top = 0; top < area.extent.rows; top += height)
+      visit(Area{area.row + top, area.col, {std::min(area.extent.rows - top, height), area.extent.cols}});
+  }
+
   // Visits its rows, as many at once as fill a run. With slots each has its own place.
   template <class Visitor>
   void for_each_batch(Visitor visit) const {
     const int pitch = pitch_for(item->scheme.recipe, area.extent.cols);
-    const int height = item->scheme.slots == Slots::kNone ? rows_in_a_run(pitch) : 1;
-    for (int top = 0; top < area.extent.rows; top += height)
-      visit(Area{area.row + top, area.col, {std::min(area.extent.rows - top, height), area.extent.cols}});
+    for_each_strip(item->scheme.slots == Slots::kNone ? rows_in_a_run(pitch) : 1, visit);
   }
 };
 
@@ -40,6 +45,7 @@ struct Scratch {
   static constexpr int kValues = 2 * kSquare * kSquare;
 
   alignas(64) std::array<float, kValues> values;
+  alignas(64) std::array<float, kRun> spare;  // for a Source
 };
 
 // Whether a task must hold whole rows, because their amax or their norm comes first.

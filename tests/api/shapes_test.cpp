@@ -135,6 +135,17 @@ TEST_P(HugeShapes, VeryTallAndVeryWideTensorsMeetNoGridLimit) {
   }
 }
 
+// The CPU walks these by bands of columns, and by strips of rows.
+TEST_P(HugeShapes, TransposesOfWideAndOfTallTensorsAreExact) {
+  for (const auto& [rows, cols] : std::vector<std::array<std::int64_t, 2>>{{130, 4240}, {300, 48}}) {
+    std::vector<Case> cases = under_each_kernel(way(), rows, cols);
+    std::erase_if(cases, [](const Case& c) {
+      return c.recipe.transposed == PDLQ_TRANSPOSED_NO || c.recipe.prologue != PDLQ_PROLOGUE_NONE;
+    });
+    EXPECT_TRUE(is_exact(cases));
+  }
+}
+
 // Null where the machine has too little.
 Memory try_allocate(Backend backend, std::int64_t bytes) {
   try {

@@ -47,7 +47,8 @@ TEST(Rmsnorm, IsWithinItsBoundOfFloat64) {
                      .cols = cols,
                      .weight = reinterpret_cast<uint8_t*>(weight.data()),
                      .epsilon = 1e-5F};
-    cpu::Source source(cpu::loops_for(cpu::best_isa()), scheme, job, only_segment(scheme, job));
+    std::vector<float> spare(cpu::kRun);
+    cpu::Source source(cpu::loops_for(cpu::best_isa()), scheme, job, only_segment(scheme, job), spare.data());
     std::vector<float> values(cpu::kRun);
     const int count = std::min(cols, cpu::kRun);
     float norm = 0;

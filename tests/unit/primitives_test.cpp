@@ -27,7 +27,7 @@ Bytes finite_values(Type type) {
     if (type != Type::kFp32) add(top);
     for (uint32_t step = 0; type == Type::kFp32 && step < 3; ++step) add((top << 16) + step - 1);
   }
-  values.resize(static_cast<size_t>(round_up(static_cast<int>(values.size()), 13)));
+  values.resize(static_cast<size_t>(round_up(static_cast<int>(values.size()), 14)));
   return values;
 }
 
@@ -131,11 +131,11 @@ TEST_P(Primitives, FindTheSameMaximaInBlocksOfEveryWidth) {
 
 TEST_P(Primitives, TransposeAlike) {
   const int size = size_of(GetParam());
-  for (const Extent extent : {Extent{8, 16}, Extent{120, 16}, Extent{kSquare, kSquare}}) {
+  for (const Extent extent : {Extent{32 / size, 32 / size}, Extent{112, 16}, Extent{kSquare, kSquare}}) {
     const int stride = (extent.cols + 3) * size;
     const Bytes values = noise(extent.rows * stride);
     EXPECT_TRUE(agree<uint8_t>(kSquare * kSquare * size, [&](auto primitives, uint8_t* to) {
-      primitives.transpose({GetParam(), values.data(), stride, extent}, to);
+      primitives.transpose({GetParam(), values.data(), stride, extent}, to, kSquare);
     }));
   }
 }
@@ -151,8 +151,8 @@ TEST_P(Primitives, AddTheSameErrorsForEveryValue) {
     Columns<float> columns;
     kBaselineLoops.load({blocks.type, blocks.values, 0, {1, kRun}}, kRun, columns.values.data());
     for (const Element element : {Element::kE2m1, Element::kInt4}) {
-      ASSERT_TRUE(agree<float>(kSquare, [&](auto primitives, float* sums) {
-        primitives.add_errors(element, columns, kSquare, factors.data(), zeros.data(), sums);
+      ASSERT_TRUE(agree<float>(Columns<float>::kCount, [&](auto primitives, float* sums) {
+        primitives.add_errors(element, columns, Columns<float>::kCount, factors.data(), zeros.data(), sums);
       }));
     }
   });

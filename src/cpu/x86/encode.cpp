@@ -5,11 +5,10 @@ namespace pdlq::cpu {
 namespace x86 {
 namespace {
 
-// Values 0 to 3 and 8 to 11, and the others, so that packing them to words restores their order.
 struct Unit {
   __m256 low;
   __m256 high;
-  __m256i signs;  // of its words
+  __m256i signs;  // of its words, in the order in which the two pack
 };
 
 // Keeps the bits of each value that are in kMask.
@@ -18,9 +17,8 @@ PDLQ_AVX2 Unit load_unit(const uint8_t* from) {
   const __m256i first = load(from);
   if constexpr (Input::kSize == 4) {
     const __m256i second = load(from + kVectorBytes);
-    const __m256i low = _mm256_permute2x128_si256(first, second, 0x20);
-    const __m256i high = _mm256_permute2x128_si256(first, second, 0x31);
-    return {as_floats(low & each32(kMask)), as_floats(high & each32(kMask)), _mm256_packs_epi32(low, high)};
+    return {as_floats(first & each32(kMask)), as_floats(second & each32(kMask)),
+            _mm256_packs_epi32(first, second)};
   } else if constexpr (std::same_as<Input, Stored<Type::kBf16>>) {
     const __m256i kept = first & each16(kMask);
     return {as_floats(_mm256_unpacklo_epi16(__m256i{}, kept)),
@@ -29,6 +27,13 @@ PDLQ_AVX2 Unit load_unit(const uint8_t* from) {
     const __m256i kept = _mm256_permute4x64_epi64(first & each16(kMask), 0xD8);
     return {_mm256_cvtph_ps(low_half(kept)), _mm256_cvtph_ps(high_half(kept)), first};
   }
+}
+
+// Packs stay within the halves of a vector, which deals out the bytes of two units by fours or by eights.
+template <class Input>
+PDLQ_AVX2 __m256i in_order(__m256i bytes) {
+  return Input::kSize == 4 ? _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
+                           : _mm256_permute4x64_epi64(bytes, 0xD8);
 }
 
 // Each of these is the shared step of that name, for a block's scale.
@@ -67,20 +72,21 @@ struct FloatCodes {
   static constexpr int kDropped = kMantissaBits - Encoding::kFractionBits;
   static constexpr int kSpare = kDropped - 16;
 
-  // As in Minifloat, the sum has the steps in its low word and the binade in its high one.
+  // As in Minifloat, the sum has the steps in its low word and the binade in its high one. The steps start
+  // from the negative of what the first binade counts for.
   PDLQ_AVX2 static __m256i rounded(__m256 sizes) {
+    constexpr uint32_t kFirst =
+        (Encoding::kSmallestNormal >> kDropped) + (kDropped << Encoding::kFractionBits);
+    const __m256 rounder = as_floats(each32(to_bits(1 << kDropped) + 0x10000 - kFirst));
     const __m256i binade =
         _mm256_max_epi32(as_bits(sizes) & each32(kInfinityBits), each32(Encoding::kSmallestNormal));
-    const __m256 sum = _mm256_fmadd_ps(as_floats(binade), each(1 << kDropped), sizes);
+    const __m256 sum = _mm256_fmadd_ps(as_floats(binade), rounder, sizes);
     return _mm256_madd_epi16(as_bits(sum), each32(1U << 16 | 1U << kSpare));
   }
 
   PDLQ_AVX2 static __m256i bytes(__m256i first, __m256i second, __m256i signs) {
-    constexpr uint32_t kFirst =
-        (Encoding::kSmallestNormal + (uint32_t{kDropped} << kMantissaBits)) >> kDropped;
     const __m256i sizes =
-        _mm256_packus_epi16(_mm256_sub_epi16(_mm256_srli_epi16(first, kSpare), each16(kFirst)),
-                            _mm256_sub_epi16(_mm256_srli_epi16(second, kSpare), each16(kFirst)));
+        _mm256_packus_epi16(_mm256_srli_epi16(first, kSpare), _mm256_srli_epi16(second, kSpare));
     return _mm256_min_epu8(sizes, each8(Encoding::encode_size(kInfinityBits))) |
            (_mm256_srli_epi16(signs, 8 - kBits) & each8(1U << (kBits - 1)));
   }
@@ -123,8 +129,8 @@ PDLQ_AVX2 void encode_rows(const Blocks& blocks, const Scales& scales, Ahead ahe
       const __m256i first_words = words_of<Codes, Scaling>(first, scales, block.next());
       const Unit second = load_unit<Input, kMask>(from + kUnitBytes);
       const __m256i second_words = words_of<Codes, Scaling>(second, scales, block.next());
-      const __m256i bytes = _mm256_permute4x64_epi64(
-          Codes::bytes(first_words, second_words, _mm256_packs_epi16(first.signs, second.signs)), 0xD8);
+      const __m256i bytes = in_order<Input>(
+          Codes::bytes(first_words, second_words, _mm256_packs_epi16(first.signs, second.signs)));
       if constexpr (Codes::kBits == 8) {
         store(to, bytes);
       } else {

@@ -29,7 +29,7 @@ PDLQ_AVX2 __m256 sum_of_rows(const float* first, __m256 factors, __m256 zeros) {
     return root * root;
   } else {
     return sum_of_rows<Encoding, kRows / 2>(first, factors, zeros) +
-           sum_of_rows<Encoding, kRows / 2>(first + kRows / 2 * kSquare, factors, zeros);
+           sum_of_rows<Encoding, kRows / 2>(first + kRows / 2 * Columns<float>::kCount, factors, zeros);
   }
 }
 

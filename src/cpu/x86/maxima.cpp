@@ -25,9 +25,12 @@ struct Maxima {
     if constexpr (kCount == 1) {
       if (!kAreThere && first >= end) return __m256i{};
       __m256i largest = keys(first);
+      const ptrdiff_t last = (kBytes != 0 ? kBytes : bytes) - kVectorBytes;
+      if (last % (2 * kVectorBytes) != 0) largest = larger(largest, keys(first + last));
+      // Two at a time halve the chain of dependent steps.
 #pragma GCC unroll 4
-      for (ptrdiff_t at = kVectorBytes; at < (kBytes != 0 ? kBytes : bytes); at += kVectorBytes)
-        largest = larger(largest, keys(first + at));
+      for (ptrdiff_t at = kVectorBytes; at < last; at += 2 * kVectorBytes)
+        largest = larger(largest, larger(keys(first + at), keys(first + at + kVectorBytes)));
       return largest;
     } else {
       const __m256i a = of_blocks<kCount / 2, kBytes, kAreThere>(first, end, bytes);
@@ -58,6 +61,7 @@ struct Maxima {
   static void find(const Blocks& blocks, uint32_t* maxima) {
     if (blocks.width == 16) return find<16 * kSize>(blocks, maxima);
     if (blocks.width == 32) return find<32 * kSize>(blocks, maxima);
+    if (blocks.width == 64) return find<64 * kSize>(blocks, maxima);
     if (blocks.width == kPiece) return find<kPiece * kSize>(blocks, maxima);
     find<0>(blocks, maxima);
   }

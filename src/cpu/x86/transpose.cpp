@@ -7,17 +7,21 @@ namespace {
 
 // Each half of kHeight vectors is a square, which as many shuffles as halve it turn over.
 template <int kSize>
-PDLQ_AVX2 void transpose_tiles(const Rows<const uint8_t> from, uint8_t* to) {
+PDLQ_AVX2 void transpose_tiles(const Operand from, uint8_t* to, int pitch) {
   constexpr ptrdiff_t kHeight = kVectorBytes / 2 / kSize;
-  constexpr ptrdiff_t kPitch = kSquare * kSize;
+  const ptrdiff_t stride = ptrdiff_t{pitch} * kSize;
   struct Tile {
     __m256i rows[kHeight];  // NOLINT(modernize-avoid-c-arrays): a template would drop the type's attributes
   };
-  for (int top = 0; top < from.extent.rows; top += kHeight) {
-    for (ptrdiff_t left = 0; left < from.extent.cols; left += 2 * kHeight) {
+  for (int top = 0; top < from.extent.rows; top += 2 * kHeight) {
+    for (ptrdiff_t left = 0; left < from.extent.cols; left += kHeight) {
+      const auto half = [&](int row) {
+        return reinterpret_cast<const __m128i*>(from[top + row] + left * kSize);
+      };
       Tile tile;
       PDLQ_UNROLL
-      for (int row = 0; row < kHeight; ++row) tile.rows[row] = load(from[top + row] + left * kSize);
+      for (int row = 0; row < kHeight; ++row)
+        tile.rows[row] = _mm256_loadu2_m128i(half(row + kHeight), half(row));
       PDLQ_UNROLL
       for (int round = 1; round < kHeight; round *= 2) {
         const Tile old = tile;
@@ -31,12 +35,9 @@ PDLQ_AVX2 void transpose_tiles(const Rows<const uint8_t> from, uint8_t* to) {
               kSize == 2 ? _mm256_unpackhi_epi16(upper, lower) : _mm256_unpackhi_epi32(upper, lower);
         }
       }
-      uint8_t* corner = to + left * kPitch + ptrdiff_t{top} * kSize;
+      uint8_t* corner = to + left * stride + ptrdiff_t{top} * kSize;
       PDLQ_UNROLL
-      for (ptrdiff_t col = 0; col < kHeight; ++col) {
-        store(corner + col * kPitch, low_half(tile.rows[col]));
-        store(corner + (col + kHeight) * kPitch, high_half(tile.rows[col]));
-      }
+      for (ptrdiff_t col = 0; col < kHeight; ++col) store(corner + col * stride, tile.rows[col]);
     }
   }
 }
@@ -44,8 +45,9 @@ PDLQ_AVX2 void transpose_tiles(const Rows<const uint8_t> from, uint8_t* to) {
 }  // namespace
 }  // namespace x86
 
-void X86::transpose(const Rows<const uint8_t>& from, uint8_t* to) {
-  size_of(from.type) == 2 ? x86::transpose_tiles<2>(from, to) : x86::transpose_tiles<4>(from, to);
+void X86::transpose(const Operand& from, uint8_t* to, int pitch) {
+  size_of(from.type) == 2 ? x86::transpose_tiles<2>(from, to, pitch)
+                          : x86::transpose_tiles<4>(from, to, pitch);
 }
 
 }  // namespace pdlq::cpu
