@@ -19,13 +19,12 @@ struct Loops {
   void (*differentiate)(Prologue prologue, bool of_second, const Operand& first, const Operand& second,
                         const Operand& grad, int pitch, float* values);
   void (*add)(const Operand& first, const Operand& second, int pitch, float* values);
-  // Adds each block, of kSumRun values, to a partial sum of its own.
+  // Adds each block, of kSumRun values, to a partial sum of its own. Zeros must fill the last piece.
   void (*add_squares)(const Blocks& blocks, float* sums);
   // Each row has `width` partial sums, a power of two. They are lost.
   void (*find_norms)(const Job& job, float* sums, int rows, int width, float* norms);
   // Each block is a row, with a value for each weight and then a gap.
-  void (*normalize)(const Blocks& rows, const float* norms, const Rows<const uint8_t>& weights,
-                    float* values);
+  void (*normalize)(const Blocks& rows, const float* norms, const Operand& weights, float* values);
 
   // Raises each block's amax, and returns whether every value is finite.
   bool (*measure)(const Blocks& blocks, bool saturates, Magnitude* amaxes);

@@ -2,6 +2,7 @@
 
 #include "cpu/codes.h"
 #include "cpu/pairs.h"
+#include "cpu/sums.h"
 #include "numerics/search.h"
 
 namespace pdlq::cpu {
@@ -142,6 +143,34 @@ void Portable::find_maxima(const Blocks& blocks, Key key, uint32_t* maxima) {
   with_encoding(element, [&]<class Encoding>(Encoding) {
     with_type(codes.type,
               [&]<class Output>(Output) { decode_pairs<Encoding, Output>(codes, steps, ahead, values); });
+  });
+}
+
+[[gnu::flatten]] void Portable::add_squares(const Blocks& blocks, float* __restrict sums) {
+  static_assert(kSumRun == kLeastBlock);
+  with_type(blocks.type, [&, count = blocks.count]<class Input>(Input) {
+    const Turned<Input> turned(Portable{}, blocks);
+    for (ptrdiff_t block = 0; block < count; ++block) {
+      float sum = sums[block];
+      PDLQ_UNROLL
+      for (ptrdiff_t i = 0; i < kSumRun; ++i) sum = add_square(sum, turned.value(i, block));
+      sums[block] = sum;
+    }
+  });
+}
+
+[[gnu::flatten]] void Portable::normalize(const Blocks& rows, const float* norms, const Operand& weights,
+                                          float* __restrict values) {
+  with_type(rows.type, [&, rows, weights]<class Input>(Input) {
+    with_type(weights.type, [&]<class Weight>(Weight) {
+      for (ptrdiff_t row = 0; row < rows.count; ++row, values += rows.width) {
+        const uint8_t* from = rows.values + row * rows.width * Input::kSize;
+        const float norm = norms[row];
+        for (ptrdiff_t i = 0; i < weights.extent.cols; ++i)
+          values[i] = pdlq::normalize(Input::value(from, i), norm, Weight::value(weights.first, i));
+        std::fill(values + weights.extent.cols, values + rows.width, 0.0F);
+      }
+    });
   });
 }
 

@@ -15,6 +15,9 @@ struct Portable {
                      const Rows<uint8_t>& codes);
   // The values must be finite in their type, and the steps under kLargestStep. It may write whole pieces.
   static void decode(Element element, const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t* values);
+  // These two take what the Loops of their names do.
+  static void add_squares(const Blocks& blocks, float* sums);
+  static void normalize(const Blocks& rows, const float* norms, const Operand& weights, float* values);
   // To rows that are `pitch` values apart. `from` is whole vectors of 32 bytes both ways, and at most kSquare
   // wide.
   static void transpose(const Operand& from, uint8_t* to, int pitch);

@@ -61,38 +61,9 @@ inline void add(const Operand& first, const Operand& second, int pitch, float* v
   combine([](float x, float y) { return x + y; }, pitch, values, first, second);
 }
 
-template <class Primitives>
-void add_squares(const Blocks& blocks, float* __restrict sums) {
-  static_assert(kSumRun == kLeastBlock);
-  with_type(blocks.type, [&, count = blocks.count]<class Input>(Input) {
-    const Turned<Input> turned(Primitives{}, blocks);
-    for (ptrdiff_t block = 0; block < count; ++block) {
-      float sum = sums[block];
-      PDLQ_UNROLL
-      for (ptrdiff_t i = 0; i < kSumRun; ++i) sum = add_square(sum, turned.value(i, block));
-      sums[block] = sum;
-    }
-  });
-}
-
 inline void find_norms(const Job& job, float* sums, int rows, int width, float* __restrict norms) {
   add_pairwise(sums, rows, width, norms);
   for (int row = 0; row < rows; ++row) norms[row] = inverse_rms(norms[row], job.cols, job.epsilon);
-}
-
-inline void normalize_rows(const Blocks& rows, const float* norms, const Operand& weights,
-                           float* __restrict values) {
-  with_type(rows.type, [&, rows, weights]<class Input>(Input) {
-    with_type(weights.type, [&]<class Weight>(Weight) {
-      for (ptrdiff_t row = 0; row < rows.count; ++row, values += rows.width) {
-        const uint8_t* from = rows.values + row * rows.width * Input::kSize;
-        const float norm = norms[row];
-        for (ptrdiff_t i = 0; i < weights.extent.cols; ++i)
-          values[i] = normalize(Input::value(from, i), norm, Weight::value(weights.first, i));
-        std::fill(values + weights.extent.cols, values + rows.width, 0.0F);
-      }
-    });
-  });
 }
 
 }  // namespace pdlq::cpu

@@ -122,7 +122,9 @@ void Source::apply_prologue(const Area& area, int pitch, const float* norms, Rea
 Panel Source::with_residual(const Area& area, int pitch) {
   if (job_.residual == nullptr) return view(area, pitch, spare_);
   loops_.add(input(area), rows_of(scheme_.type, job_.residual, job_.residual_stride, 0, area), pitch, spare_);
-  return {Type::kFp32, bytes_of(spare_), pitch, area};
+  const Panel sums = {Type::kFp32, bytes_of(spare_), pitch, area};
+  std::fill(spare_ + sums.size(), spare_ + round_up(sums.size(), kPieceShift), 0.0F);
+  return sums;
 }
 
 void Source::normalize(const Area& area, int pitch, const float* norms, Read read, float* values) {

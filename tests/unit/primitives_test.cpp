@@ -75,14 +75,16 @@ TEST_P(Primitives, EncodeEveryValueAlike) {
         const float own = step == 1 ? 1 : step * static_cast<float>(1 + block % 3);
         scales.set(block, {to_bits(own), 1 / own, false, 0, static_cast<float>(block % 5) - 2});
       }
-      for_each_run(GetParam(), step == 1 ? kPiece : kLeastBlock, [&](const Blocks& blocks) {
+      const auto check = [&](const Blocks& blocks) {
         ASSERT_TRUE(agree<uint8_t>(code_bytes(recipe.element, kRun),
                                    [&](auto primitives, uint8_t* codes) {
                                      primitives.encode(recipe, blocks, scales, {},
                                                        {Type::kAbsent, codes, 0, {1, kRun}});
                                    }))
-            << "element " << static_cast<int>(recipe.element) << ", step " << step;
-      });
+            << "element " << static_cast<int>(recipe.element) << ", step " << step << ", width "
+            << blocks.width;
+      };
+      for (const int width : {kLeastBlock, kPiece, 4 * kPiece}) for_each_run(GetParam(), width, check);
     }
   }
 }
@@ -126,6 +128,45 @@ TEST_P(Primitives, FindTheSameMaximaInBlocksOfEveryWidth) {
             << count << " blocks of " << width;
       }
     }
+  }
+}
+
+TEST_P(Primitives, AddTheSameSquaresForEveryValue) {
+  const auto adds_alike = [](const Blocks& blocks) {
+    return agree<float>(kRun / kLeastBlock, [&](auto primitives, float* sums) {
+      primitives.add_squares(blocks, sums);
+      primitives.add_squares(blocks, sums);  // to sums that are not zero
+    });
+  };
+  for_each_run(GetParam(), kLeastBlock, [&](const Blocks& blocks) { ASSERT_TRUE(adds_alike(blocks)); });
+
+  const Bytes finite = finite_values(GetParam());
+  const ptrdiff_t bytes = ptrdiff_t{kLeastBlock} * size_of(GetParam());
+  for (int count = 1; count <= kPiece / kLeastBlock; ++count) {
+    Bytes piece(static_cast<size_t>(kPiece * size_of(GetParam())));
+    std::copy_n(finite.begin() + std::ssize(finite) / 4, count * bytes, piece.begin());
+    EXPECT_TRUE(adds_alike({GetParam(), piece.data(), count, kLeastBlock})) << count << " blocks";
+  }
+}
+
+TEST_P(Primitives, NormalizeEveryValueAlike) {
+  constexpr int kWidth = kRun / 4;
+  const std::array norms = {1.0F, 0.37F, 0x1p-20F, 0x1.8p-1F};
+  for (const Type type : {Type::kBf16, Type::kFp16, Type::kFp32}) {
+    const Bytes finite = finite_values(type);
+    std::mt19937 random(static_cast<uint32_t>(type));
+    for_each_run(GetParam(), kWidth, [&](const Blocks& rows) {
+      const size_t first = random() % (finite.size() / static_cast<size_t>(size_of(type)) - kWidth);
+      for (const int cols : {1, 8, 27, kWidth - 1, kWidth}) {
+        const Operand weights = {type, &finite[first * static_cast<size_t>(size_of(type))], 0, {1, cols}};
+        ASSERT_TRUE(agree<float>(kRun,
+                                 [&](auto primitives, float* values) {
+                                   std::fill_n(values, kRun, 1.0F);  // the gaps must be zeroed
+                                   primitives.normalize(rows, norms.data(), weights, values);
+                                 }))
+            << cols << " weights of type " << static_cast<int>(type);
+      }
+    });
   }
 }
 

@@ -11,6 +11,8 @@ struct X86 {
   static void encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead,
                      const Rows<uint8_t>& codes);
   static void decode(Element element, const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t* values);
+  static void add_squares(const Blocks& blocks, float* sums);
+  static void normalize(const Blocks& rows, const float* norms, const Operand& weights, float* values);
   static void transpose(const Operand& from, uint8_t* to, int pitch);
   static void add_errors(Element element, const Columns<float>& columns, int count, const float* factors,
                          const float* zeros, float* sums);
