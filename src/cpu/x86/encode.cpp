@@ -38,33 +38,31 @@ PDLQ_AVX2 __m256i in_order(__m256i bytes) {
 
 // Each of these is the shared step of that name, for a block's scale.
 struct Multiply {
-  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scales& scales, size_t block) {
-    return values * scales.multipliers[block];
-  }
+  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scale& scale) { return values * scale.multiplier; }
 };
 
 struct Divide {
-  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scales& scales, size_t block) {
-    const __m256 multiplier = each(scales.multipliers[block]);
+  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scale& scale) {
+    const __m256 multiplier = each(scale.multiplier);
     const __m256 estimate = values * multiplier;
-    const __m256 excess = _mm256_fmsub_ps(estimate, as_floats(each32(scales.stored[block])), values);
+    const __m256 excess = _mm256_fmsub_ps(estimate, as_floats(each32(scale.stored)), values);
     return _mm256_fnmadd_ps(excess, multiplier, estimate);
   }
 };
 
 struct AffineInt8 {
-  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scales& scales, size_t block) {
-    return _mm256_round_ps(values * scales.multipliers[block], _MM_FROUND_RINT) + scales.zeros[block];
+  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scale& scale) {
+    return _mm256_round_ps(values * scale.multiplier, _MM_FROUND_RINT) + scale.zero;
   }
 };
 
 struct DivideInt4 {
-  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scales& scales, size_t block) {
-    return values / as_floats(each32(scales.stored[block])) + scales.zeros[block];
+  PDLQ_AVX2 static __m256 scaled(__m256 values, const Scale& scale) {
+    return values / as_floats(each32(scale.stored)) + scale.zero;
   }
 };
 
-// An encoder rounds scaled values to integers. Two saturating packs make bytes of them, which it finishes.
+// A kind of codes rounds scaled values to integers. Two saturating packs make bytes, which it finishes.
 template <class Encoding>
 struct FloatCodes {
   static constexpr bool kTakesSizes = true;
@@ -72,8 +70,8 @@ struct FloatCodes {
   static constexpr int kDropped = kMantissaBits - Encoding::kFractionBits;
   static constexpr int kSpare = kDropped - 16;
 
-  // As in Minifloat, the sum has the steps in its low word and the binade in its high one. The steps start
-  // from the negative of what the first binade counts for.
+  // As in Minifloat, the sum has the steps in its low word and the binade in its high one. The rounder's low
+  // word takes off kFirst, which is what the least binade would add to a code.
   PDLQ_AVX2 static __m256i rounded(__m256 sizes) {
     constexpr uint32_t kFirst =
         (Encoding::kSmallestNormal >> kDropped) + (kDropped << Encoding::kFractionBits);
@@ -108,40 +106,68 @@ struct IntegerCodes {
   }
 };
 
-template <class Codes, class Scaling>
-PDLQ_AVX2 __m256i words_of(const Unit& unit, const Scales& scales, size_t block) {
-  return _mm256_packs_epi32(Codes::rounded(Scaling::scaled(unit.low, scales, block)),
-                            Codes::rounded(Scaling::scaled(unit.high, scales, block)));
-}
-
 template <class Codes, class Scaling, class Input>
-PDLQ_AVX2 void encode_rows(const Blocks& blocks, const Scales& scales, Ahead ahead,
-                           const Rows<uint8_t> codes) {
-  constexpr auto kMask = static_cast<Input::Bits>(Codes::kTakesSizes ? Input::kUnsigned : ~0U);
-  constexpr ptrdiff_t kUnitBytes = kUnit * Input::kSize;
-  BlockOfUnit block(blocks);
-  const uint8_t* from = blocks.values;
-  for (int row = 0; row < codes.extent.rows; ++row) {
-    uint8_t* to = codes[row];
-    for (int col = 0; col < codes.extent.cols; col += kLeastCodes) {
-      if ((from - blocks.values) % (kPiece * Input::kSize) == 0) ahead.fetch<Input::kSize, Codes::kBits>();
-      const Unit first = load_unit<Input, kMask>(from);
-      const __m256i first_words = words_of<Codes, Scaling>(first, scales, block.next());
-      const Unit second = load_unit<Input, kMask>(from + kUnitBytes);
-      const __m256i second_words = words_of<Codes, Scaling>(second, scales, block.next());
-      const __m256i bytes = in_order<Input>(
-          Codes::bytes(first_words, second_words, _mm256_packs_epi16(first.signs, second.signs)));
-      if constexpr (Codes::kBits == 8) {
-        store(to, bytes);
-      } else {
-        const __m256i pairs = _mm256_maddubs_epi16(bytes, each16(0x1001));
-        store(to, _mm_packus_epi16(low_half(pairs), high_half(pairs)));
+struct Encoder {
+  static constexpr ptrdiff_t kPieceBytes = kPiece * Input::kSize;
+
+  PDLQ_AVX2 static __m256i words_of(const Unit& unit, const Scale& scale) {
+    return _mm256_packs_epi32(Codes::rounded(Scaling::scaled(unit.low, scale)),
+                              Codes::rounded(Scaling::scaled(unit.high, scale)));
+  }
+
+  // Two units, with a scale each. It moves `from` and `to` past them.
+  PDLQ_AVX2 static void encode_two(const uint8_t*& from, const Scale& of_first, const Scale& of_second,
+                                   uint8_t*& to) {
+    constexpr auto kMask = static_cast<Input::Bits>(Codes::kTakesSizes ? Input::kUnsigned : ~0U);
+    const Unit first = load_unit<Input, kMask>(from);
+    const Unit second = load_unit<Input, kMask>(from + kUnit * Input::kSize);
+    const __m256i bytes = in_order<Input>(Codes::bytes(words_of(first, of_first), words_of(second, of_second),
+                                                       _mm256_packs_epi16(first.signs, second.signs)));
+    if constexpr (Codes::kBits == 8) {
+      store(to, bytes);
+    } else {
+      const __m256i pairs = _mm256_maddubs_epi16(bytes, each16(0x1001));
+      store(to, _mm_packus_epi16(low_half(pairs), high_half(pairs)));
+    }
+    from += kLeastCodes * Input::kSize;
+    to += kLeastCodes * Codes::kBits / 8;
+  }
+
+  [[gnu::flatten]] PDLQ_AVX2 static void by_units(const Blocks blocks, const Scales& scales, Ahead ahead,
+                                                  const Rows<uint8_t> codes) {
+    BlockOfUnit block(blocks);
+    const uint8_t* from = blocks.values;
+    for (int row = 0; row < codes.extent.rows; ++row) {
+      uint8_t* to = codes[row];
+      for (int col = 0; col < codes.extent.cols; col += kLeastCodes) {
+        if ((from - blocks.values) % kPieceBytes == 0) ahead.fetch<Input::kSize, Codes::kBits>();
+        const Scale first = scales[block.next()];
+        encode_two(from, first, scales[block.next()], to);
       }
-      from += 2 * kUnitBytes;
-      to += kLeastCodes * Codes::kBits / 8;
     }
   }
-}
+
+  // Quicker, where no piece spans two blocks or two rows.
+  [[gnu::flatten]] PDLQ_AVX2 static void by_pieces(const Blocks blocks, const Scales& scales, Ahead ahead,
+                                                   const Rows<uint8_t> codes) {
+    BlockOfUnit block(blocks);
+    const uint8_t* from = blocks.values;
+    for (int row = 0; row < codes.extent.rows; ++row) {
+      uint8_t* to = codes[row];
+      for (int col = 0; col < codes.extent.cols; col += kPiece) {
+        ahead.fetch<Input::kSize, Codes::kBits>();
+        const Scale scale = scales[block.next(kPiece / kUnit)];
+        PDLQ_UNROLL
+        for (int done = 0; done < kPiece; done += kLeastCodes) encode_two(from, scale, scale, to);
+      }
+    }
+  }
+
+  static void encode(const Blocks& blocks, const Scales& scales, Ahead ahead, const Rows<uint8_t>& codes) {
+    const bool is_whole_pieces = blocks.width % kPiece == 0 && codes.extent.cols % kPiece == 0;
+    (is_whole_pieces ? by_pieces : by_units)(blocks, scales, ahead, codes);
+  }
+};
 
 }  // namespace
 }  // namespace x86
@@ -150,8 +176,9 @@ void X86::encode(const Recipe& recipe, const Blocks& blocks, const Scales& scale
                  const Rows<uint8_t>& codes) {
   using namespace x86;  // NOLINT(google-build-using-namespace): this file's own
   const auto as = [&]<class Codes, class Scaling>(Codes, Scaling) {
-    with_type(blocks.type,
-              [&]<class Input>(Input) { encode_rows<Codes, Scaling, Input>(blocks, scales, ahead, codes); });
+    with_type(blocks.type, [&]<class Input>(Input) {
+      Encoder<Codes, Scaling, Input>::encode(blocks, scales, ahead, codes);
+    });
   };
   with_encoding(recipe.element, [&]<class Encoding>(Encoding) {
     if constexpr (Encoding::kElement == Element::kInt4) {

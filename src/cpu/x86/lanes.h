@@ -35,7 +35,8 @@ class BlockOfUnit {
   explicit BlockOfUnit(const Blocks& blocks)
       : step_(static_cast<uint32_t>(((kLeastBlock << kPoint) + blocks.width - 1) / blocks.width)) {}
 
-  size_t next() { return std::exchange(at_, at_ + step_) >> kPoint; }
+  // The block of the first of so many.
+  size_t next(size_t units = 1) { return std::exchange(at_, at_ + units * step_) >> kPoint; }
 
  private:
   static constexpr int kPoint = 16;
