@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -28,6 +29,11 @@ SPELLINGS = {
 }
 
 
+@functools.cache
+def _bits_of(dtype: str) -> int:
+    return int(digits[0]) if (digits := re.search(r"\d+", dtype)) else 8
+
+
 @dataclass(frozen=True)
 class Header:
     shard: str
@@ -36,7 +42,7 @@ class Header:
 
     @property
     def bits(self) -> int:
-        return int(digits[0]) if (digits := re.search(r"\d+", self.dtype)) else 8
+        return _bits_of(self.dtype)
 
     @property
     def nbytes(self) -> int:

@@ -66,11 +66,12 @@ def fits(result: pdlquant.Quantized, dtype: torch.dtype) -> bool:
     """Whether every value decodes to a near and finite one of this type."""
     largest, scales = torch.finfo(dtype).max, result.scales
     if result.zero_points is not None:  # the library clips a range that is too wide for the type
-        return bool(scales.max() * 16 < largest)
+        return float(scales.max()) * 16 < largest
     scales = scales.view(torch.float8_e8m0fnu) if scales.dtype == torch.uint8 else scales
-    bound = scales.float().max() * _LARGEST_CODE * (1 if result.global_scale is None else result.global_scale)
+    global_scale = 1 if result.global_scale is None else float(result.global_scale)
+    bound = float(scales.float().max()) * _LARGEST_CODE * global_scale
     # Only scales that are far from ordinary leave it in doubt.
-    return bool(bound < largest) or bool(pdlquant.dequantize(result).abs().max() < largest)
+    return bound < largest or bool(pdlquant.dequantize(result).abs().max() < largest)
 
 
 def why_unfit(plan: Plan, members: list[Matrix]) -> str:

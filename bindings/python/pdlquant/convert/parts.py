@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from .matrix import Matrix
@@ -51,15 +52,16 @@ class Narrowed(Part):
 class PackedDown(Part):
     """Each word holds the values of eight rows, plus 8, with the first row lowest."""
 
+    _SHIFTS = np.arange(0, 32, 4, dtype=np.int32)
+
     def stored(self, tensor: torch.Tensor, matrix: Matrix) -> torch.Tensor:
-        nibbles = (tensor + 8).reshape(-1, 8, tensor.shape[1])
-        return (nibbles << self._shifts(tensor)).sum(1, dtype=self.dtype)
+        # torch takes several times as long over such short sums.
+        nibbles = (tensor.cpu().numpy() + 8).reshape(-1, 8, tensor.shape[1])
+        return torch.from_numpy((1 << self._SHIFTS) @ nibbles)
 
     def restored(self, tensor: torch.Tensor) -> torch.Tensor:
-        return (tensor[:, None] >> self._shifts(tensor) & 15).flatten(0, 1) - 8
-
-    def _shifts(self, tensor: torch.Tensor) -> torch.Tensor:
-        return torch.arange(0, 32, 4, dtype=self.dtype, device=tensor.device)[:, None]
+        shifts = torch.from_numpy(self._SHIFTS)[:, None]
+        return (tensor[:, None] >> shifts & 15).flatten(0, 1) - 8
 
 
 class Sides(Part):

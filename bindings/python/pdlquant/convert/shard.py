@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -27,11 +28,12 @@ def writing(
         assert (tuple(tensor.shape), tensor.nbytes) == (headers[name].shape, headers[name].nbytes), name
         position, checksum = len(front) + starts[name], 0
         for piece in pieces(tensor):
-            _write_at(file.fileno(), piece.numpy().data, position, path)
+            _write_at(file.fileno(), piece, position, path)
             position, checksum = position + len(piece), checksum + _sum(piece)
         checksums[name] = checksum
 
     with path.open("wb", buffering=0) as file:
+        _reserve(file.fileno(), len(front) + sum(header.nbytes for header in headers.values()))
         _write_at(file.fileno(), memoryview(front), 0, path)
         yield put
     assert checksums.keys() == headers.keys(), path
@@ -58,6 +60,14 @@ def _lay_out(headers: dict[str, Header]) -> tuple[bytes, dict[str, int]]:
     return len(text).to_bytes(8, "little") + text, starts
 
 
+def _reserve(descriptor: int, size: int) -> None:
+    """Writes are quicker into blocks that the file already has. If this fails, they still work or tell why.
+
+    Where a file system cannot reserve, `os.posix_fallocate` would write to every block instead.
+    """
+    ctypes.CDLL(None).fallocate(descriptor, 0, ctypes.c_int64(0), ctypes.c_int64(size))
+
+
 def _write_at(descriptor: int, data: memoryview, position: int, path: Path) -> None:
     try:
         while data:
@@ -67,6 +77,6 @@ def _write_at(descriptor: int, data: memoryview, position: int, path: Path) -> N
         raise OSError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _sum(piece: torch.Tensor) -> int:
-    data, whole = piece.numpy(), len(piece) // 8 * 8
-    return int(data[:whole].view(np.uint64).sum()) + int.from_bytes(data[whole:].tobytes(), "little")
+def _sum(piece: memoryview) -> int:
+    words = np.frombuffer(piece, np.uint64, len(piece) // 8)
+    return int(words.sum()) + int.from_bytes(piece[words.nbytes :], "little")

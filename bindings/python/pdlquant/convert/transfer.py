@@ -25,11 +25,13 @@ def upload(tensor: torch.Tensor, device: str) -> torch.Tensor:
     return result
 
 
-def pieces(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
+def pieces(tensor: torch.Tensor) -> Iterator[memoryview]:
     """The tensor's bytes on the CPU. Each piece is good until the next is asked for."""
-    buffer = None if tensor.is_cpu else _buffer()
-    for piece in torch.split(bytes_of(tensor), _PIECE):
-        yield piece if buffer is None else buffer[: len(piece)].copy_(piece)
+    if tensor.is_cpu:
+        whole = bytes_of(tensor).numpy().data
+        return (whole[start : start + _PIECE] for start in range(0, len(whole), _PIECE))
+    buffer = _buffer()
+    return (buffer[: len(piece)].copy_(piece).numpy().data for piece in torch.split(bytes_of(tensor), _PIECE))
 
 
 def _buffer() -> torch.Tensor:

@@ -65,11 +65,11 @@ def verify(source: Source, files: Files) -> Findings:
         is_same = are_same(kept, written.read(job))
         return [] if is_same else [f"{job} should be kept as it is, but differs from its source"]
 
-    with tqdm(total=sum(map(len, jobs.values())), unit="tensor") as bar, workers("cpu") as pool:
+    with tqdm(total=sum(map(len, jobs.values())), unit="tensor") as bar, workers("cpu") as share_out:
         for shard in jobs:
             source.checkpoint.hold(shard)
             written.hold(shard if shard in files.shards else files.shards[0])
-            for problems in pool.map(check, jobs[shard]):
+            for problems in share_out(check, jobs[shard]):
                 found.problems += problems
                 bar.update()
 

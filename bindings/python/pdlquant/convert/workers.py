@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import torch
 
@@ -14,13 +15,16 @@ _MOST = 8  # each holds a weight in memory, and more would only queue for the fi
 
 
 @contextlib.contextmanager
-def workers(device: str) -> Iterator[Executor]:
-    """As many as torch has threads, which OMP_NUM_THREADS sets. On leaving, none is at work."""
+def workers(device: str) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` on as many as torch has threads, which OMP_NUM_THREADS sets. On leaving, none is at work."""
     threads = torch.get_num_threads()
+    if threads == 1 and device == "cpu":  # a lone worker would only take turns with its caller
+        yield map
+        return
     pool = ThreadPoolExecutor(min(threads, _MOST), initializer=_begin, initargs=(device, itertools.count()))
     torch.set_num_threads(1)
     try:
-        yield pool
+        yield pool.map
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)

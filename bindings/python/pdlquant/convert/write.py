@@ -103,7 +103,7 @@ def _write_shard(
     errors: Errors = {}
     notes: extremes.Notes = {}
     checksums: dict[str, int] = {}
-    with writing(folder / shard, headers, checksums) as put, workers(device) as pool:
+    with writing(folder / shard, headers, checksums) as put, workers(device) as share_out:
 
         def store(job: str | list[Matrix]) -> int:
             if isinstance(job, str):
@@ -116,7 +116,7 @@ def _write_shard(
             return sum(tensor.nbytes for tensor in tensors.values())
 
         kept = [name for name in headers if name in plan.kept]
-        for size in pool.map(store, [*kept, *plan.families_by_shard[shard]]):
+        for size in share_out(store, [*kept, *plan.families_by_shard[shard]]):
             tell(size)
     return {"checksums": checksums, "errors": errors, "notes": notes}
 
