@@ -236,6 +236,19 @@ TEST_F(Parity, LoneTensorsUnderADynamicScale) {
   expect_equal_in_batches(cases, 1, fused_ways());
 }
 
+// These have a kernel of their own, whose teams sum short and long rows in other ways.
+TEST_F(Parity, MillionsOfValuesThroughRmsNormToFp4) {
+  std::vector<Case> cases;
+  for (const std::int32_t format : {PDLQ_FORMAT_MXFP4, PDLQ_FORMAT_NVFP4}) {
+    for (const std::int64_t cols : {96, 1024, 2880, 16896}) {
+      const Recipe recipe = {.format = format, .prologue = PDLQ_PROLOGUE_RMSNORM};
+      cases.push_back(simple_case(for_gemm(recipe), ((1 << 24) / cols) + 1, cols, cases.size()));
+      cases.back().weight_type = PDLQ_TYPE_BF16;
+    }
+  }
+  expect_equal_in_batches(cases, 1, {{}});
+}
+
 TEST_F(Parity, RowsTooLongForSharedMemory) {
   expect_equal_in_batches(long_rows({4096, 7168, 8193, 28672, 28673, 57344, 57345, 200000, 200001, 200064}),
                           10, {{}, {.schedule = PDLQ_SCHEDULE_CHAIN}, {.plan = true}});
