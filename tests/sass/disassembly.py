@@ -13,8 +13,11 @@ SYNC, TRIGGER = "ACQBULK", "PREEXIT"
 
 INSTRUCTION = re.compile(r" /\*([0-9a-f]{4,})\*/ +([^;]*);")
 HEADING = re.compile(r"code for sm_(\d+)|Function : (\S+)")
+JUMP_TABLE = re.compile(r"Offset of Indirect Branch: (\w+).*\s+Targets:((?:\s+0x\w+)+)")
 REGISTER = re.compile(r"\b(U?[RP])(\d+)\b")
 PREDICATE = re.compile(r"U?P(\d|T)")
+
+JumpTables = dict[int, list[int]]  # by the address of an indirect branch, those that it may go to
 
 
 def registers(*operands: str | None) -> set[str]:
@@ -79,6 +82,7 @@ class Kernel:
     name: str
     architecture: int
     code: list[Instruction]
+    jump_tables: JumpTables
     _writers: dict[tuple[str, int], set[int]] = field(default_factory=dict)
 
     @cached_property
@@ -91,16 +95,15 @@ class Kernel:
 
     @cached_property
     def successors(self) -> list[list[int]]:
-        """A call steps over its subroutine. A jump table may go to any later run of code."""
+        """A call steps over its subroutine."""
         count = len(self.code)
-        runs = [index + 1 for index in range(count - 1) if self.code[index].ends_flow]
         edges: list[list[int]] = []
         for index, instruction in enumerate(self.code):
             edges.append([] if instruction.ends_flow or index + 1 == count else [index + 1])
             if instruction.opcode == "BRA":
                 edges[-1].append(self.target(index))
             elif instruction.opcode in ("BRX", "BRXU"):
-                edges[-1] += [run for run in runs if run > index]
+                edges[-1] += [self._indices[address] for address in self.jump_tables[instruction.address]]
         return edges
 
     @cached_property
@@ -155,11 +158,23 @@ def _reach(edges: list[list[int]], starts: Iterable[int]) -> set[int]:
 def _parse(text: str) -> tuple[str | None, str, tuple[str, ...], tuple[str, ...]]:
     guard, mnemonic, operands = re.fullmatch(r"(?:@(!?\w+)\s+)?([\w.]+)\s*(.*?)\s*", text).groups()
     opcode, *modifiers = mnemonic.split(".")
+    operands = operands.replace("Rpc.LO", "R256")  # ptxas may park a value in the return address
     return guard, opcode, tuple(modifiers), tuple(operands.split(", ")) if operands else ()
 
 
+def _jump_tables(binary: Path) -> dict[str, JumpTables]:
+    _, *parts = re.split(r"^\.nv\.info\.(\S+)", cuobjdump("--dump-elf", binary), flags=re.MULTILINE)
+    return {
+        name: {
+            int(at, 16): [int(to, 16) for to in targets.split()] for at, targets in JUMP_TABLE.findall(text)
+        }
+        for name, text in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
 def disassemble(binary: Path) -> Iterator[Kernel]:
-    """Every kernel in a cubin, fatbin or library, once for each architecture."""
+    """Every kernel in a cubin, or in a fatbin for one architecture."""
+    jump_tables = _jump_tables(binary)
     _, *parts = HEADING.split(cuobjdump("--dump-sass", binary))
     architecture = 0
     for new_architecture, name, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
@@ -168,4 +183,4 @@ def disassemble(binary: Path) -> Iterator[Kernel]:
             code = [
                 Instruction(int(address, 16), *_parse(line)) for address, line in INSTRUCTION.findall(text)
             ]
-            yield Kernel(name, architecture, code)
+            yield Kernel(name, architecture, code, jump_tables[name])

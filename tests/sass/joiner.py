@@ -87,6 +87,8 @@ class Thread:
         match instruction.opcode.removeprefix("U"), *modifiers:
             case ("MOV" | "S2R" | "S2UR" | "R2UR" | "LDC" | "LDCU",) | ("LDC" | "LDCU", "64") if is_first:
                 return next(values())
+            case ("RPCMOV", "32"):
+                return next(values())
             case ("LDC" | "LDCU", "U8" | "U16" as width):
                 return known(lambda word: word % (1 << int(width[1:])), *values())
             case ("SEL",):
@@ -96,6 +98,8 @@ class Thread:
                 return known(lambda *terms: sum(terms), *values())
             case ("IMAD", *kinds) if is_first and set(kinds) <= {"MOV", "IADD", "SHL", "U32"}:
                 return known(lambda a, b, c: a * b + c, *values())
+            case ("LEA",) if is_first:
+                return known(lambda shifted, base, shift: (shifted << shift) + base, *values())
             case ("SHF", "R", "U32", "HI"):
                 return known(lambda _, shift, high: high >> shift, *values())
             case ("LOP3", "LUT"):
