@@ -85,12 +85,12 @@ class Rows {
     }
 #pragma unroll
     for (int step = 0; step < kHeld; ++step) {
-      if (is_tight) forget(first_chunk_);
+      if (is_tight || kIsCramped) forget(first_chunk_);
       if (!is_live(step)) break;
       const Chunk<> chunk = recipe_.per_row() ? chunks[step] : normalize(step);
       source_.keep(spot(step), chunk);
       if (!recipe_.per_row()) scale = quantizer.scale_of_lanes(chunk);
-      if (is_tight) forget(first_chunk_);
+      if (is_tight || kIsCramped) forget(first_chunk_);
       quantizer.write(map, kIsBrief ? early_ : aim(tile_, map, spot(step)), chunk, scale);
     }
     if (kIsFull) pad_scales(tile_, map);
@@ -102,6 +102,8 @@ class Rows {
   static constexpr bool kIsBrief = kHeld == 1;
   // With four there are none to spare for padding until the row is written.
   static constexpr bool kIsFull = kHeld == 4;
+  // Nor then for the spots, on a GPU that has no instruction for FP8.
+  static constexpr bool kIsCramped = kIsFull && !kConvertsFp8;
 
   [[nodiscard]] PDLQ_DEVICE int span_shift() const { return min(team_.shift, kPartialSumsShift); }
   [[nodiscard]] PDLQ_DEVICE int part_shift() const { return span_shift() - cluster_shift_; }
