@@ -53,24 +53,19 @@ class Rows {
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
     const OutputMap map = plain_map(tile_);
     std::array<Chunk<>, kHeld> chunks = combine();
-    // Without a residual, RMSNorm keeps only its packed input, so that five CTAs fit on a multiprocessor.
-    // With one, the weights take the registers of its operands, unless the variant is rolled for weights of
-    // any type.
-    const bool is_tight =
-        !kIsBrief && recipe_.normalizes() && (!combines(tile_.scheme) || kTiling.batch == 1);
-    if (!kIsBrief && !is_tight) {
+    if (!kIsBrief && !is_tight()) {
 #pragma unroll
       for (int step = 0; step < kHeld; ++step) weights_[step] = source_.load_weights(spot(step));
     }
     const float inverse =
         recipe_.normalizes() ? inverse_rms(sum_of_squares(chunks), tile_.job.cols, tile_.job.epsilon) : 1;
-    if (is_tight && !combines(tile_.scheme)) {
+    if (is_tight() && !combines(tile_.scheme)) {
 #pragma unroll
       for (Chunk<>& chunk : chunks) chunk.forget_values();
     }
     const auto normalize = [&](int step) {
       return source_.normalized(chunks[step], inverse,
-                                is_tight ? source_.load_weights(spot(step)) : weights_[step]);
+                                is_tight() ? source_.load_weights(spot(step)) : weights_[step]);
     };
 
     Scale scale{};
@@ -85,12 +80,12 @@ class Rows {
     }
 #pragma unroll
     for (int step = 0; step < kHeld; ++step) {
-      if (is_tight || kIsCramped) forget(first_chunk_);
+      forget_spots();
       if (!is_live(step)) break;
       const Chunk<> chunk = recipe_.per_row() ? chunks[step] : normalize(step);
       source_.keep(spot(step), chunk);
       if (!recipe_.per_row()) scale = quantizer.scale_of_lanes(chunk);
-      if (is_tight || kIsCramped) forget(first_chunk_);
+      forget_spots();
       quantizer.write(map, kIsBrief ? early_ : aim(tile_, map, spot(step)), chunk, scale);
     }
     if (kIsFull) pad_scales(tile_, map);
@@ -104,6 +99,16 @@ class Rows {
   static constexpr bool kIsFull = kHeld == 4;
   // Nor then for the spots, on a GPU that has no instruction for FP8.
   static constexpr bool kIsCramped = kIsFull && !kConvertsFp8;
+
+  // Without a residual, RMSNorm keeps only its packed input, so that five CTAs fit on a multiprocessor.
+  // With one, the weights take the registers of its operands, unless the variant is rolled for weights of
+  // any type.
+  [[nodiscard]] PDLQ_DEVICE bool is_tight() const {
+    return !kIsBrief && recipe_.normalizes() && (!combines(tile_.scheme) || kTiling.batch == 1);
+  }
+  PDLQ_DEVICE void forget_spots() {
+    if (is_tight() || kIsCramped) forget(first_chunk_);
+  }
 
   [[nodiscard]] PDLQ_DEVICE int span_shift() const { return min(team_.shift, kPartialSumsShift); }
   [[nodiscard]] PDLQ_DEVICE int part_shift() const { return span_shift() - cluster_shift_; }
