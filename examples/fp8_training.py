@@ -3,7 +3,8 @@
     python examples/fp8_training.py
 
 Each operand is quantized once, together with its transpose, and all experts are one call. An H100 multiplies
-in FP8. Elsewhere, and under other recipes, the operands are dequantized and multiplied in float32.
+in FP8, from torch 2.10 on. Elsewhere, and under other recipes, the operands are dequantized and multiplied in
+float32.
 """
 
 from __future__ import annotations
@@ -37,7 +38,8 @@ BLOCK_FP8 = Recipes(_TOKENS, _WEIGHT, _TOKENS)
 
 @functools.cache
 def has_block_gemm(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] == 9
+    is_hopper = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] == 9
+    return is_hopper and hasattr(torch, "_scaled_mm_v2")
 
 
 def multiply(lefts: Sequence[Quantized], rights: Quantized | list[Quantized], outs: Sequence[Tensor]) -> None:

@@ -116,6 +116,15 @@ def test_the_h100s_path_gives_them_with_three_gemms_for_each_expert_with_tokens(
     assert len(gemms) == 3 * sum(map(bool, SPLITS))
 
 
+@pytest.mark.parametrize("has_it", [True, False])
+def test_an_h100_dequantizes_where_torch_lacks_the_private_gemm(training, monkeypatch, has_it):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    monkeypatch.setattr(torch, "_scaled_mm_v2", torch.mm, raising=False)
+    if not has_it:
+        monkeypatch.delattr(torch, "_scaled_mm_v2")
+    assert training.has_block_gemm.__wrapped__(torch.device("cuda")) == has_it
+
+
 def test_no_gemm_runs_for_a_gradient_that_nothing_needs(training, gemms):
     layer, (x, dy) = training.GroupedLinear(2, INPUTS, OUTPUTS), data(200)
     layer(x, [100, 100]).backward(dy)
