@@ -91,7 +91,6 @@ TEST_P(Primitives, EncodeEveryValueAlike) {
 
 TEST_P(Primitives, DecodeEveryFiniteCodeAlike) {
   constexpr int kBlocks = 8;
-  constexpr int kWidth = kRun / kBlocks;
   for (const Element element :
        {Element::kE4m3, Element::kE5m2, Element::kE2m1, Element::kInt8, Element::kInt4}) {
     Bytes codes(kRun);
@@ -103,14 +102,21 @@ TEST_P(Primitives, DecodeEveryFiniteCodeAlike) {
       std::array<float, kBlocks> steps{};
       const std::array<float, kBlocks> zeros = {0, 1, -7, 300, 0, 0, -2, 0};
       for (uint32_t block = 0; block < kBlocks; ++block) steps[block] = from_bits(bits - block * 0x8000);
+      steps[1] = -steps[1];
       const Steps all = {steps.data(), zeros.data(),
                          element == Element::kE2m1 && bits % 0x2000 == 0 ? 0.3F : 1};
-      ASSERT_TRUE(agree<uint8_t>(kRun * size_of(GetParam()),
-                                 [&](auto primitives, uint8_t* values) {
-                                   primitives.decode(element, {GetParam(), codes.data(), kBlocks, kWidth},
-                                                     all, {}, values);
-                                 }))
-          << "element " << static_cast<int>(element) << ", step " << steps[0];
+      for (const Blocks blocks : {Blocks{GetParam(), codes.data(), kBlocks, kRun / kBlocks},
+                                  Blocks{GetParam(), codes.data(), kBlocks, kLeastBlock},
+                                  Blocks{GetParam(), codes.data(), kBlocks - 1, kLeastBlock}}) {
+        const int bytes = blocks.size() * size_of(GetParam());
+        const auto decode = [&](auto primitives, uint8_t* values) {
+          std::array<uint8_t, kRun * sizeof(float)> pieces{};
+          primitives.decode(element, blocks, all, {}, pieces.data());
+          std::copy_n(pieces.begin(), bytes, values);
+        };
+        ASSERT_TRUE(agree<uint8_t>(bytes, decode))
+            << "element " << static_cast<int>(element) << ", step " << steps[0] << ", size " << blocks.size();
+      }
     }
   }
 }

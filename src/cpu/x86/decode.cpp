@@ -60,20 +60,48 @@ PDLQ_AVX2 Halves decoded(__m256i words, float step, float zero) {
   }
 }
 
+PDLQ_AVX2 __m256i to_bfloat16(__m256 evens, __m256 odds) {
+  const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(as_bits(evens), 16), as_bits(odds), 0xAA);
+  const __m256i dropped = _mm256_blend_epi16(as_bits(evens), _mm256_slli_epi32(as_bits(odds), 16), 0xAA);
+  // The mean's top bit is the carry out of `narrow_number`'s sum.
+  const __m256i mean = _mm256_avg_epu16(dropped, (kept & each16(1)) | each16(0x7FFE));
+  return _mm256_add_epi16(kept, _mm256_srli_epi16(mean, 15));
+}
+
 template <class Output>
 PDLQ_AVX2 void store_unit(uint8_t* to, __m256 first, __m256 second) {
   if constexpr (Output::kSize == 4) {
     store(to, as_bits(first));
     store(to + kVectorBytes, as_bits(second));
   } else if constexpr (std::same_as<Output, Stored<Type::kBf16>>) {
-    const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(as_bits(first), 16), as_bits(second), 0xAA);
-    const __m256i dropped = _mm256_blend_epi16(as_bits(first), _mm256_slli_epi32(as_bits(second), 16), 0xAA);
-    // The mean's top bit is the carry out of `narrow_number`'s sum.
-    const __m256i mean = _mm256_avg_epu16(dropped, (kept & each16(1)) | each16(0x7FFE));
-    store(to, _mm256_add_epi16(kept, _mm256_srli_epi16(mean, 15)));
+    store(to, to_bfloat16(first, second));
   } else {
     store(to, _mm256_cvtps_ph(first, _MM_FROUND_TO_NEAREST_INT));
     store(to + kVectorBytes / 2, _mm256_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT));
+  }
+}
+
+// Rounding to bfloat16 is the dearest step, and E2M1 has only eight sizes. So each half of a vector rounds
+// those of one unit, and its codes look their values up, a byte at a time.
+PDLQ_AVX2 void look_up_units(const Blocks codes, const Steps steps, Ahead ahead, uint8_t* values) {
+  const __m256 even_sizes = _mm256_setr_ps(0, 1, 2, 4, 0, 1, 2, 4);
+  const __m256 odd_sizes = _mm256_setr_ps(0.5F, 1.5F, 3, 6, 0.5F, 1.5F, 3, 6);
+  const __m256i low_bytes = _mm256_set1_epi64x(0x0E0C0A0806040200);
+  const __m256i signs = _mm256_unpacklo_epi64(__m256i{}, each8(0x80));
+  BlockOfUnit block_of(codes);
+  for (ptrdiff_t at = 0; at < codes.size(); at += 2 * kUnit) {
+    if (at % kPiece == 0) ahead.fetch<2, E2m1::kBits>();
+    const __m256 of_first = each(steps.of_blocks[block_of.next()]);
+    const __m256 step = _mm256_blend_ps(of_first, each(steps.of_blocks[block_of.next()]), 0xF0);
+    const __m256i sizes = to_bfloat16(even_sizes * step * steps.global, odd_sizes * step * steps.global);
+    const __m256i pairs =
+        _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(codes.values + at / 2)));
+    const __m256i own = (pairs | _mm256_slli_epi16(pairs, 4)) & each8(0xF);
+    const __m256i lows = _mm256_shuffle_epi8(_mm256_shuffle_epi8(sizes, low_bytes), own);
+    const __m256i highs = _mm256_shuffle_epi8(_mm256_shuffle_epi8(sizes, low_bytes | each8(1)) ^ signs, own);
+    auto* to = reinterpret_cast<__m128i*>(values + at * 2);
+    _mm256_storeu2_m128i(to + 2, to, _mm256_unpacklo_epi8(lows, highs));
+    _mm256_storeu2_m128i(to + 3, to + 1, _mm256_unpackhi_epi8(lows, highs));
   }
 }
 
@@ -94,6 +122,8 @@ PDLQ_AVX2 void decode_units(const Blocks codes, const Steps steps, Ahead ahead, 
 }  // namespace x86
 
 void X86::decode(Element element, const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t* values) {
+  if (element == Element::kE2m1 && codes.type == Type::kBf16 && codes.size() % kLeastCodes == 0)
+    return x86::look_up_units(codes, steps, ahead, values);
   with_encoding(element, [&]<class Encoding>(Encoding) {
     with_type(codes.type, [&]<class Output>(Output) {
       x86::decode_units<Encoding, Output>(codes, steps, ahead, values);
