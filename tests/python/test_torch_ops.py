@@ -55,9 +55,9 @@ def op_calls(put):
         ),
         "dequantize_out": (
             "dequantize_out",
-            (*stored, "format=nvfp4 layout=swizzled_128x4", None, None, None, None, x * 0),
+            (*stored, "format=nvfp4 layout=swizzled_128x4", None, None, None, x * 0, "", [], [], [], []),
         ),
-        "amax_out": ("amax_out", (slabs, "", None, None, True, put(values(2)))),
+        "amax_out": ("amax_out", (slabs, "", put(values(2)), "stacked=True", [], [], [], [])),
     }
 
 
@@ -116,6 +116,30 @@ def test_a_whole_graph_compiles_and_equals_eager(put, device):
     for seed in range(4):  # warm up, record, and replay twice
         assert_layer_equals_eager(run, put, 7, seed)
     assert device == "cpu" or not counters["cudagraph_skips"]
+
+
+@pytest.mark.parametrize("backend", [None, "inductor"], ids=["eager", "compiled"])
+def test_amax_and_dequantize_take_every_keyword_of_their_twins(put, backend):
+    gated, backward = Recipe(prologue="swiglu"), Recipe(prologue="swiglu_backward")
+    both = Recipe("nvfp4", transposed=True, hadamard=True)
+
+    def calls(api, x, offsets):
+        transposed = x.new_zeros(())
+        return [
+            api.amax(x, gated, offsets=offsets, limit=0.5, alpha=1.702, beta=1.0, no_pdl=True),
+            api.amax(x, backward, grad=x[:, :128], schedule="serial"),
+            api.amax(x, both, transposed_amax_out=transposed),
+            transposed,
+            api.dequantize(api.quantize(x, NVFP4), threads=1, trigger_last=True),
+        ]
+
+    x, offsets = put(values(32, 256)), put(ints(5, 32))
+    run = torch.compile(calls, fullgraph=True, backend=backend) if backend else calls
+    for got, want in zip(run(ops, x, offsets), calls(pdlquant, x, offsets), strict=True):
+        assert want.any()
+        assert_equal(got, want)
+    with pytest.raises(pdlquant.ArgumentError, match="fastest"):
+        torch.func.functionalize(ops.dequantize)(pdlquant.quantize(x, NVFP4), schedule="fastest")
 
 
 def test_one_graph_serves_every_number_of_rows():

@@ -17,12 +17,12 @@ from torch import Tensor
 from .. import _calls
 from .._arrays.tensor import is_watched
 from .._errors import ArgumentError
-from .._keywords import CallKeywords, GroupKeywords, TensorKeywords, Unpack
+from .._keywords import AmaxKeywords, CallKeywords, GroupKeywords, TensorKeywords, Unpack
 from .._quantized import Quantized, decoded_shape
 from .._recipe import Recipe, spell
 from . import _inductor, _ops, _pytree  # noqa: F401
 from ._arguments import detached, entries, optional
-from ._trace import trace
+from ._trace import encode, trace
 from ._transforms import to_read, write
 
 __all__ = ["amax", "dequantize", "quantize", "quantize_group"]
@@ -93,50 +93,49 @@ def dequantize(
     *,
     out: Tensor | None = None,
     slots: Tensor | None = None,
+    **keywords: Unpack[CallKeywords],
 ) -> Tensor:
     """`pdlquant.dequantize`, through `torch.ops.pdlquant.dequantize` or `dequantize_out`."""
     q = quantized
     if not isinstance(q, Quantized) or q.codes is None or _is_eager(q.codes):
-        values: Tensor = _calls.dequantize(q, dtype, out=out, slots=slots)
+        values: Tensor = _calls.dequantize(q, dtype, out=out, slots=slots, **keywords)
         return values
     q._expect_decodable()
     if _is_dtensor(q.codes):
         from . import _dtensor
 
-        return cast(Tensor, _dtensor.dequantize(q, dtype, {"out": out, "slots": slots}))
+        return cast(Tensor, _dtensor.dequantize(q, dtype, {"out": out, "slots": slots}, keywords))
     codes, scales = to_read(detached("codes", q.codes)), to_read(detached("scales", q.scales))
     stored = codes, scales, optional("global_scale", q.global_scale), spell(q.recipe)
     shape = decoded_shape(q) if slots is None else (*detached("slots", slots).shape, decoded_shape(q)[-1])
-    if out is None and slots is None and q.zero_points is None:
+    if out is None and slots is None and q.zero_points is None and not keywords:
         return cast(Tensor, _ops.dequantize(*stored, shape[-1], q.offsets, q.counts, dtype or torch.float32))
     if out is None:
         out = torch.empty(shape, dtype=dtype or torch.float32, device=codes.device)
     if out.dtype != (dtype or out.dtype) or out.shape != shape:
         raise ArgumentError("out must have the dtype that is given, and the shape of the values")
-    write(
-        _ops.dequantize_out, *stored, q.offsets, q.counts, optional("zero_points", q.zero_points), slots, out
-    )
+    parts = q.offsets, q.counts, optional("zero_points", q.zero_points)
+    write(_ops.dequantize_out, *stored, *parts, out, *encode({"slots": slots, **keywords}))
     return out
 
 
-def amax(
-    x: Tensor,
-    recipe: Recipe | None = None,
-    *,
-    offsets: Tensor | None = None,
-    counts: Tensor | None = None,
-    stacked: bool = False,
-    out: Tensor | None = None,
-) -> Tensor:
+def amax(x: Tensor, recipe: Recipe | None = None, **keywords: Unpack[AmaxKeywords]) -> Tensor:
     """`pdlquant.amax`, through `torch.ops.pdlquant.amax` or `amax_out`."""
     if _is_eager(x):
-        largest: Tensor = _calls.amax(x, recipe, offsets=offsets, counts=counts, stacked=stacked, out=out)
+        largest: Tensor = _calls.amax(x, recipe, **keywords)
         return largest
     if _is_dtensor(x):
         raise ArgumentError("input is a DTensor; take the amax of its to_local(), and all-reduce that")
-    arguments = detached("input", x), "" if recipe is None else spell(recipe), offsets, counts
-    if out is None and not stacked:
+    given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
+    x, text = detached("input", x), "" if recipe is None else spell(recipe)
+    arguments = x, text, given.get("offsets"), given.get("counts")
+    if all(name in ("offsets", "counts") for name in given):
         return cast(Tensor, _ops.amax(*arguments))
-    largest = torch.empty(x.shape[:-2], dtype=torch.float32, device=x.device) if out is None else out
-    write(_ops.amax_out, *arguments, stacked, largest)
+    if "out" in given:
+        largest = given.pop("out")
+    elif given.get("stacked"):
+        largest = torch.empty(x.shape[:-2], dtype=torch.float32, device=x.device)
+    else:
+        largest = _ops.new_amax(*arguments)
+    write(_ops.amax_out, x, text, largest, *encode(given))
     return largest

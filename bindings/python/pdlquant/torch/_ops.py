@@ -24,8 +24,10 @@ from .._quantized import Quantized
 from .._recipe import Recipe, literal, parse
 from ._results import Member, outputs_of, result_of
 
-# The words of `quantize_out`'s keywords that stand for the next entry of one of its lists.
+# The ops that end in `_out` take any keywords as text, such as "scale=[read,None] schedule=chain". Each of
+# these words in it stands for the next entry of one of the lists that follow.
 LISTS = ("read", "written", "integer", "real")
+_KEYWORDS = "str keywords, Tensor[] read, Tensor(b!)[] written, SymInt[] integers, float[] reals"
 
 library = torch.library.Library("pdlquant", "DEF")  # type: ignore[no-untyped-call]
 SCHEMAS: dict[str, str] = {}  # by the op's name
@@ -53,57 +55,61 @@ def as_bytes(tensor: Tensor) -> Tensor:
 
 
 @functools.lru_cache(maxsize=1024)
-def _read(recipes: str, keywords: str) -> tuple[list[Recipe], list[tuple[str, bool, list[Any]]]]:
-    """The recipes, and each keyword's name, whether it is a list, and its values."""
+def _read_recipes(recipes: str) -> list[Recipe]:
+    return [parse(recipe) for recipe in recipes.split(";")]
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_keywords(keywords: str) -> list[tuple[str, bool, list[Any]]]:
+    """Each keyword's name, whether it is a list, and its values."""
     read = []
     for name, _, text in (pair.partition("=") for pair in keywords.split()):
         if name not in GroupKeywords.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {name!r}")
         words = filter(None, text.strip("[]").split(","))
         read.append((name, text.startswith("["), [literal(word) for word in words]))
-    return [parse(recipe) for recipe in recipes.split(";")], read
+    return read
 
 
-def decode(
-    tensors: Any, recipes: str, outputs: Any, keywords: str, *lists: Any
-) -> tuple[Any, Any, dict[str, Any]]:
-    """The arguments of `quantize_out` as those of `quantize_group`."""
-    parsed, read = _read(recipes, keywords)
-    left, sources = iter(outputs), dict(zip(LISTS, map(iter, lists), strict=True))
-    given: dict[str, Any] = {"out": [result_of(left, recipe) for recipe in parsed]}
-    for name, is_list, words in read:
+def _keywords(out: Any, keywords: str, *lists: Any) -> dict[str, Any]:
+    sources, given = dict(zip(LISTS, map(iter, lists), strict=True)), {"out": out}
+    for name, is_list, words in _read_keywords(keywords):
         values = [next(sources[word]) if word in sources else word for word in words]
         given[name] = values if is_list else values[0]
+    return given
+
+
+def decode(tensors: Any, recipes: str, outputs: Any, *keywords: Any) -> tuple[Any, Any, dict[str, Any]]:
+    """The arguments of `quantize_out` as those of `quantize_group`."""
+    parsed, left = _read_recipes(recipes), iter(outputs)
+    given = _keywords([result_of(left, recipe) for recipe in parsed], *keywords)
     return tensors[0] if "splits" in given else tensors, parsed, given
 
 
-@define_op(
-    "(Tensor[] tensors, str recipes, Tensor(a!)[] outputs, str keywords, Tensor[] read, "
-    "Tensor(b!)[] written, SymInt[] integers, float[] reals) -> ()"
-)
+@define_op(f"(Tensor[] tensors, str recipes, Tensor(a!)[] outputs, {_KEYWORDS}) -> ()")
 def quantize_out(*arguments: Any) -> None:
-    """`quantize_group` into `outputs`, with any keywords, such as "scale=[read,None] schedule=chain"."""
+    """`quantize_group` into `outputs`."""
     native.quantize_group(*decode(*arguments))
 
 
 @define_op(
     "(Tensor codes, Tensor scales, Tensor? global_scale, str recipe, Tensor? offsets, Tensor? counts, "
-    "Tensor? zero_points, Tensor? slots, Tensor(a!) output) -> ()"
+    f"Tensor? zero_points, Tensor(a!) output, {_KEYWORDS}) -> ()"
 )
 def dequantize_out(codes: Tensor, scales: Tensor, global_scale: Any, recipe: str, *rest: Any) -> None:
     """Dequantizes into `output`."""
-    offsets, counts, zero_points, slots, output = rest
+    offsets, counts, zero_points, output, *keywords = rest
     shape = (*codes.shape[:-1], *output.shape[-1:])
     stored = Quantized(
         codes, scales, parse(recipe), global_scale, shape, None, offsets, counts, False, zero_points
     )
-    native.dequantize(stored, None, {"out": output, "slots": slots})
+    native.dequantize(stored, None, _keywords(output, *keywords))
 
 
-@define_op("(Tensor x, str recipe, Tensor? offsets, Tensor? counts, bool stacked, Tensor(a!) output) -> ()")
-def amax_out(x: Tensor, recipe: str, offsets: Any, counts: Any, stacked: bool, output: Tensor) -> None:
+@define_op(f"(Tensor x, str recipe, Tensor(a!) output, {_KEYWORDS}) -> ()")
+def amax_out(x: Tensor, recipe: str, output: Tensor, *keywords: Any) -> None:
     """Writes the largest magnitude. An empty recipe is the default one."""
-    native.amax(x, parse(recipe), {"offsets": offsets, "counts": counts, "stacked": stacked, "out": output})
+    native.amax(x, parse(recipe), _keywords(output, *keywords))
 
 
 def _returned(result: Quantized) -> list[Tensor]:
@@ -148,7 +154,7 @@ def _fake_group(tensors: Sequence[Tensor], recipes: str, offsets: Any, counts: A
 def quantize_group(tensors: Sequence[Tensor], recipes: str, *values: Any) -> list[Tensor]:
     """Quantizes a group."""
     given = dict(zip(("offsets", "counts", "scale", "amax", "share", "schedule"), values, strict=True))
-    results = native.quantize_group(tensors, [parse(recipe) for recipe in recipes.split(";")], given)
+    results = native.quantize_group(tensors, _read_recipes(recipes), given)
     return [output for result in results for output in _returned(result)]
 
 
@@ -166,12 +172,12 @@ def dequantize(codes: Tensor, scales: Tensor, global_scale: Any, recipe: str, co
     )
 
 
-def _fake_amax(x: Tensor, _recipe: str, offsets: Tensor | None, counts: Tensor | None) -> Tensor:
+def new_amax(x: Tensor, _recipe: str, offsets: Tensor | None, counts: Tensor | None) -> Tensor:
     sizes = counts if offsets is None else offsets
-    return x.new_empty(() if sizes is None else (sizes.numel(),), dtype=torch.float32)
+    return torch.empty(() if sizes is None else (sizes.numel(),), dtype=torch.float32, device=x.device)
 
 
-@define_op("(Tensor x, str recipe, Tensor? offsets, Tensor? counts) -> Tensor", _fake_amax)
+@define_op("(Tensor x, str recipe, Tensor? offsets, Tensor? counts) -> Tensor", new_amax)
 def amax(x: Tensor, recipe: str, offsets: Tensor | None, counts: Tensor | None) -> Any:
     """The largest magnitude. An empty recipe is the default one."""
     return native.amax(x, parse(recipe), {"offsets": offsets, "counts": counts})

@@ -56,7 +56,7 @@ def trace(tensors: Sequence[Tensor], recipe: Any, keywords: dict[str, Any]) -> l
     if members:
         flat = [tensor for each in outputs for tensor in each]
         text = ";".join([spell(each) for each in recipes])
-        write(_ops.quantize_out, inputs, text, flat, *_encode(keywords))
+        write(_ops.quantize_out, inputs, text, flat, *encode(keywords))
     for target, (x, residual), summed in sums:
         # Autograd follows only torch's own sum, which Inductor may round otherwise than the op's.
         followed = target.add_(x) if target is residual else target.copy_(x + residual)
@@ -84,8 +84,8 @@ def _set_sums_aside(tensors: Sequence[Tensor], keywords: dict[str, Any]) -> list
     return sums
 
 
-def _encode(keywords: dict[str, Any]) -> tuple[Any, ...]:
-    """The keywords as `quantize_out` takes them: their text, and the lists that its words draw from."""
+def encode(keywords: dict[str, Any]) -> tuple[Any, ...]:
+    """The keywords as the ops take them: their text, and the lists that its words draw from."""
     lists: dict[str, list[Any]] = {name: [] for name in _ops.LISTS}
 
     def word(name: str, value: Any, is_written: bool) -> str:

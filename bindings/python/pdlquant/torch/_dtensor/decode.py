@@ -22,9 +22,9 @@ from .placed import cuts_of, local_of, part_of, placements_of, refuse_keyword
 from .shards import Cuts, Output, Place, Sharding
 
 
-def dequantize(q: Quantized, dtype: Any, keywords: dict[str, Any]) -> Tensor:
+def dequantize(q: Quantized, dtype: Any, operands: dict[str, Any], keywords: Any) -> Tensor:
     """The values, placed as the codes are. Codes are first gathered across a cut that their scales lack."""
-    for name, value in {**keywords, "offsets": q.offsets, "counts": q.counts}.items():
+    for name, value in {**operands, "offsets": q.offsets, "counts": q.counts}.items():
         if value is not None:
             refuse_keyword(name)
     mesh, shape = q.codes.device_mesh, decoded_shape(q)
@@ -42,7 +42,9 @@ def dequantize(q: Quantized, dtype: Any, keywords: dict[str, Any]) -> Tensor:
         axes = {dim: axis for dim, axis in output.sharded.items() if dim in kept}
         arrays[name] = _local_under(placements_of(cuts, axes), array)
     own = tuple(len(cuts.chunk(size, dim, place)) if dim in kept else size for dim, size in enumerate(shape))
-    values = _calls.dequantize(dataclasses.replace(q, shape=own, transposed=None, **arrays), dtype)
+    values = _calls.dequantize(
+        dataclasses.replace(q, shape=own, transposed=None, **arrays), dtype, **keywords
+    )
     whole, placements = torch.empty(shape, device="meta"), placements_of(cuts, {dim: dim for dim in kept})
     return part_of(whole, values, mesh, placements).redistribute(placements=q.codes.placements)
 
