@@ -318,10 +318,8 @@ MOVES = {
 }
 
 
-@pytest.mark.parametrize(
-    ("move", "check"),
-    [(move, check) for move in MOVES for check in (True, False) if check or "result" not in move],
-)
+@pytest.mark.parametrize("check", [True, False])
+@pytest.mark.parametrize("move", MOVES)
 def test_a_run_refuses_a_tensor_that_torch_has_moved(torch, move, check):
     if not check and not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
         pytest.skip("needs a torch with DLPack's exchange API")

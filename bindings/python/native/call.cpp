@@ -145,7 +145,8 @@ NewArray Call::allocate(PyObject* backend, const Buffer& buffer) {
     // What is watched is the holder, so that the caller may reshape a result in place.
     const Ref pinned = invoke_method(backend, "pin"_py, made.object);
     PyObject* holder = pinned == Py_None ? made.object : pinned;
-    own_pins_.push_back(tuple_of("a result"_py, holder, holder));
+    // A multiprocessing queue moves a result on the CPU. On a GPU it does not, and a run is brief.
+    (gpu_ == kCpu ? pins_ : gpu_pins_).push_back(tuple_of("a result"_py, holder, holder));
   }
   return made;
 }

@@ -64,9 +64,10 @@ class Call {
   [[nodiscard]] const pdlq_context* context() const { return context_for(gpu_, options_.threads); }
   [[nodiscard]] PyObject* backend() const { return backend_; }  // of the first array; null if there is none
 
-  // Of a plan: (name, the array to watch, what holds its memory) for the caller's arrays, and for its own.
+  // Of a plan: (name, the array to watch, what holds its memory) for each array. Its own arrays on a GPU are
+  // apart.
   [[nodiscard]] const std::vector<Ref>& pins() const { return pins_; }
-  [[nodiscard]] const std::vector<Ref>& own_pins() const { return own_pins_; }
+  [[nodiscard]] const std::vector<Ref>& gpu_pins() const { return gpu_pins_; }
 
  private:
   void enter(PyObject* backend);
@@ -93,7 +94,7 @@ class Call {
   std::vector<Ref> temporaries_;
   std::vector<std::pair<Ref, Ref>> written_;  // backends, each with a list of its arrays
   std::vector<Ref> pins_;
-  std::vector<Ref> own_pins_;
+  std::vector<Ref> gpu_pins_;
 };
 
 // As `check`, for a status of a function that took a table.

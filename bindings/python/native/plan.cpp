@@ -36,7 +36,7 @@ void expect_unmoved(const Items& watched, bool checks) {
 
 Ref create_plan(Group& group) {
   const Call& call = group.call;
-  const Ref state = tuple_of(number(call.options().flags), watch(call.pins()), watch(call.own_pins()));
+  const Ref state = tuple_of(number(call.options().flags), watch(call.pins()), watch(call.gpu_pins()));
   const pdlq_call_options settings = {.schedule = call.options().schedule, .flags = call.options().flags};
   const std::vector<pdlq_tensor>& tensors = group.table.descriptors;
   pdlq_plan* plan = nullptr;
