@@ -130,7 +130,7 @@ def test_amax_and_dequantize_take_every_keyword_of_their_twins(put, backend):
             api.amax(x, backward, grad=x[:, :128], schedule="serial"),
             api.amax(x, both, transposed_amax_out=transposed),
             transposed,
-            api.dequantize(api.quantize(x, NVFP4), threads=1, trigger_last=True),
+            api.dequantize(api.quantize(x, NVFP4), "float16", threads=1, trigger_last=True),
         ]
 
     x, offsets = put(values(32, 256)), put(ints(5, 32))
@@ -140,6 +140,12 @@ def test_amax_and_dequantize_take_every_keyword_of_their_twins(put, backend):
         assert_equal(got, want)
     with pytest.raises(pdlquant.ArgumentError, match="fastest"):
         torch.func.functionalize(ops.dequantize)(pdlquant.quantize(x, NVFP4), schedule="fastest")
+
+
+def test_a_refusal_while_tracing_a_whole_graph_names_its_cause():
+    torch.compiler.reset()
+    with pytest.raises(Exception, match="scale is a float"):
+        torch.compile(lambda x: ops.quantize(x, TENSOR, scale=0.5), fullgraph=True)(torch.ones(2, 128))
 
 
 def test_one_graph_serves_every_number_of_rows():

@@ -440,6 +440,17 @@ def summed_with_splits(api, x, residual, out):
     return list(api.quantize_group(x, NORM, splits=[3, 4], residual=residual, residual_out=out))
 
 
+def summed_into_a_list(api, x, residual, out):
+    outs = [None, None] if out is None else [out[:3], out[3:]]
+    return list(api.quantize_group(x, NORM, splits=[3, 4], residual=residual, residual_out=outs))
+
+
+def summed_from_a_list(api, x, residual, out):
+    residuals = [residual[:3], residual[3:]]
+    return list(api.quantize_group(x, NORM, splits=[3, 4], residual=residuals, residual_out=out))
+
+
+SUMS = [summed_alone, summed_in_a_group, summed_with_splits, summed_into_a_list, summed_from_a_list]
 RUNNERS = {
     "eager": (pdlquant, lambda function: function),
     "ops": (ops, lambda function: function),
@@ -448,9 +459,7 @@ RUNNERS = {
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
-@pytest.mark.parametrize(
-    "entry", [summed_alone, summed_in_a_group, summed_with_splits], ids=lambda e: e.__name__
-)
+@pytest.mark.parametrize("entry", SUMS, ids=lambda entry: entry.__name__)
 @pytest.mark.parametrize("in_place", [True, False], ids=["residual", "residual_out"])
 @pytest.mark.parametrize("needs_grad", ["x", "residual", "x residual"])
 def test_autograd_sees_the_sum_as_it_sees_torchs_own(runner, entry, in_place, needs_grad):
@@ -474,9 +483,7 @@ def test_autograd_sees_the_sum_as_it_sees_torchs_own(runner, entry, in_place, ne
         assert leaves[name].grad.unique().tolist() == [{"x": 2, "residual": 3}[name]]
 
 
-@pytest.mark.parametrize(
-    "entry", [summed_alone, summed_in_a_group, summed_with_splits], ids=lambda e: e.__name__
-)
+@pytest.mark.parametrize("entry", SUMS, ids=lambda entry: entry.__name__)
 def test_forward_mode_autograd_refuses_a_sum_that_it_would_miss(entry):
     x, other, forward = torch.ones(7, 128), torch.ones(7, 128), torch.autograd.forward_ad
     with pytest.raises(pdlquant.ArgumentError, match="forward-mode"):

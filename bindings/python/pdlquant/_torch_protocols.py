@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import repeat
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
 import torch
@@ -29,6 +29,12 @@ def outside_the_graph(function: Callable[..., Any], *arguments: Any, why: str = 
     """Breaks the graph, which under `fullgraph` is an error that says what to do."""
     torch._dynamo.graph_break(msg=why)
     return torch.compiler.disable(lambda: function(*arguments))()  # type: ignore[no-untyped-call]
+
+
+def tell_dynamo(message: str) -> None:
+    """Under `fullgraph`, Dynamo reports the message of a graph break, but not that of an exception."""
+    if is_dynamo_compiling():
+        torch._dynamo.graph_break(msg=message)
 
 
 def read_sizes(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -102,8 +108,23 @@ def quantize_and_sum(x: Any, recipe: Any, keywords: dict[str, Any], call: Any = 
     return result
 
 
+def with_sums_alike(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Under `splits`, cuts a whole `residual` or `residual_out` into a list if the other is one."""
+    sums = {name: keywords.get(name) for name in ("residual", "residual_out")}
+    if keywords.get("splits") is None or not any(isinstance(each, (list, tuple)) for each in sums.values()):
+        return keywords
+    ends = list(accumulate(keywords["splits"], initial=0))
+    # Autograd refuses writes to the views of `split`. A tensor of other rows is left for the call to refuse.
+    return keywords | {
+        name: [whole[start:end] for start, end in pairwise(ends)]
+        for name, whole in sums.items()
+        if isinstance(whole, Tensor) and whole.shape[:1] == (ends[-1],)
+    }
+
+
 def quantize_group_and_sum(tensors: Any, recipe: Any, keywords: dict[str, Any]) -> Any:
     """The same for a group."""
+    keywords = with_sums_alike(keywords) if torch.is_grad_enabled() else keywords
     residuals, outs = keywords["residual"], keywords.get("residual_out")
     tensors = list(tensors) if isinstance(tensors, Iterator) else tensors
     if not (

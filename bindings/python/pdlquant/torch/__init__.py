@@ -89,7 +89,7 @@ def _watched(tensors: Sequence[Tensor], recipe: Any, keywords: dict[str, Any]) -
 
 def dequantize(
     quantized: Quantized,
-    dtype: torch.dtype | None = None,
+    dtype: torch.dtype | str | None = None,
     *,
     out: Tensor | None = None,
     slots: Tensor | None = None,
@@ -105,6 +105,9 @@ def dequantize(
         from . import _dtensor
 
         return cast(Tensor, _dtensor.dequantize(q, dtype, {"out": out, "slots": slots}, keywords))
+    dtype = getattr(torch, dtype, dtype) if isinstance(dtype, str) else dtype
+    if not isinstance(dtype, (torch.dtype, type(None))):
+        raise ArgumentError(f"dtype is {dtype!r}; it must be a type of torch's, or the name of one")
     codes, scales = to_read(detached("codes", q.codes)), to_read(detached("scales", q.scales))
     stored = codes, scales, optional("global_scale", q.global_scale), spell(q.recipe)
     shape = decoded_shape(q) if slots is None else (*detached("slots", slots).shape, decoded_shape(q)[-1])

@@ -81,14 +81,29 @@ def _keywords(out: Any, keywords: str, *lists: Any) -> dict[str, Any]:
 
 def decode(tensors: Any, recipes: str, outputs: Any, *keywords: Any) -> tuple[Any, Any, dict[str, Any]]:
     """The arguments of `quantize_out` as those of `quantize_group`."""
-    parsed, left = _read_recipes(recipes), iter(outputs)
-    given = _keywords([result_of(left, recipe) for recipe in parsed], *keywords)
+    parsed, given, present = _read_recipes(recipes), _keywords(None, *keywords), iter(outputs)
+    left = present if given["out"] is None else (next(present) if has else None for has in given["out"])
+    given["out"] = [result_of(left, recipe) for recipe in parsed]
     return tensors[0] if "splits" in given else tensors, parsed, given
 
 
-@define_op(f"(Tensor[] tensors, str recipes, Tensor(a!)[] outputs, {_KEYWORDS}) -> ()")
+def _refuse_retyped_twins(_tensors: Any, _recipes: str, outputs: Any, *keywords: Any) -> None:
+    """torch takes a view of another type for a tensor of its own, and writes each such one back whole."""
+    _, _, written, *_ = keywords
+    seen: dict[Any, Tensor] = {}
+    for tensor in (*outputs, *written):
+        twin = seen.setdefault(tensor.untyped_storage(), tensor)
+        bases = [each._base for each in (tensor, twin) if each._base is not None]
+        if not tensor.is_meta and (twin.dtype != tensor.dtype or (bases and bases[0] is not bases[-1])):
+            raise ArgumentError(
+                "two outputs view one buffer through view(dtype), and torch would lose or misplace their "
+                "writes; make the call in a custom op of your own that takes the whole buffer"
+            )
+
+
+@define_op(f"(Tensor[] tensors, str recipes, Tensor(a!)[] outputs, {_KEYWORDS}) -> ()", _refuse_retyped_twins)
 def quantize_out(*arguments: Any) -> None:
-    """`quantize_group` into `outputs`."""
+    """`quantize_group` into `outputs`. If some are None, "out=[True,False]" says which are there."""
     native.quantize_group(*decode(*arguments))
 
 

@@ -31,8 +31,8 @@ def fields_of(recipe: Recipe) -> list[tuple[bool, str]]:
     return [(False, "global_scale")] * has_scale + fields + later
 
 
-def outputs_of(result: Any, recipe: Recipe) -> list[Tensor]:
-    """A result's tensors, as an op has them."""
+def outputs_of(result: Any, recipe: Recipe) -> list[Any]:
+    """A result's tensors, as an op has them. Whether any but the codes may be None is the call's to say."""
     if not isinstance(result, Quantized):
         raise ArgumentError(f"out is a {type(result).__name__}; it must be a pdlquant.Quantized")
     if spell(result.recipe) != spell(recipe):
@@ -40,14 +40,16 @@ def outputs_of(result: Any, recipe: Recipe) -> list[Tensor]:
     tensors = []
     for is_transpose, name in fields_of(recipe):
         tensor = getattr(result.transposed if is_transpose else result, name, None)
-        if not isinstance(tensor, Tensor):
+        if not isinstance(tensor, Tensor) and (tensor is not None or name == "codes"):
             raise ArgumentError(f"out.{'transposed.' * is_transpose}{name} must be a torch tensor")
         # Inductor passes over an op that takes E8M0.
-        tensors.append(tensor.view(torch.uint8) if tensor.dtype == torch.float8_e8m0fnu else tensor)
+        if tensor is not None and tensor.dtype == torch.float8_e8m0fnu:
+            tensor = tensor.view(torch.uint8)
+        tensors.append(tensor)
     return tensors
 
 
-def result_of(outputs: Iterator[Tensor], recipe: Recipe) -> Quantized:
+def result_of(outputs: Iterator[Tensor | None], recipe: Recipe) -> Quantized:
     """The reverse: takes one result's tensors from an op's."""
     transposed = Quantized(None, None, recipe) if traits_of(recipe).writes_transposed else None
     result = Quantized(None, None, recipe, None, None, transposed)

@@ -13,6 +13,7 @@ from .._keywords import GroupKeywords
 from .._library import native
 from .._quantized import Quantized
 from .._recipe import spell
+from .._torch_protocols import with_sums_alike
 from . import _ops
 from ._arguments import SEQUENCES, detached, entries, per_tensor
 from ._results import Member, outputs_of
@@ -32,6 +33,7 @@ def trace(tensors: Sequence[Tensor], recipe: Any, keywords: dict[str, Any]) -> l
         splits = keywords["splits"]
         keywords["splits"] = splits = splits if isinstance(splits, SEQUENCES) else splits.tolist()
         shapes = [(rows, *shapes[0][1:]) for rows in splits]
+        keywords = with_sums_alike(keywords)
 
     def column(name: str, value: Any) -> Sequence[Any]:
         return per_tensor(name, value, len(shapes))
@@ -55,11 +57,15 @@ def trace(tensors: Sequence[Tensor], recipe: Any, keywords: dict[str, Any]) -> l
     sums = _set_sums_aside(tensors, keywords)
     if members:
         flat = [tensor for each in outputs for tensor in each]
+        given = [tensor for tensor in flat if tensor is not None]
+        if len(given) < len(flat):
+            keywords["out"] = [tensor is not None for tensor in flat]
         text = ";".join([spell(each) for each in recipes])
-        write(_ops.quantize_out, inputs, text, flat, *encode(keywords))
+        write(_ops.quantize_out, inputs, text, given, *encode(keywords))
     for target, (x, residual), summed in sums:
         # Autograd follows only torch's own sum, which Inductor may round otherwise than the op's.
-        followed = target.add_(x) if target is residual else target.copy_(x + residual)
+        # It takes an old view for a leaf, once the sum in another has made their base require grad.
+        followed = target[...].add_(x) if target is residual else target[...].copy_(x + residual)
         followed.detach().copy_(summed)
     return [
         member.assemble(own) if out is None else member.label(out)
