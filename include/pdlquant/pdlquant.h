@@ -266,8 +266,8 @@ enum { PDLQ_TYPE_INT32 = 4, PDLQ_TYPE_INT64 = 5 }; /* of slots */
  * or no columns needs no data pointers. A field that the recipe has no use for must be zero.
  *
  * An output shares no byte with another output or any input of its group; strided slices may interleave.
- * Every call refuses one pointer that is given twice where that would corrupt a result, and PDLQ_FLAG_CHECK
- * refuses every overlap. */
+ * Every call refuses a pointer that one tensor has twice where that would corrupt a result, and an output
+ * that would overwrite another tensor's given value. Only PDLQ_FLAG_CHECK refuses every overlap. */
 typedef struct pdlq_tensor {
   const pdlq_recipe* recipe;
   const void* input;
@@ -443,12 +443,12 @@ pdlq_status pdlq_workspace_size(const pdlq_context* context, const pdlq_tensor* 
 
 /* ---- The amax alone ------------------------------------------------------------------------------- */
 
-/* Writes each tensor's `amax` and nothing else, so that ranks can all-reduce it and pass it back as
- * given_amax. It uses the input, the segments, the recipe's `nonfinite` and the prologue, with the rounding
- * of values_out; the recipe may be any without RMSNorm, or NULL. Under `hadamard` it writes whichever of
- * `amax` and transposed_amax are set. The other fields may stay set for the next step, but the given scales
- * and amaxes and share_id must be zero. It needs no workspace, and makes the promises of pdlq_quantize_group.
- */
+/* Writes each tensor's `amax` and nothing else: a float, or one a segment, under any recipe. Ranks can
+ * all-reduce it and pass it back as given_amax. It uses the input, the segments, the recipe's `nonfinite` and
+ * the prologue, with the rounding of values_out; the recipe may be any without RMSNorm, or NULL. Under
+ * `hadamard` it writes whichever of `amax` and transposed_amax are set. The other fields may stay set for the
+ * next step, but the given scales and amaxes and share_id must be zero. It needs no workspace, and makes the
+ * promises of pdlq_quantize_group. */
 pdlq_status pdlq_amax_group(const pdlq_context* context, const pdlq_tensor* tensors, size_t count,
                             size_t tensor_size, const pdlq_call_options* options, size_t options_size);
 

@@ -50,7 +50,8 @@ impl Cpu {
     }
 
     /// Each tensor's largest magnitude, or each of its segments', to reduce and pass to
-    /// [`Tensor::given_amax`].
+    /// [`Tensor::given_amax`]. Under `hadamard` it is the plain output's, or with [`crate::Transposed::Only`]
+    /// that of the transform, so a recipe with both outputs takes a call for each.
     pub fn amax_group(&self, group: &[Tensor<'_>]) -> Result<Vec<Vec<f32>>> {
         let mut descriptors = each(group, Tensor::descriptor)?;
         let mut results: Vec<_> = group.iter().map(|tensor| vec![0.0; tensor.scale_count()]).collect();

@@ -154,6 +154,9 @@ impl Quantized {
         if !self.decodable {
             return Err(Error::invalid("codes", "is a transpose with segments, which cannot be decoded"));
         }
+        if self.recipe.traits().writes_plain == 0 && self.transposed.is_some() {
+            return Err(Error::invalid("codes", "is empty under Transposed::Only; decode transposed()"));
+        }
         output.require("output", self.rows as u128 * self.cols as u128)?;
         Ok(sys::pdlq_quantized {
             recipe: self.recipe.as_ptr(),

@@ -151,7 +151,7 @@ impl Recipe {
         self.builder
     }
 
-    /// The options as they were given.
+    /// Those options that [`RecipeOptions`] has, as they were given. [`Recipe::to_builder`] has them all.
     pub fn options(&self) -> RecipeOptions {
         self.builder.options
     }

@@ -126,7 +126,7 @@ fn slice_of_the_wrong_length_is_refused_by_name() -> Result<()> {
 fn outputs_that_are_no_matrix_are_not_decoded() -> Result<()> {
     let only = recipe(|o| o.transposed = Transposed::Only);
     let quantized = quantize(Tensor::new(&only, F32(&[1.0; 4]), 2, 2).offsets(&[1, 2]))?;
-    assert!(decode(&quantized).unwrap_err().message.contains("codes"));
+    assert!(decode(&quantized).unwrap_err().message.contains("decode transposed()"));
     assert!(decode(quantized.transposed().unwrap()).unwrap_err().message.contains("segments"));
     Ok(())
 }
