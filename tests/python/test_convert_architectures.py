@@ -97,6 +97,41 @@ def test_skip_keeps_all_that_engines_fuse(source, output, scheme, model_type, sk
     assert "verified" in command("verify", source, output).out
 
 
+@pytest.mark.parametrize(
+    ("model_type", "saved", "loaded"),
+    [
+        ("qwen3_5_moe", "AutoModelForImageTextToText", "AutoModelForCausalLM"),
+        ("llama4", "AutoModelForImageTextToText", "AutoModelForCausalLM"),
+        ("llava", "AutoModelForImageTextToText", "AutoModel"),
+        ("qwen2_moe", "AutoModel", "AutoModelForCausalLM"),
+        ("llama", "AutoModelForCausalLM", "AutoModel"),
+    ],
+)
+@pytest.mark.parametrize("scheme", ["fp8-block", "fp8-dynamic"])
+def test_what_is_kept_stays_so_under_a_class_that_names_it_otherwise(
+    source, output, scheme, model_type, saved, loaded
+):
+    transformers = pytest.importorskip("transformers")
+    pytest.importorskip("compressed_tensors")
+    whole = save(model_type, source.with_name("whole"), tie_word_embeddings=True)
+    getattr(transformers, saved).from_pretrained(whole).save_pretrained(source)
+    convert(source, output, scheme, "--skip", "o_proj" + r"|\.experts" * (scheme == "fp8-block"))
+    for folder in (source, output):
+        with editing(folder / "config.json") as config:
+            config["architectures"] = [loaded]
+
+    changed = assert_loads_right(source, output, scheme, loaders=[tiny_models.load_quantized])
+    assert kinds(changed) & ATTENTION == ATTENTION - {"o_proj"}
+
+
+@pytest.mark.parametrize("scheme", ["fp8-block", "fp8-dynamic"])
+def test_an_empty_weight_is_kept(source, output, scheme):
+    with pytest.warns(UserWarning, match="zero-element"):
+        save("qwen2_moe", source, shared_expert_intermediate_size=0)
+    assert "empty" in convert(source, output, scheme).out
+    assert "verified" in command("verify", source, output).out
+
+
 def test_gpt_oss_has_all_its_experts_in_mxfp4_or_none(source, output):
     with pytest.raises(SystemExit, match="only together with a weight that is kept"):
         convert(save("gpt_oss", source), output, "mxfp4a16", "--skip", r"layers\.1")

@@ -74,6 +74,7 @@ def halve_both_scales(tensors):
             lambda t: [t[name].mul_(1.01) for name in t if name.endswith("global_scale")],
             "is not that of their values",
         ),
+        ("config.json", lambda c: c["quantization_config"]["ignore"].append("Linear"), "as Linear is kept"),
         ("config.json", lambda c: c["quantization_config"]["ignore"].append("re:*mlp"), "is not valid"),
         ("config.json", lambda c: c.pop("quantization_config"), "has no quantization_config"),
         ("config.json", lambda c: c.update(rms_norm_eps=1.0), "config.json differs.*rms_norm_eps"),
@@ -95,6 +96,14 @@ def test_a_wrong_part_of_an_int4_weight_is_found(source, tmp_path, suffix, messa
     with editing(output / SHARD) as tensors:
         tensors[K + suffix].view(-1)[0] += 1
     assert_fails(source, output, f"{K} {message}")
+
+
+@pytest.mark.parametrize("entry", ["model.layers.*.mlp", ".*down_proj"])
+def test_a_pattern_among_the_modules_to_not_convert_is_followed(source, tmp_path, entry):
+    output = shutil.copytree(source.with_name("fp8-block"), tmp_path / "output")
+    with editing(output / "config.json") as config:
+        config["quantization_config"]["modules_to_not_convert"].append(entry)
+    assert_fails(source, output, "down_proj would load without its scales")
 
 
 def test_nan_in_a_config_is_no_difference(source, tmp_path):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 from transformers.quantizers.base import MODULES_TO_PATCH_FOR_QUANTIZATION
@@ -73,6 +74,18 @@ class Architecture:
         for transform in self.transforms:
             name, _ = transform.rename_source_key(name)
         return name.removesuffix(".")
+
+    def other_prefixes(self, modules: Collection[str]) -> Iterator[tuple[str, str]]:
+        """The prefix of each model around some of these, and what it has when loaded alone or under a head.
+
+        `AutoModelForCausalLM`, for one, builds only the language model of a multimodal one.
+        """
+        for name, part in self.modules.items():
+            prefix = name and f"{name}."
+            if isinstance(part, PreTrainedModel) and any(module.startswith(prefix) for module in modules):
+                yield prefix, ""
+                if part.base_model is part and part.base_model_prefix:
+                    yield prefix, f"{part.base_model_prefix}."
 
     def missing(self, stored: Iterable[str]) -> list[str]:
         """The parameters that a loader would fill at random, given tensors of these names."""

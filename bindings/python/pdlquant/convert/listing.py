@@ -29,6 +29,10 @@ def _spans(module: str) -> set[str]:
     return {".".join(parts[start:end]) for start, end in itertools.combinations(range(len(parts) + 1), 2)}
 
 
+def _moved(modules: set[str], prefix: str, other: str) -> set[str]:
+    return {other + name.removeprefix(prefix) for name in modules if name.startswith(prefix)}
+
+
 class Listing:
     """Engines go by the names in the files, and transformers by those of its own modules."""
 
@@ -48,7 +52,7 @@ class Listing:
 
     def entries(self) -> list[str]:
         entries = set()
-        for module in self._in_files.kept | self._in_model.kept | self._under_other_heads():
+        for module in self._in_files.kept | self._in_model.kept | self._under_other_classes():
             experts = experts_of(module)
             entries |= set(self._method.entries_for_experts(experts)) if experts else {module}
         return sorted(entries)
@@ -57,17 +61,21 @@ class Listing:
         """Refuses a list by which a loader would take codes for values, or values for codes."""
         self._check(self._in_files, entries)
         if self._architecture:
-            rename = self._architecture.renamed if isinstance(self._method, BlockFp8) else str
-            self._check(self._in_model, list(map(rename, entries)))
+            self._check(self._in_model, list(map(self._as_loaded, entries)))
 
-    def _under_other_heads(self) -> set[str]:
-        """More names to keep, for a user who loads the base model alone, or gives it a head."""
-        names = {"lm_head"}
+    def _under_other_classes(self) -> set[str]:
+        """More names to keep, for a user who loads a part of the model alone, or gives that a head."""
+        kept, quantized = {"lm_head"}, self._in_files.quantized | self._in_model.quantized
         if self._architecture:
-            prefix = self._architecture.model.base_model_prefix + "."
-            names |= {name.removeprefix(prefix) for name in self._in_files.kept & self._in_model.kept}
-        quantized = "\n".join(self._in_files.quantized | self._in_model.quantized)
-        return {name for name in names if name not in quantized}  # or a loader might keep that module too
+            for part, other in self._architecture.other_prefixes(self._in_model.quantized):
+                kept |= _moved(self._in_model.kept, part, other)
+                quantized |= _moved(self._in_model.quantized, part, other)
+        names = "\n".join(quantized)  # a loader might keep a module for a part of its name
+        return {name for name in kept if name not in names and self._as_loaded(name) not in names}
+
+    def _as_loaded(self, entry: str) -> str:
+        is_renamed = isinstance(self._method, BlockFp8)
+        return self._architecture.renamed(entry) if self._architecture and is_renamed else entry
 
     def _check(self, modules: _Modules, entries: list[str]) -> None:
         entry_for, listed = self._method.matcher(entries), set(entries)

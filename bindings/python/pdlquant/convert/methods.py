@@ -10,6 +10,12 @@ from typing import Any
 from .names import EXPERT_PROJECTIONS, lineage
 
 
+def _first_entry(names: list[str], entries: set[str], patterns: dict[str, re.Pattern[str]]) -> str | None:
+    """One of the names that is listed, or else a pattern that matches the first: the module itself."""
+    matching = (entry for entry, pattern in patterns.items() if pattern.match(names[0]))
+    return next((name for name in names if name in entries), None) or next(matching, None)
+
+
 class _ModulesToNotConvert:
     list_key = "modules_to_not_convert"
 
@@ -17,12 +23,13 @@ class _ModulesToNotConvert:
         return [experts]
 
     def matcher(self, kept: list[str]) -> Callable[[str], str | None]:
-        """Gives the entry that keeps a module: one that it lies in, or that its name ends with."""
+        """Gives the entry that keeps a module: one that it lies in or ends with, or else a pattern."""
         entries = set(kept)
+        patterns = {e: re.compile(rf"(?:{e})(?:(?<=\.)|\.|$)") for e in kept if re.search(r"[^\w.]", e)}
 
         def entry_for(module: str) -> str | None:
             endings = (module[start:] for start in range(len(module)))
-            return next((name for name in (*lineage(module), *endings) if name in entries), None)
+            return _first_entry([*lineage(module), *endings], entries, patterns)
 
         return entry_for
 
@@ -78,15 +85,10 @@ class CompressedTensors:
         return [experts, *first, rf"re:{re.escape(experts)}\..*"]
 
     def matcher(self, kept: list[str]) -> Callable[[str], str | None]:
-        """Gives the entry that keeps a module: its name, or a pattern."""
+        """Gives the entry that keeps a module: its name, a class of it, or a pattern."""
         entries = set(kept)
         patterns = {entry: re.compile(entry[3:]) for entry in kept if entry.startswith("re:")}
-
-        def entry_for(module: str) -> str | None:
-            matching = (entry for entry, pattern in patterns.items() if pattern.match(module))
-            return module if module in entries else next(matching, None)
-
-        return entry_for
+        return lambda module: _first_entry([module, "Linear", "Module"], entries, patterns)
 
 
 Method = BlockFp8 | GptOssMxfp4 | CompressedTensors

@@ -22,6 +22,8 @@ _TOWER = "towers and their projectors"
 def role_of(name: str, source: Source, architecture: Architecture | None, scheme: Scheme) -> Role:
     if not source.is_matrix(name):
         return "norms and biases"
+    if 0 in source.headers[name].shape:
+        return "empty"
     if not source.is_float(name):
         return "not in 16 or 32 bits"
     if architecture:
