@@ -84,8 +84,8 @@ class Architecture:
             prefix = name and f"{name}."
             if isinstance(part, PreTrainedModel) and any(module.startswith(prefix) for module in modules):
                 yield prefix, ""
-                if part.base_model is part and part.base_model_prefix:
-                    yield prefix, f"{part.base_model_prefix}."
+                if part.base_model is part:
+                    yield from {(prefix, f"{own}.") for own in (part.base_model_prefix, "model") if own}
 
     def missing(self, stored: Iterable[str]) -> list[str]:
         """The parameters that a loader would fill at random, given tensors of these names."""
