@@ -38,6 +38,14 @@ Region region_at(const Group& group, const Item& item, const void* pointer, bool
 
 bool is_given(const Item& item) { return item.job.whole != nullptr && !item.dynamic; }
 
+// Under `hadamard` a tensor is two items, side by side, of which only one may be dynamic.
+bool tensor_uses_workspace(const Group& group, size_t index) {
+  const auto near = std::span(group.items).subspan(index == 0 ? 0 : index - 1);
+  return std::ranges::any_of(near.first(std::min<size_t>(near.size(), 3)), [&](const Item& item) {
+    return item.dynamic && item.tensor == group.items[index].tensor;
+  });
+}
+
 // Visits each amax and whole-tensor scale that an item writes, unless it only writes back its given scale.
 template <class Visitor>
 void for_each_scalar_output(const Item& item, Visitor visit) {
@@ -113,10 +121,11 @@ void check_given_values(const Group& group) {
 }
 
 void check_workspace_alias(const Group& group, const void* workspace) {
-  for (const Item& item : group.items) {
-    if (!item.dynamic || !is_bound(workspace, item.job)) continue;
+  for (size_t index = 0; index < group.items.size(); ++index) {
+    const Item& item = group.items[index];
+    if (!tensor_uses_workspace(group, index) || !is_bound(workspace, item.job)) continue;
     // The workspace starts with the amax that the first scale goes by, so this one receives that.
-    if (workspace == item.job.amax && item.workspace_word == 0) continue;
+    if (item.dynamic && workspace == item.job.amax && item.workspace_word == 0) continue;
     for (const bool written : {false, true}) {
       const Region region = region_at(group, item, workspace, written);
       if (!region.empty()) refuse_overlap(workspace_region(group, workspace), region);

@@ -166,5 +166,20 @@ TEST_P(Aliases, TheWorkspaceAndTheOtherCallsAreCheckedToo) {
   EXPECT_TRUE(same(group, job.read(), group.image()));
 }
 
+TEST_P(Aliases, TheWorkspaceMayNotBeABufferOfTheSideWhoseScaleIsGiven) {
+  const Group group(
+      {simple_case({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .hadamard = 1}, 16, 16),
+       {.recipe = kPerTensor, .rows = 1, .cols = 1, .given_scale = {2}}});
+  for (const bool is_transposed : {false, true}) {
+    Job job(group, backend());
+    pdlq_tensor& tensor = job.tensors[0];
+    (is_transposed ? tensor.transposed_given_scale : tensor.given_scale) = job.tensors[1].given_scale;
+    job.options.workspace = is_transposed ? tensor.transposed_codes : tensor.codes;
+    const char* name = is_transposed ? "tensors[0].transposed_codes" : "tensors[0].codes";
+    EXPECT_TRUE(refused(job.quantize(), {name, "options.workspace"}));
+    EXPECT_TRUE(same(group, job.read(), group.image()));
+  }
+}
+
 }  // namespace
 }  // namespace pdlq::test
