@@ -151,7 +151,9 @@ def stacks_do():
 def meshes_of_two_dimensions_do():
     mesh = init_device_mesh("cpu", (2, dist.get_world_size() // 2))
     compare(mesh, every_case(mesh, [(301, 203)]))
-    compare(mesh, every_case(mesh, [(512, 256), (3, 1)], RECIPES[1::4]), decodes=True)
+    compare(mesh, every_case(mesh, [(512, 256)], RECIPES[1::4]), decodes=True)
+    gathers_empty_shards = torch.__version__ >= "2.11"
+    compare(mesh, every_case(mesh, [(3, 1)], RECIPES[1::4]), decodes=gathers_empty_shards)
     for stacked in (False, True):
         compare(mesh, every_case(mesh, [(3, 40, 50)], RECIPES[1::12]), decodes=True, stacked=stacked)
 

@@ -24,6 +24,7 @@ ops = importlib.import_module("pdlquant.torch")
 pytree = importlib.import_module("torch.utils._pytree")
 make_fx = importlib.import_module("torch.fx.experimental.proxy_tensor").make_fx
 
+IS_OLD = torch.__version__ < "2.11"
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 
 TALL = 518  # so that no side of the scales is 1, which torch compiles apart
@@ -184,6 +185,8 @@ def fresh_compiler():
 @each_entry
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_a_trace_of_the_ops_equals_eager_on_other_inputs(device, tracer, entry):
+    if IS_OLD and (tracer, entry) == ("compile", into_out):
+        pytest.skip("needs a torch that can copy FP4")
     traced = TRACERS[tracer](every_kind(entry, ops), inputs(device, TALL))
     for rows in (TALL, TALL + 301) if tracer in DYNAMIC else (TALL,):
         other = inputs(device, rows, seed=1)
@@ -312,6 +315,8 @@ TRANSFORMS = {"functionalize": torch.func.functionalize, "grad": beside_a_gradie
 @each_entry
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_a_transform_follows_the_ops_and_the_eager_functions_name_them(device, transform, entry):
+    if IS_OLD and entry is into_out:
+        pytest.skip("needs a torch that can copy FP4")
     example, eager = inputs(device), every_kind(entry, pdlquant)
     assert_alike(TRANSFORMS[transform](every_kind(entry, ops))(*example), eager(*example))
     with pytest.raises(pdlquant.ArgumentError, match=r"torch\.func; use pdlquant\.torch"):
@@ -335,7 +340,8 @@ def test_the_eager_functions_run_between_the_graphs_of_a_compiled_function(entry
 
     x = input_for(KINDS["packed"], "cpu")
     with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*Dynamo does not know")
+        if not (IS_OLD and entry is decoded):  # where it warns, and still gives the result
+            warnings.filterwarnings("error", ".*Dynamo does not know")
         assert_alike(torch.compile(function, backend="eager")(x), function(x))
 
 
@@ -408,7 +414,7 @@ def test_a_trace_takes_a_result_to_read_and_to_write(device, name, tracer):
 
     first, second = (input_for(kind, device, seed=seed) for seed in (0, 1))
     (out,), (old,), (new,) = (single(pdlquant, kind, x) for x in (first, first, second))
-    if (name, tracer) == ("odd fp4", "compile") and torch.__version__ < "2.11":
+    if (name, tracer) == ("odd fp4", "compile") and IS_OLD:
         pytest.skip("needs a torch that can copy FP4")
     if (name, tracer) == ("e8m0", "inductor") and torch.__version__ < "2.16":
         for result in (out, new):  # this Inductor cannot change an input of that type
