@@ -154,7 +154,7 @@ impl Quantized {
         if !self.decodable {
             return Err(Error::invalid("codes", "is a transpose with segments, which cannot be decoded"));
         }
-        if self.recipe.traits().writes_plain == 0 && self.transposed.is_some() {
+        if self.codes.is_empty() && self.rows > 0 && self.cols > 0 {
             return Err(Error::invalid("codes", "is empty under Transposed::Only; decode transposed()"));
         }
         output.require("output", self.rows as u128 * self.cols as u128)?;

@@ -128,6 +128,7 @@ fn outputs_that_are_no_matrix_are_not_decoded() -> Result<()> {
     let quantized = quantize(Tensor::new(&only, F32(&[1.0; 4]), 2, 2).offsets(&[1, 2]))?;
     assert!(decode(&quantized).unwrap_err().message.contains("decode transposed()"));
     assert!(decode(quantized.transposed().unwrap()).unwrap_err().message.contains("segments"));
+    assert!(decode(&quantize(Tensor::new(&only, F32(&[]), 0, 2))?)?.is_empty());
     Ok(())
 }
 
