@@ -124,13 +124,13 @@ def test_amax_and_dequantize_take_every_keyword_of_their_twins(put, backend):
     both = Recipe("nvfp4", transposed=True, hadamard=True)
 
     def calls(api, x, offsets):
-        transposed = x.new_zeros(())
+        transposed, threads = x.new_zeros(()), 1 if x.is_cpu else None  # a GPU refuses them
         return [
             api.amax(x, gated, offsets=offsets, limit=0.5, alpha=1.702, beta=1.0, no_pdl=True),
             api.amax(x, backward, grad=x[:, :128], schedule="serial"),
             api.amax(x, both, transposed_amax_out=transposed),
             transposed,
-            api.dequantize(api.quantize(x, NVFP4), "float16", threads=1, trigger_last=True),
+            api.dequantize(api.quantize(x, NVFP4), "float16", threads=threads, trigger_last=True),
         ]
 
     x, offsets = put(values(32, 256)), put(ints(5, 32))
