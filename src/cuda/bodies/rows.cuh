@@ -144,17 +144,17 @@ class Rows {
   }
 
   // In the order of numerics/prologue.h. A team of several spans hands the partial sums from each to the
-  // next.
+  // next, at barriers that each span passes before or after its own turn.
   [[nodiscard]] PDLQ_DEVICE float sum_of_squares(const std::array<Chunk<>, kHeld>& chunks) const {
     constexpr int kSpans = kTiling.most_threads / kPartialSums;
     __shared__ std::array<float, kPartialSums> carried;
     const int last_span = at_least(tile_.job.cols - 1, 0) / (kPartialSums * kHeld * kChunk);
+    const bool hands_on = kSpans > 1 && last_span != 0;
+    const int turn = min(span(), last_span);
     float sum = 0;
-#pragma unroll
-    for (int taker = 1; taker < kSpans; ++taker) {
-      if (taker != span() || taker > last_span) continue;
-      asm volatile("bar.sync %0, %1;" ::"r"(taker), "r"(2 << part_shift()) : "memory");
-      sum = carried[partial_];
+    if (hands_on) {
+      pass_barriers(turn);
+      if (turn != 0 && turn == span()) sum = carried[partial_];
     }
     // Chunks that lie kPartialSums apart continue one sum. A shorter span starts several, which lie side by
     // side.
@@ -169,11 +169,9 @@ class Rows {
       }
       if (step == 0 || is_live(step)) sums[step] = add_squares(sums[step], chunks[step]);
     }
-#pragma unroll
-    for (int taker = 1; taker < kSpans; ++taker) {
-      if (taker != span() + 1 || taker > last_span) continue;
-      carried[partial_] = sums.back();
-      asm volatile("bar.arrive %0, %1;" ::"r"(taker), "r"(2 << part_shift()) : "memory");
+    if (hands_on) {
+      if (turn != last_span) carried[partial_] = sums.back();
+      pass_barriers(last_span - turn);
     }
 
     if (cluster_shift_ != 0) return cluster_.sum(sums.back(), span() == last_span ? partial_ / kWarp : -1);

@@ -32,13 +32,11 @@ template <class Letter>
 class Mailbox {
  public:
   // For one thread of each CTA, before any posts.
-  static PDLQ_DEVICE void expect([[maybe_unused]] int letters) {
+  static PDLQ_DEVICE void open() {
 #if __CUDA_ARCH__ >= 900
     asm volatile(
         "mbarrier.init.shared.b64 [%0], 1;"
-        "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-        "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(&box().barrier)),
-        "r"(letters * static_cast<int>(sizeof(Letter)))
+        "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(&box().barrier))
         : "memory");
 #endif
   }
@@ -58,8 +56,14 @@ class Mailbox {
 #endif
   }
 
-  static PDLQ_DEVICE const Letter* collect() {
+  // For the whole CTA. Letters may arrive before their number is known.
+  static PDLQ_DEVICE const Letter* collect([[maybe_unused]] int letters) {
 #if __CUDA_ARCH__ >= 900
+    if (thread_index() == 0) {
+      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(&box().barrier)),
+                   "r"(letters * static_cast<int>(sizeof(Letter)))
+                   : "memory");
+    }
     for (uint32_t arrived = 0; arrived == 0;) {
       asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p;}"
                    : "=r"(arrived)
@@ -93,8 +97,8 @@ class Cluster {
   PDLQ_DEVICE void open() const {
     if (shift_ == 0) return;
     if (thread_index() == 0) {
-      if (sums_) Mailbox<float>::expect(kPartialSums / kWarp);
-      if (merges_) Mailbox<Statistic>::expect(warps_ << shift_);
+      if (sums_) Mailbox<float>::open();
+      if (merges_) Mailbox<Statistic>::open();
     }
     __syncwarp();
 #if __CUDA_ARCH__ >= 900
@@ -107,7 +111,7 @@ class Cluster {
     wait_for_mailboxes();
     const float share = reduce_lanes(own, kWarpShift, Sum{});
     if (group >= 0) Mailbox<float>::post(group, share);
-    const auto* shares = reinterpret_cast<const float4*>(Mailbox<float>::collect());
+    const auto* shares = reinterpret_cast<const float4*>(Mailbox<float>::collect(kPartialSums / kWarp));
     const auto add = [](float4 four) { return (four.x + four.y) + (four.z + four.w); };
     return add(shares[0]) + add(shares[1]);
   }
@@ -118,7 +122,7 @@ class Cluster {
     if (!sums_) wait_for_mailboxes();
     Mailbox<Statistic>::post(static_cast<int>(blockIdx.x & ((1U << shift_) - 1)) * warps_ + warp_index(),
                              merge_warp(own));
-    const Statistic* shares = Mailbox<Statistic>::collect();
+    const Statistic* shares = Mailbox<Statistic>::collect(warps_ << shift_);
     Statistic all{};
 #pragma unroll 1
     for (int i = lane_index(); i < warps_ << shift_; i += kWarp) all = Merge{}(all, shares[i]);

@@ -26,6 +26,12 @@ PDLQ_DEVICE T agreed(T value) {
 }
 PDLQ_DEVICE int agreed_warp_index() { return agreed(warp_index()); }
 
+// As __syncthreads so many times, for warps that may meet at different places in the code.
+PDLQ_DEVICE void pass_barriers(int count) {
+#pragma unroll 1
+  for (; count != 0; --count) asm volatile("barrier.sync 0;" ::: "memory");
+}
+
 PDLQ_DEVICE uint32_t misalignment(const void* pointer, uint32_t alignment) {
   return static_cast<uint32_t>(reinterpret_cast<uintptr_t>(pointer)) & (alignment - 1);
 }
