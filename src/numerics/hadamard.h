@@ -14,6 +14,9 @@ PDLQ_SHARED void hadamard(std::array<float, kHadamardRun>& values) {
   constexpr uint32_t kNegated = 0xD7E8;
   PDLQ_UNROLL
   for (size_t i = 0; i < kHadamardRun; ++i) values[i] *= (kNegated >> i & 1U) != 0 ? -0.25F : 0.25F;
+  // A matrix product gives no negative zero. Nor does a sum or difference whose first term is none, and each
+  // result is a chain of those from this value.
+  values[0] += 0.0F;
   PDLQ_UNROLL
   for (size_t distance = 1; distance < kHadamardRun; distance *= 2) {
     PDLQ_UNROLL
@@ -24,9 +27,6 @@ PDLQ_SHARED void hadamard(std::array<float, kHadamardRun>& values) {
       values[i | distance] = first - values[i | distance];
     }
   }
-  // A matrix product gives no negative zero.
-  PDLQ_UNROLL
-  for (float& value : values) value += 0.0F;
 }
 
 }  // namespace pdlq
