@@ -44,10 +44,11 @@ PDLQ_SHARED void assume_global([[maybe_unused]] const void* pointer) {
 #endif
 }
 
-// The value of a scale as its layout stores it.
+// The value of a scale as its layout stores it. `ScaleEncoding` is E4M3, as in block_scale.
+template <class ScaleEncoding = E4m3>
 PDLQ_SHARED float decode_scale(const Recipe& recipe, uint32_t stored) {
   if (recipe.scale_size() == 4) return from_bits(stored);
-  return recipe.has_global_scale() ? E4m3::decode(stored) : decode_e8m0(stored);
+  return recipe.has_global_scale() ? ScaleEncoding::decode(stored) : decode_e8m0(stored);
 }
 
 // For a layout that stores bytes.

@@ -30,8 +30,7 @@ class Decode {
           return decode_pair<Encoding>(static_cast<uint32_t>(chunk.codes >> (2 * i * Encoding::kBits)));
         });
       });
-      const float scale = recipe_.has_global_scale() ? ScaleEncoding::decode(chunk.scale)
-                                                     : decode_scale(recipe_, chunk.scale);
+      const float scale = decode_scale<ScaleEncoding>(recipe_, chunk.scale);
 #pragma unroll
       for (float& value : values) {
         if (recipe_.affine != 0) value -= static_cast<float>(chunk.zero_point);
