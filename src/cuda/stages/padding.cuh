@@ -39,19 +39,26 @@ PDLQ_DEVICE void pad_last_band(const Recipe& recipe, const ScaleMatrix& scales, 
   const uint32_t lines = live != 0 ? shift_up(scales.extent.cols, 2) * kWarp : 0;
   const int first_byte = shift_up(live - lane_index(), kWarpShift) * 4;
   uint8_t* band = scales.address(recipe, scales.extent.rows - live, 0);
+  const auto for_each_line = [&](auto pad) {
+    uint8_t* to = band + first * kLineBytes;
 #pragma unroll 1
-  for (uint32_t line = first; line < lines; line += step) {
-    uint8_t* to = band + uint64_t{line} * kLineBytes;
-    if (misalignment(band, kLineBytes) != 0) {
+    for (uint32_t line = first; line < lines; line += step, to += step * kLineBytes) {
+      compute_now(to);
+      pad(to);
+    }
+  };
+  if (misalignment(band, kLineBytes) != 0) {
+    return for_each_line([&](uint8_t* to) {
 #pragma unroll 1
       for (int byte = first_byte; byte < kLineBytes; ++byte) store(to + byte, uint8_t{0});
-      continue;
-    }
+    });
+  }
+  for_each_line([&](uint8_t* to) {
     if (first_byte == 0) store(to, uint4{});
     if (first_byte == 4) store(to + 4, uint32_t{0});
     if (first_byte == 4 || first_byte == 8) store(to + 8, uint2{});
     if (first_byte == 12) store(to + 12, uint32_t{0});
-  }
+  });
 }
 
 // For a number of each tile's `threads`, in whole warps, of which this one is number `rank`.
