@@ -102,7 +102,7 @@ bool is_list(PyObject* object) {
 Columns::Columns(const Arguments& given, int64_t count, KeySet common) {
   for (size_t key = 0; key < kKeys; ++key) {
     if (given[key] == nullptr || (common >> key & 1) != 0 || is_common(key, given[key])) {
-      common_[key] = given[key];
+      selected_[key] = given[key];
       continue;
     }
     if (!is_list(given[key]))
@@ -113,15 +113,14 @@ Columns::Columns(const Arguments& given, int64_t count, KeySet common) {
   }
 }
 
-Arguments Columns::operator[](int64_t index) const {
-  Arguments own = common_;
-  for (const auto& [key, list] : lists_) own[key] = unless_none(list[index]);
-  return own;
+const Arguments& Columns::select(int64_t index) {
+  for (const auto& [key, list] : lists_) selected_[key] = unless_none(list[index]);
+  return selected_;
 }
 
 PyObject* Columns::whole(size_t key) const {
   const auto list = std::ranges::find(lists_, key, &std::pair<size_t, Items>::first);
-  return list != lists_.end() ? list->second.tuple() : common_[key];
+  return list != lists_.end() ? list->second.tuple() : selected_[key];
 }
 
 Items members_of(PyObject* group) {

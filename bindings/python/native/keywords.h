@@ -116,13 +116,14 @@ class Columns {
   // Those that are `common` are one for all, as a recipe may be.
   Columns(const Arguments& given, int64_t count, KeySet common = 0);
 
-  Arguments operator[](int64_t index) const;
+  // The result holds until the next call.
+  const Arguments& select(int64_t index);
 
   // The one argument for all, or else a tuple with each tensor's.
   [[nodiscard]] PyObject* whole(size_t key) const;
 
  private:
-  Arguments common_ = {};
+  Arguments selected_ = {};
   std::vector<std::pair<size_t, Items>> lists_;  // by key
 };
 
@@ -145,10 +146,10 @@ void for_each_tensor(int64_t count, Add add) {
 // The list of what `add` gives for each member of a group and its own arguments.
 template <class Add>
 Ref map_group(const Items& members, const Arguments& given, Add add) {
-  const Columns columns(given, members.size());
+  Columns columns(given, members.size());
   Ref results = new_list();
   for_each_tensor(members.size(),
-                  [&](int64_t index) { append(results, add(members[index], columns[index])); });
+                  [&](int64_t index) { append(results, add(members[index], columns.select(index))); });
   return results;
 }
 

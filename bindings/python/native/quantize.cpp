@@ -52,9 +52,8 @@ const Recipe& Group::use_recipe(PyObject* object, TensorDraft& draft) {
 }
 
 // A group needs no more than its tensors would alone. Asking for its exact need would check it twice.
-void Group::reserve_workspace(const Forms& forms, const TensorDraft& draft, int64_t descriptors) {
-  if (forms.has_transposed_scale ||
-      (draft.fields.given_scale == nullptr && draft.fields.given_amax == nullptr))
+void Group::reserve_workspace(const Forms& forms, const pdlq_tensor& tensor, int64_t descriptors) {
+  if (forms.has_transposed_scale || (tensor.given_scale == nullptr && tensor.given_amax == nullptr))
     workspace_bytes_ += forms.workspace_bytes * static_cast<uint64_t>(descriptors);
 }
 
@@ -196,7 +195,7 @@ Ref Group::add(PyObject* x, const Arguments& arguments) {
     result = bind_result(input.backend, *forms, parts, arguments, draft);
   }
   const int64_t descriptors = parts.kind == Parts::kStack ? parts.count() : 1;
-  reserve_workspace(*forms, draft, descriptors);
+  reserve_workspace(*forms, draft.fields, descriptors);
   if (draft.fields.share_id != 0) shares_.push_back({table.descriptors.size(), descriptors});
   table.add(draft, input.shape, parts);
   return result;

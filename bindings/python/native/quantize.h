@@ -36,7 +36,7 @@ class Group {
   void bind_input(const Array& input, const Parts& parts, TensorDraft& draft);
   Parts parts_of(const Dims& shape, const Arguments& arguments, TensorDraft& draft);
   static const Recipe& use_recipe(PyObject* object, TensorDraft& draft);
-  void reserve_workspace(const Forms& forms, const TensorDraft& draft, int64_t descriptors);
+  void reserve_workspace(const Forms& forms, const pdlq_tensor& tensor, int64_t descriptors);
   void bind_operand(size_t key, const Arguments& arguments, const Dims& shape, Dtype dtype, int64_t parts,
                     TensorDraft& draft);
   void bind_operands(const Arguments& arguments, const Array& input, const Parts& parts, TensorDraft& draft);

@@ -51,8 +51,7 @@ class Arenas {
         const Spot& spot = spots_[static_cast<size_t>(at)];
         const Arena& arena = arenas_[static_cast<size_t>(spot.arena)];
         const uintptr_t address = arena.address + static_cast<uintptr_t>(spot.start);
-        std::memcpy(reinterpret_cast<std::byte*>(&descriptors[split]) + arena.field, &address,
-                    sizeof address);
+        set_field(descriptors[split], arena.field, address);
       }
     }
     return arrays;
@@ -122,8 +121,8 @@ Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
       common |= KeySet{1} << key;
     }
   }
-  const Columns columns(arguments, count, common | keys(kSplits));
-  const Arguments first = count != 0 ? columns[0] : Arguments{};
+  Columns columns(arguments, count, common | keys(kSplits));
+  const Arguments first = count != 0 ? columns.select(0) : Arguments{};
   for (size_t key = kFirstOperand; key < kKeys && count != 0; ++key) {
     if ((common >> key & 1) != 0) bind_operand(key, first, input.shape, input.dtype, count, whole);
   }
@@ -133,29 +132,30 @@ Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
   Arenas arenas(splits.size());
   Ref results = new_list();
   Dims shape = input.shape;
-  TensorDraft draft;
   int64_t first_row = 0;
   table.descriptors.reserve(splits.size());
   for_each_tensor(count, [&](int64_t index) {
     shape[0] = splits[static_cast<size_t>(index)];
-    whole.cut(index, first_row, shape.rows(), draft);
-    first_row += shape.rows();
-    const Arguments own = columns[index];
-    const Recipe& recipe = use_recipe(own[kRecipe], draft);
+    pdlq_tensor& tensor = whole.cut(index, first_row, shape.rows(), table.descriptors);
+    first_row += tensor.rows;
+    const Arguments& own = columns.select(index);
+    const Recipe& recipe = recipe_of(own[kRecipe]);
+    tensor.recipe = recipe.handle;
     if ((common >> kValuesOut & 1) != 0 && recipe.input_width != recipe_of(first[kRecipe]).input_width)
       refuse("values_out is for the whole input, so every recipe must give as many columns");
     const auto forms = forms_of(recipe, shape, alone);
     warn_of_spanning_blocks(recipe, shape);
-    for (const size_t key : listed) {
-      if (own[key] != nullptr) bind_operand(key, own, shape, input.dtype, 1, draft);
+    if (!listed.empty() || !in_arenas) {
+      TensorDraft draft;
+      draft.fields = tensor;
+      for (const size_t key : listed) {
+        if (own[key] != nullptr) bind_operand(key, own, shape, input.dtype, 1, draft);
+      }
+      if (!in_arenas) append(results, bind_result(input.backend, *forms, alone, own, draft));
+      tensor = draft.fields;
     }
-    reserve_workspace(*forms, draft, 1);
-    if (in_arenas) {
-      arenas.reserve(*forms);
-    } else {
-      append(results, bind_result(input.backend, *forms, alone, own, draft));
-    }
-    table.descriptors.push_back(draft.fields);
+    reserve_workspace(*forms, tensor, 1);
+    if (in_arenas) arenas.reserve(*forms);
   });
   if (!in_arenas) return results;
 

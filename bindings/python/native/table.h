@@ -17,7 +17,12 @@ struct Bound {
   int64_t bytes_per_part = 0;
 };
 
-// A descriptor that is being filled. Fields are named by their offsets, so that tables can name them.
+// Fields are named by their offsets, so that tables can name them.
+void set_field(auto& descriptor, size_t field, auto value) {
+  std::memcpy(reinterpret_cast<std::byte*>(&descriptor) + field, &value, sizeof value);
+}
+
+// A descriptor that is being filled.
 template <class Descriptor>
 class Draft {
  public:
@@ -27,7 +32,7 @@ class Draft {
 
   template <class T>
   void set(size_t field, T value) {
-    std::memcpy(reinterpret_cast<std::byte*>(&fields) + field, &value, sizeof value);
+    set_field(fields, field, value);
   }
 
   void point(size_t field, const Bound& bound) {
@@ -41,16 +46,16 @@ class Draft {
     set(stride_field, bound.stride);
   }
 
-  // Makes `part` the draft of part `index`.
-  void cut(int64_t index, int64_t first_row, int64_t rows, Draft& part) const {
-    part.fields = fields;
-    part.fields.rows = rows;
-    part.step_count_ = 0;
+  // Appends the descriptor of part `index`.
+  Descriptor& cut(int64_t index, int64_t first_row, int64_t rows, std::vector<Descriptor>& parts) const {
+    Descriptor& part = parts.emplace_back(fields);
+    part.rows = rows;
     for (size_t at = 0; at < step_count_; ++at) {
       const Step& step = steps_[at];
       const int64_t bytes = first_row * step.bytes_per_row + index * step.bytes_per_part;
-      part.set(step.field, step.address + static_cast<uintptr_t>(bytes));
+      set_field(part, step.field, step.address + static_cast<uintptr_t>(bytes));
     }
+    return part;
   }
 
  private:
@@ -76,11 +81,7 @@ struct Table {
     has_stacks = true;
     expect_few(parts.count() + std::ssize(descriptors));
     const int64_t rows = shape.rows(parts.stack_dims());
-    Draft<Descriptor> matrix;
-    for (int64_t index = 0; index < parts.count(); ++index) {
-      draft.cut(index, index * rows, rows, matrix);
-      descriptors.push_back(matrix.fields);
-    }
+    for (int64_t index = 0; index < parts.count(); ++index) draft.cut(index, index * rows, rows, descriptors);
   }
 };
 
