@@ -133,14 +133,17 @@ PDLQ_SHARED Scale block_scale(const ScaleRule& rule, Statistic statistic, const 
   return rule.type == ScaleType::kE8m0 ? mx_scale(rule, amax) : nvfp4_scale<ScaleEncoding>(amax, global);
 }
 
+PDLQ_RARE float saturated_reciprocal(float value) { return saturate(Type::kFp32, 1.0F / value); }
+
 // The scale of block `tensor`, or NVFP4's global scale, from an amax or from the scale itself.
 PDLQ_SHARED Scale whole_scale(const ScaleRule& rule, float value, bool is_scale) {
-  if (rule.stores_float()) {
-    return is_scale ? Scale{to_bits(value), saturate(Type::kFp32, 1.0F / value), false}
-                    : float_scale(rule, magnitude(value));
+  if (is_scale) {
+    float multiplier = NormalDivision::reciprocal(value);
+    if (!is_moderate(to_bits(value))) multiplier = saturated_reciprocal(value);
+    // E4M3 block scales are unsigned, so a negative global scale poisons too.
+    return {to_bits(value), multiplier, !rule.stores_float() && to_bits(value) >= kInfinityBits};
   }
-  // E4M3 block scales are unsigned, so a negative global scale poisons too.
-  if (is_scale) return {to_bits(value), at_most(1.0F / value, FLT_MAX), to_bits(value) >= kInfinityBits};
+  if (rule.stores_float()) return float_scale(rule, magnitude(value));
   return float_scale({ScaleType::kFloat32, Formula::kTe, E4m3::kLargest * E2m1::kLargest, 0, 0},
                      magnitude(value));
 }
