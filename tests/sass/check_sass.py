@@ -16,7 +16,7 @@ from pathlib import Path
 
 from binary import cubins
 from disassembly import SYNC, TRIGGER, Instruction, Kernel, disassemble, registers
-from joiner import exits_before_the_join
+from joiner import exits_before_the_join, unsynced_under_roles
 
 SYNC_ROLE, TRIGGER_ROLE = 2, 4
 AND = "0xc0"  # LOP3's truth table for its first two operands
@@ -106,6 +106,8 @@ def ordering_faults(kernel: Kernel) -> Iterator[Fault]:
     joins = syncs - entry_syncs
 
     unjoined = accesses - kernel.before(joins)
+    if unjoined:
+        unjoined &= unsynced_under_roles(kernel)
     yield from each("no join after an access", unjoined)
     if not unjoined:
         yield from each("the joining thread can exit without its join", exits_before_the_join(kernel, joins))

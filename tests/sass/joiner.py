@@ -15,6 +15,11 @@ from disassembly import SYNC, TRIGGER, Instruction, Kernel
 Value = int | None  # of a register, or 0 or 1 of a predicate
 
 JOINING_ROLES = (1 | 8, 1 | 4 | 8)  # the attribute and the join, without and with the trigger
+SYNCING_ROLES = (
+    1 | 2,
+    1 | 2 | 4,
+    1 | 2 | 4 | 16,
+)  # the attribute and the sync, then the trigger and the fence
 GRID_SIZES = (1, 2, 1_000_003)
 ALL_BITS = 0xFFFFFFFF
 COMPARISONS = {name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")}
@@ -118,34 +123,49 @@ class Thread:
         return None
 
 
-def exits_without_a_sync(kernel: Kernel, condition: Callable[[int], Value]) -> set[int]:
-    """Where a condition is unknown, the thread may go either way."""
-    reached, pending, exits = {0}, [0], set()
+def reached_without_a_sync(kernel: Kernel, condition: Callable[[int], Value]) -> set[int]:
+    """The instructions that may take effect. Where a condition is unknown, the thread may go either way."""
+    reached, pending, idle = {0}, [0], set()
     while pending:
         index = pending.pop()
         instruction, successors = kernel.code[index], kernel.successors[index]
         if instruction.opcode in ("BRA", "EXIT", SYNC):
             happens = condition(index) if instruction.conditional else 1
-            if instruction.opcode == "EXIT" and happens != 0:
-                exits.add(index)
             if happens == 0:
+                idle.add(index)
                 successors = [index + 1]
             elif happens:
                 successors = [kernel.target(index)] if instruction.opcode == "BRA" else []
         new = [successor for successor in successors if successor not in reached]
         reached.update(new)
         pending += new
-    return exits
+    return reached - idle
+
+
+def exits_without_a_sync(kernel: Kernel, condition: Callable[[int], Value]) -> set[int]:
+    return {at for at in reached_without_a_sync(kernel, condition) if kernel.code[at].opcode == "EXIT"}
+
+
+def launches(kernel: Kernel, all_roles: tuple[int, ...]) -> Iterator[dict[str | int, int]]:
+    """Their roles, which are the constant that the first trigger depends on."""
+    probe = Thread(kernel, {})
+    probe.condition(next((index for index, line in enumerate(kernel.code) if line.opcode == TRIGGER), 0))
+    return (dict.fromkeys(probe.constants_read[:1], roles) for roles in all_roles)
+
+
+def unsynced_under_roles(kernel: Kernel) -> set[int]:
+    """What a launch with any roles may reach before it syncs, which leaves out a copy for those with none."""
+    threads = (Thread(kernel, roles) for roles in launches(kernel, JOINING_ROLES + SYNCING_ROLES))
+    return {index for thread in threads for index in reached_without_a_sync(kernel, thread.condition)}
 
 
 def joiners(kernel: Kernel) -> Iterator[Thread]:
-    """That of several launches. The roles are the constant that the first trigger depends on."""
-    probe = Thread(kernel, {})
-    probe.condition(next((index for index, line in enumerate(kernel.code) if line.opcode == TRIGGER), 0))
+    """That of several launches."""
     grid_size = 0xC if kernel.architecture < 100 else 0x370  # where gridDim.x lies among the constants
-    for blocks, roles in product(GRID_SIZES, JOINING_ROLES):
-        place = {"SR_TID.X": 0, "SR_LANEID": 0, "SR_CTAID.X": blocks - 1, grid_size: blocks}
-        yield Thread(kernel, place | dict.fromkeys(probe.constants_read[:1], roles))
+    for blocks, roles in product(GRID_SIZES, launches(kernel, JOINING_ROLES)):
+        yield Thread(
+            kernel, {"SR_TID.X": 0, "SR_LANEID": 0, "SR_CTAID.X": blocks - 1, grid_size: blocks} | roles
+        )
 
 
 def exits_before_the_join(kernel: Kernel, joins: set[int]) -> set[int]:

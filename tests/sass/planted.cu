@@ -7,6 +7,7 @@ enum class Fault {
   none,
   other_warps_exit,
   other_blocks_exit,
+  copy_for_no_roles,
   no_sync,
   one_thread_syncs,
   load_before_sync,
@@ -24,6 +25,8 @@ enum class Fault {
   no_trigger,
   no_join,
   path_around_join,
+  copy_for_no_sync,
+  copy_for_no_join,
   exit_on_data,
   exit_without_work,
   first_threads_exit,
@@ -101,11 +104,23 @@ __device__ bool exits_early(const Parameters& p, unsigned i) {
   return fault == Fault::late_blocks_exit && blockIdx.x >= 132;
 }
 
+// Only a launch without any role may do its work apart from the sync and the join.
+template <Fault fault>
+__device__ bool takes_copy(unsigned roles) {
+  if (fault == Fault::copy_for_no_roles) return roles == 0;
+  if (fault == Fault::copy_for_no_join) return (roles & kJoin) == 0;
+  return fault == Fault::copy_for_no_sync && (roles & kSync) == 0;
+}
+
 template <Fault fault>
 __global__ void __launch_bounds__(1024) kernel(const __grid_constant__ Parameters p) {
   __shared__ float staged;
-  trigger_early<fault>(p.roles);
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (takes_copy<fault>(p.roles)) {
+    atomicAdd(p.output + i, 1.0F);
+    return;
+  }
+  trigger_early<fault>(p.roles);
   if (fault == Fault::return_before_sync && threadIdx.x >= 32) return;
   const float early = before_sync<fault>(p, i, &staged);
   if (fault != Fault::no_sync && p.sync && (fault != Fault::one_thread_syncs || threadIdx.x == 0)) {
