@@ -11,6 +11,7 @@
 #include "check/text.h"
 #include "cpu/threads.h"
 #include "cuda/host/device.h"
+#include "schedule/sides.h"
 
 namespace {
 
@@ -109,6 +110,7 @@ void pdlq_context::run(pdlq::Group group, const pdlq_call_options& options) cons
   if ((options.flags & PDLQ_FLAG_CHECK) != 0) check_buffers(group, options.workspace);
   group.bind_workspace(options.workspace);
   if (!device) return pdlq::cpu::run(group, cpu_threads, cpu_isa);
+  pdlq::join_sides(group, device->gpu);
   const pdlq::Schedule schedule = pdlq::make_schedule(group, policy(options));
   pdlq::cuda::prepare_current_context(*device, schedule);
   pdlq::cuda::run(*device, group, schedule, nullptr, options.flags, options.stream);

@@ -5,6 +5,7 @@
 #include "check/text.h"
 #include "cpu/backend.h"
 #include "cuda/host/device.h"
+#include "schedule/sides.h"
 #include "schedule/table.h"
 
 namespace {
@@ -28,6 +29,7 @@ pdlq_plan::pdlq_plan(const pdlq_context& context, pdlq::Group group, const pdlq_
     gpu_workspace_ = pdlq::cuda::allocate(*context_.device, group_.workspace_bytes);
     group_.bind_workspace(gpu_workspace_.get());
     pdlq::Policy policy = context_.policy(options);
+    pdlq::join_sides(group_, policy.gpu);
     policy.tables_in_memory = true;
     schedule_ = pdlq::make_schedule(group_, policy);
     pdlq::PlanTables tables = pdlq::plan_tables(group_, schedule_);

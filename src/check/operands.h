@@ -18,9 +18,6 @@ struct Field {
   size_t in_job = 0;
 };
 
-// A Hadamard transform gives each output a whole-tensor scale of its own, and so an item of its own.
-enum class Side : uint8_t { kNeither, kPlain, kTransposed };
-
 struct Operand {
   // Its elements. Values have the input's type.
   enum Holds : uint8_t {

@@ -94,11 +94,8 @@ class Settings {
                  .layout = recipe_.layout,
                  .affine = recipe_.affine};
       recipe_.rule.formula = Formula::kTe;
-    } else if (side_ == Side::kPlain) {
-      recipe_.transposed = Transposed::kNo;
-      recipe_.hadamard = 0;
-    } else if (side_ == Side::kTransposed) {
-      recipe_.transposed = Transposed::kOnly;
+    } else if (side_ != Side::kNeither) {
+      recipe_ = recipe_.on(side_);
     }
   }
 

@@ -50,7 +50,8 @@ struct Item {
   // first of them.
   uint32_t family;
   bool dynamic;
-  bool aligned;  // see is_aligned
+  bool aligned;      // see is_aligned
+  bool is_absorbed;  // the next item does all its work but the clearing: see schedule/sides.h
   size_t workspace_word;
   // The descriptors that follow this one and differ only in input, codes and scales, as a layer's experts do.
   // Leaving them where they are saves most of a large call's host time.
@@ -79,11 +80,12 @@ struct Group {
 inline bool needs_clear(const Item& item) { return item.dynamic || item.job.amax != nullptr; }
 
 inline bool needs_amax(Operation operation, const Item& item) {
-  return !item.empty() && (item.dynamic || (operation == Operation::kAmax && item.job.amax != nullptr));
+  return !item.empty() && !item.is_absorbed &&
+         (item.dynamic || (operation == Operation::kAmax && item.job.amax != nullptr));
 }
 
 inline bool needs_cast(Operation operation, const Item& item) {
-  if (operation == Operation::kAmax) return false;
+  if (operation == Operation::kAmax || item.is_absorbed) return false;
   if (!item.empty()) return true;
   const Job& job = item.job;
   if (job.sizes_out != nullptr) return true;

@@ -57,6 +57,15 @@ struct Pages {
   int64_t scales_stride;
 };
 
+// The fields of Job for a whole-tensor scale, once more.
+struct SecondScale {
+  const float* whole;
+  Magnitude* joint_amax;
+  Magnitude* amax;
+  float* global_scale;
+  int32_t whole_is_scale;
+};
+
 // A launch carries only as much of the front of this struct as its scheme uses, so the commonest parts come
 // first. Strides count elements.
 struct Job {
@@ -100,9 +109,17 @@ struct Job {
   uint64_t seed_offset;
   const uint8_t* grad;
   int64_t grad_stride;
+
+  SecondScale plain_scale;  // see has_both_sides
 };
 
-// Whether the scheme uses any field from `gate` on.
+// Whether schedule/sides.h has joined a tensor's two jobs: the transpose's, with the other's output and
+// `plain_scale`.
+PDLQ_SHARED constexpr bool has_both_sides(const Recipe& recipe) {
+  return recipe.hadamard != 0 && recipe.transposed == Transposed::kAlso;
+}
+
+// Whether the scheme uses any field from `gate` to `grad_stride`.
 constexpr bool uses_end_of_job(const Scheme& scheme) {
   const Recipe& recipe = scheme.recipe;
   return (scheme.shapes_gate | scheme.caps_amax | recipe.pad_shift | recipe.stochastic | recipe.affine) !=

@@ -30,6 +30,9 @@ enum class Transposed : int32_t {
   kOnly = PDLQ_TRANSPOSED_ONLY,
 };
 
+// A Hadamard transform gives each output a whole-tensor scale of its own, and so an item of its own.
+enum class Side : uint8_t { kNeither, kPlain, kTransposed };
+
 // The side of a block that covers the largest extent.
 inline constexpr int kWholeShift = 30;
 
@@ -51,11 +54,18 @@ struct Recipe {
   int32_t saturates;
   int32_t pad_shift;  // the log2 of pad_rows
   int32_t stochastic;
-  int32_t hadamard;  // an item with it has only the transposed output
+  int32_t hadamard;  // transforms the transposed output: see Side
   int32_t affine;    // has zero points
   int32_t searches;
 
   constexpr bool operator==(const Recipe&) const = default;
+
+  [[nodiscard]] PDLQ_SHARED constexpr Recipe on(Side side) const {
+    Recipe part = *this;
+    if (side != Side::kNeither) part.transposed = side == Side::kPlain ? Transposed::kNo : Transposed::kOnly;
+    if (side == Side::kPlain) part.hadamard = 0;
+    return part;
+  }
 
   // The input's columns for each column that is quantized.
   [[nodiscard]] PDLQ_SHARED constexpr int input_width() const { return traits_of(prologue).width; }

@@ -50,6 +50,7 @@ struct Tiling {
   int least_cols = 0;         // it is only for a widest row of at least this many values,
   int most_cols = INT32_MAX;  // and at most this many
   bool tickets = false;  // finds dynamic scales as cuda/grid/tickets.cuh does, which suits only long lists
+  bool both_sides = false;  // it is the only kind for joined jobs: see has_both_sides
 };
 
 PDLQ_SHARED int log2_of(int power_of_two) { return bit_width(static_cast<uint32_t>(power_of_two)) - 1; }

@@ -60,6 +60,7 @@ bool fills_patches(const Workload& workload) {
 
 bool suits(const Variant& variant, const Recipe& recipe, const Workload& workload) {
   const Tiling& tiling = variant.tiling;
+  if (tiling.both_sides != has_both_sides(recipe)) return false;
   if (workload.values < tiling.least_values || workload.widest < tiling.least_cols ||
       workload.widest > tiling.most_cols)
     return false;
@@ -81,6 +82,20 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
 }
 
 }  // namespace
+
+Scheme scheme_under(Pass pass, Scheme scheme) {
+  if (pass != Pass::kClear && pass != Pass::kAmax) return scheme;
+  if (pass == Pass::kClear) scheme = {.type = Type::kBf16};
+  Recipe& recipe = scheme.recipe;
+  recipe = {.block = {kWholeShift, kWholeShift},
+            .transposed = has_both_sides(recipe) ? Transposed::kAlso : Transposed::kNo,
+            .prologue = recipe.prologue,
+            .saturates = recipe.saturates,
+            .pad_shift = recipe.pad_shift,
+            .hadamard = recipe.hadamard};
+  scheme.caps_amax = 0;
+  return scheme;
+}
 
 std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workload& workload, const Gpu& gpu,
                                     bool alone) {

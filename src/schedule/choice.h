@@ -31,8 +31,12 @@ struct Workload {
   }
 };
 
-// There is one for every pass but kAmaxThenCast. Under that, only a workload that is `alone` in its call may
-// get a kernel with clusters.
+// Tensors may share a launch if they have the same result here. Clearing cares for nothing of a scheme, and
+// the amax alone not for what only shapes the outputs.
+Scheme scheme_under(Pass pass, Scheme scheme);
+
+// There is always one, but for both sides and for kAmaxThenCast. Under that, only a workload that is `alone`
+// in its call may get a kernel with clusters.
 std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workload& workload, const Gpu& gpu,
                                     bool alone = false);
 

@@ -14,21 +14,6 @@ namespace {
 // Half of CUDA's limit on a grid, which leaves room for the lag.
 constexpr uint32_t kMostCtas = 1U << 30;
 
-// Tensors may share a launch if they have the same result here. Clearing cares for nothing of a scheme, and
-// the amax alone not for what only shapes the outputs.
-Scheme scheme_under(Pass pass, Scheme scheme) {
-  if (pass != Pass::kClear && pass != Pass::kAmax) return scheme;
-  if (pass == Pass::kClear) scheme = {.type = Type::kBf16};
-  Recipe& recipe = scheme.recipe;
-  recipe = {.block = {kWholeShift, kWholeShift},
-            .prologue = recipe.prologue,
-            .saturates = recipe.saturates,
-            .pad_shift = recipe.pad_shift,
-            .hadamard = recipe.hadamard};
-  scheme.caps_amax = 0;
-  return scheme;
-}
-
 // Whether the pass must hold its rows whole, and they are too long for the registers of a list's kernel.
 bool has_long_rows(Pass pass, const Item& item) {
   const Recipe& recipe = item.scheme.recipe;
@@ -133,7 +118,8 @@ class Planner {
       family.workload.add(item.job, 1);
       family.aligned = family.aligned && item.aligned;
       const Item& first = group_.items[item.family];
-      family.held = family.held && !item.empty() && (&item == &first || item.scheme == first.scheme);
+      family.held = family.held && !item.empty() && !item.is_absorbed &&
+                    (&item == &first || item.scheme == first.scheme);
     }
     const bool is_alone = group_.items.size() == 1;
     std::optional<Room> room;
@@ -294,7 +280,7 @@ class Planner {
       launch.member_count += 1;
       launch.tensors += member.copies;
       launch.ctas += member.copies * ctas;
-      launch.depends = launch.depends || needs_clear(item);
+      launch.depends = launch.depends || needs_clear(item) || item.job.plain_scale.amax != nullptr;
     }
   }
 

@@ -95,6 +95,8 @@ inline constexpr Tiling kHeldPatches = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .least_values = 1 << 21};
 inline constexpr Tiling kTicketedPatches = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .tickets = true};
+inline constexpr Tiling kSides = {
+    .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .both_sides = true};
 inline constexpr Tiling kBands = {Cut::kBands, 256, 4, 1};
 
 // For general variants, whose code would otherwise be several times as long.
@@ -136,8 +138,8 @@ inline constexpr int kMostRaggedCtas = 4;
 
 // The sizes of table that a kernel's parameter comes in, below the largest: for 32 and 256 plain tensors.
 // A launch with the largest takes over half as much host time again as one with the smallest.
-inline constexpr size_t kSmallTableBytes = 2688;
-inline constexpr size_t kMediumTableBytes = 17792;
+inline constexpr size_t kSmallTableBytes = 2728;
+inline constexpr size_t kMediumTableBytes = 17832;
 
 // Twins that overflow the small table have a table of their own, up to this many. It is as cheap to launch.
 inline constexpr uint32_t kMostTwins = 256;

@@ -254,6 +254,34 @@ TEST_F(Parity, DynamicScalesOfTensorsThatWaitInSharedMemory) {
   }
 }
 
+TEST_F(Parity, BothSidesOfAHadamardRecipeFromOneRead) {
+  Random random(35);
+  for (int trial = 0; trial < 48; ++trial) {
+    Recipe recipe = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .hadamard = 1};
+    recipe.pad_rows = random.pick(std::array{16, 128});
+    if (random.one_in(2)) recipe.rounding = PDLQ_ROUND_STOCHASTIC;
+    if (random.one_in(2)) recipe = for_gemm(recipe);
+    const bool splits = random.one_in(2);
+    std::vector<Case> cases;
+    while (cases.size() < 3) {
+      Case& c = cases.emplace_back(
+          simple_case(recipe, random.between(1, 400), 32 * random.between(1, 20), random.next()));
+      c.fill = random.pick(std::array{Fill::kOrdinary, Fill::kExtreme, Fill::kNonfinite});
+      c.amax = random.one_in(2);
+      if (splits) split_randomly(random, c, Split::kOffsets, 5);
+      if (trial % 4 == 1) c.given_amax.assign(segments_of(c).size(), 2);
+      if (trial % 4 == 2) c.given_scale.assign(segments_of(c).size(), 0.01F);
+      if (trial % 4 == 3) c.share_id = 1;
+    }
+    const Group group(cases);
+    EXPECT_TRUE(Job(group, Backend::kCuda).describe().back().variant.find("sides") != std::string::npos);
+    EXPECT_TRUE(gpu_equals_cpu(group, every_way()));
+    if (trial % 4 != 0) continue;
+    std::ranges::transform(cases, cases.begin(), for_amax);
+    EXPECT_TRUE(gpu_equals_cpu(Group(cases, Operation::kAmax), every_way()));
+  }
+}
+
 // Only these are long enough for CTAs to prefetch later rows.
 TEST_F(Parity, LongTensorsThroughRmsNorm) {
   std::vector<Case> cases;

@@ -97,7 +97,21 @@ std::vector<Case> rare_cases() {
   }
   for (const Recipe& recipe : {kFp8Rows, kInt8Rows}) add_split(recipe, PDLQ_PROLOGUE_SWIGLU).rows = 1301;
   add_split(kPerTensor, PDLQ_PROLOGUE_NONE).rows = 1101;
-  add_split({.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC}, PDLQ_PROLOGUE_NONE);
+  constexpr Recipe kNoisy = {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC};
+  add(kNoisy, PDLQ_PROLOGUE_NONE, 1031);
+  add_split(kNoisy, PDLQ_PROLOGUE_NONE).rows = 1101;
+  add_split(kNoisy, PDLQ_PROLOGUE_NONE).given_amax = {1, 2, 3, 4};
+  for (const std::int32_t transposed : {PDLQ_TRANSPOSED_ALSO, PDLQ_TRANSPOSED_ONLY}) {
+    for (Recipe recipe : {kNvfp4, kNoisy}) {
+      recipe.transposed = transposed;
+      recipe.hadamard = 1;
+      recipe.pad_rows = 16;
+      Case c = cases.emplace_back(simple_case(recipe, 131, 288));
+      c.split = Split::kOffsets;
+      c.sizes = {1, 1, 130};
+      cases.push_back(c);
+    }
+  }
   for (const std::int32_t type : kTypes) add(kPerTensor, PDLQ_PROLOGUE_NONE, 1031).type = type;
   add(kNvfp4, PDLQ_PROLOGUE_NONE, 2051);
   add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1031);

@@ -13,10 +13,18 @@ PDLQ_DEVICE void cast(Body& body, Quantizer quantizer) {
   quantizer.finish();
 }
 
+template <class Body>
+PDLQ_DEVICE void record_amax(const Tile& tile, Body& body) {
+  const Magnitude amax = tile_amax(tile, body.measure());
+  if (thread_index() != 0) return;
+  raise_amax(tile.job.joint_amax, tile.segment, amax);
+  raise_amax(tile.job.amax, tile.segment, amax);
+}
+
 // For all but a dynamic scale that takes tickets or a meeting.
 template <Pass kPass, class Body>
 PDLQ_DEVICE void run_pass(const Tile& tile, Body& body) {
-  if constexpr (kPass == Pass::kClear || kPass == Pass::kDequantize) {
+  if constexpr (requires { body.run(); }) {
     body.run();
   } else if constexpr (kPass == Pass::kCast) {
     body.load();
@@ -25,10 +33,7 @@ PDLQ_DEVICE void run_pass(const Tile& tile, Body& body) {
     cast(body, Quantizer(tile, given));
   } else if constexpr (kPass == Pass::kAmax) {
     body.load();
-    const Magnitude amax = tile_amax(tile, body.measure());
-    if (thread_index() != 0) return;
-    raise_amax(tile.job.joint_amax, tile.segment, amax);
-    raise_amax(tile.job.amax, tile.segment, amax);
+    record_amax(tile, body);
   } else {
     // The launch is one cluster, which holds the whole tensor.
     body.load();

@@ -8,6 +8,7 @@
 #include "cuda/bodies/decode.cuh"
 #include "cuda/bodies/long_rows.cuh"
 #include "cuda/bodies/rows.cuh"
+#include "cuda/bodies/sides.cuh"
 #include "cuda/grid/walks.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/variants/entries.h"
@@ -17,12 +18,14 @@
 namespace pdlq::cuda {
 
 template <Pass kPass, Tiling kTiling>
-using BodyFor =
-    std::conditional_t<kPass == Pass::kDequantize, Decode<kTiling>,
-                       // In the order of Cut.
-                       std::tuple_element_t<static_cast<size_t>(kTiling.cut),
-                                            std::tuple<Clear, Strips<kTiling>, Rows<kTiling>,
-                                                       LongRows<kTiling>, Patches<kTiling>, Bands<kTiling>>>>;
+using BodyFor = std::conditional_t<
+    kPass == Pass::kDequantize, Decode<kTiling>,
+    // In the order of Cut.
+    std::tuple_element_t<
+        static_cast<size_t>(kTiling.cut),
+        std::tuple<Clear, Strips<kTiling>, Rows<kTiling>, LongRows<kTiling>,
+                   std::conditional_t<kTiling.both_sides, Sides<kPass, kTiling>, Patches<kTiling>>,
+                   Bands<kTiling>>>>;
 
 template <class Name>
 struct Compiled {
