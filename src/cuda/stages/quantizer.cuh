@@ -81,8 +81,7 @@ class Quantizer {
   PDLQ_DEVICE void encode(const Target& target, const Chunk<kCount>& chunk, const Scale& scale,
                           Put put) const {
     const Values<kCount> values = values_to_encode(recipe_, chunk);
-    const Noise side = target.is_transposed ? noise_.of_transpose() : noise_;
-    const Words<4> noise = recipe_.stochastic != 0 ? side.at(target.spot.row, target.spot.col) : Words<4>{};
+    const Words<4> noise = recipe_.stochastic != 0 ? noise_at(target) : Words<4>{};
     if (traits_of(recipe_.element).bits == 4) {
       put(encode_values<4>(tile_, target, values, scale, noise));
     } else {
@@ -135,6 +134,13 @@ class Quantizer {
     if (recipe_.stochastic == 0) return {};
     const Noise noise = load_noise(tile_.job, tile_.segment, false);
     return {agreed(noise.seed), agreed(noise.offset)};
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Words<4> noise_at(const Target& target) const {
+    int col = target.spot.col;
+    // A patch's chunks share their columns, and keeping the generator's first rounds for them would spill.
+    if (tile_.tiling.cut == Cut::kPatches) forget(col);
+    return (target.is_transposed ? noise_.of_transpose() : noise_).at(target.spot.row, col);
   }
 
   const Tile& tile_;
