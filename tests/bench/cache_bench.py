@@ -2,13 +2,15 @@
 
     python tests/bench/cache_bench.py --tokens 1 16 128
 
-A time is what a write adds to a CUDA graph of many GEMMs. The graphs are replayed in turn.
+A time is what a write adds to a CUDA graph of many GEMMs. Each is the median of several graphs, which take
+turns, since two graphs of the same work differ by up to 0.1 us.
 """
 
 from __future__ import annotations
 
 import argparse
 import functools
+import itertools
 import statistics
 from collections.abc import Callable
 
@@ -16,10 +18,12 @@ import torch
 from torch import Tensor
 
 import pdlquant
+from replays import capture
 from torch_bench import LARGEST, compiled, device_time, random
 
 HIDDEN, WIDTH = 4096, 1024  # Llama-3-8B's input, and its keys of 8 heads
-SLOTS, CALLS, ROUNDS = 8192, 64, 5
+SLOTS, PAGE, CALLS, ROUNDS = 8192, 16, 64, 9
+CACHES = {"One for K and one for V": False, "Pages of K and V in turn": True}  # and whether they are paged
 STATIC = pdlquant.Recipe("fp8", "tensor")
 
 Write = Callable[[list[Tensor], list[Tensor], list[Tensor], Tensor], None]  # values, caches, scales, slots
@@ -34,17 +38,19 @@ def with_pdlquant(
 
 def with_torch(both: list[Tensor], caches: list[Tensor], scales: list[Tensor], slots: Tensor) -> None:
     for values, cache, scale in zip(both, caches, scales, strict=True):
-        cache[slots] = (
+        cache[slots if cache.ndim == 2 else (slots // PAGE, slots % PAGE)] = (
             (values.float() / scale).clamp(-LARGEST, LARGEST).to(torch.float8_e4m3fn).view(torch.uint8)
         )
 
 
-def layer(tokens: int, device: str) -> Callable[[Write | None, int], list[Tensor]]:
+def layer(tokens: int, device: str, paged: bool) -> Callable[[Write | None, int], list[Tensor]]:
     """A function that runs the GEMM and a write so many times, and returns the caches."""
     x, weight = random((tokens, HIDDEN), device), random((HIDDEN + 2 * WIDTH, HIDDEN), device) / 64
     scales = [torch.tensor([scale], device=device) for scale in (0.5, 0.25)]  # by which all round alike
     slots = torch.randperm(SLOTS, device=device)[:tokens]
-    caches = [torch.zeros(SLOTS, WIDTH, dtype=torch.uint8, device=device) for _ in scales]
+    shapes = [(SLOTS // PAGE, 2, PAGE, WIDTH)] if paged else [(SLOTS, WIDTH)] * 2
+    memory = [torch.zeros(shape, dtype=torch.uint8, device=device) for shape in shapes]
+    caches = list(memory[0].unbind(1)) if paged else memory
 
     def run(write: Write | None, calls: int) -> list[Tensor]:
         for _ in range(calls):
@@ -66,25 +72,25 @@ def check(run: Callable[[Write | None, int], list[Tensor]], writes: list[Write])
         raise SystemExit("the contenders wrote different caches")
 
 
-def added_microseconds(tokens: int) -> list[float]:
-    run = layer(tokens, "cuda")
+def added_microseconds(tokens: int, paged: bool) -> list[float]:
+    run = layer(tokens, "cuda", paged)
     writes = [with_pdlquant, functools.partial(with_pdlquant, no_pdl=True), compiled(with_torch)]
     check(run, writes)
-    graphs = [torch.cuda.CUDAGraph() for _ in range(1 + len(writes))]
-    for graph, write in zip(graphs, [None, *writes], strict=True):
-        with torch.cuda.graph(graph):
-            run(write, CALLS)
-    rounds = [[device_time(graph.replay, CALLS) for graph in graphs] for _ in range(ROUNDS)]
-    return [statistics.median(times[which] - times[0] for times in rounds) for which in range(1, len(graphs))]
+    contenders = [None, *writes]
+    graphs = [capture(lambda _, write=write: run(write, 1), CALLS) for write in contenders * ROUNDS]
+    times = [device_time(graph.replay, CALLS) for graph in graphs]
+    alone, *others = (statistics.median(times[at :: len(contenders)]) for at in range(len(contenders)))
+    return [time - alone for time in others]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--tokens", nargs="+", type=int, default=[1, 16, 128])
     arguments = parser.parse_args()
-    print("| Tokens | pdlquant | With `no_pdl` | torch.compile |\n|--:|--:|--:|--:|")
-    for tokens in arguments.tokens:
-        print(f"| {tokens} |", *(f"{time:.2f} |" for time in added_microseconds(tokens)), flush=True)
+    print("| Caches | Tokens | pdlquant | With `no_pdl` | torch.compile |\n|---|--:|--:|--:|--:|")
+    for (name, paged), tokens in itertools.product(CACHES.items(), arguments.tokens):
+        times = added_microseconds(tokens, paged)
+        print(f"| {name} | {tokens} |", *(f"{time:.2f} |" for time in times), flush=True)
 
 
 if __name__ == "__main__":

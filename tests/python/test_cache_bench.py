@@ -15,8 +15,9 @@ def bench(torch, monkeypatch):
     return module
 
 
-def test_both_contenders_write_the_same_caches(bench):
-    run = bench.layer(3, "cpu")
+@pytest.mark.parametrize("paged", [False, True])
+def test_both_contenders_write_the_same_caches(bench, paged):
+    run = bench.layer(3, "cpu", paged)
     bench.check(run, [bench.with_pdlquant, bench.with_torch])
     assert [int(cache.any(-1).sum()) for cache in run(None, 0)] == [3, 3]
 
@@ -26,4 +27,4 @@ def test_a_contender_that_writes_other_rows_is_refused(bench):
         bench.with_torch(both, caches, scales, slots.roll(1))
 
     with pytest.raises(SystemExit, match="different caches"):
-        bench.check(bench.layer(3, "cpu"), [bench.with_pdlquant, shifted])
+        bench.check(bench.layer(3, "cpu", paged=False), [bench.with_pdlquant, shifted])
