@@ -77,7 +77,13 @@ __global__ void __launch_bounds__(Compiled::template kBounds<Table>.threads,
     entry(const __grid_constant__ Table table) {
   using Work = Compiled::template Work<Table>;
   static_assert(CtaWork<Work, Table>);
-  trigger_unless_syncing(table.header.roles);
+  // With no branch to divide its first steps, this copy asks for all of its parameters at once.
+  if constexpr (Compiled::template kCopiesForNoRoles<Table>) {
+    if (table.header.roles == 0) return Work(table).run();
+  }
+  // Kernels for calls of a bounded size are seldom in a chain, and would wait longer for their other
+  // parameters.
+  if constexpr (!Compiled::kTiling.is_bounded()) trigger_unless_syncing(table.header.roles);
   if constexpr (Table::kInMemory) enter(table.header.roles);
   Work work(table);
   if constexpr (!Table::kInMemory) enter(table.header.roles);

@@ -1,6 +1,8 @@
 // Where a segment's codes and scales lie. A tensor without segments is one segment of all its rows.
 #pragma once
 
+#include <bit>
+
 #include "model/job.h"
 #include "model/layout.h"
 #include "model/tiling.h"
@@ -151,14 +153,25 @@ inline int slot_of(const Scheme& scheme, const Job& job, int row) {
   return has_slot(job, static_cast<uint64_t>(slot)) ? static_cast<int>(slot) : -1;
 }
 
-// The plain map, with every row at `slot`.
-PDLQ_SHARED OutputMap at_slot(const Recipe& recipe, const Job& job, OutputMap map, int slot) {
+// Whether at_slot may find a page of codes by a shift. Without gaps between pages, any will do.
+inline bool shifts_to_pages(const Job& job) {
   const Pages& pages = job.pages;
-  const uint32_t page = quotient(static_cast<uint32_t>(slot), pages.reciprocal);
-  const uint32_t row = static_cast<uint32_t>(slot) - page * static_cast<uint32_t>(pages.rows);
-  map.codes += page * pages.codes_stride + row * map.codes_stride;
+  return std::has_single_bit(static_cast<uint32_t>(pages.rows)) ||
+         pages.codes_stride == pages.rows * job.plain.codes_stride;
+}
+
+// The plain map, with every row at `slot`.
+PDLQ_SHARED OutputMap at_slot(const Recipe& recipe, const Job& job, OutputMap map, int slot,
+                              bool shifts = false) {
+  const Pages& pages = job.pages;
+  const auto number = static_cast<uint32_t>(slot);
+  const uint32_t page = shifts ? number >> log2_of(pages.rows) : quotient(number, pages.reciprocal);
+  const auto offset = [&](int64_t row_stride, int64_t page_stride) {
+    return number * row_stride + page * (page_stride - static_cast<uint32_t>(pages.rows) * row_stride);
+  };
+  map.codes += offset(map.codes_stride, pages.codes_stride);
   if (!recipe.per_tensor())
-    map.scales.base += (page * pages.scales_stride + int64_t{row} * map.scales.stride) * recipe.scale_size();
+    map.scales.base += offset(map.scales.stride, pages.scales_stride) * recipe.scale_size();
   if (recipe.affine != 0) map.zero_points += int64_t{slot} * map.zero_points_stride;
   map.codes_stride = map.scales.stride = map.zero_points_stride = 0;
   return map;

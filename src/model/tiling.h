@@ -2,6 +2,8 @@
 // same functions that the kernels index with.
 #pragma once
 
+#include <concepts>
+
 #include "model/job.h"
 #include "model/layout.h"
 
@@ -46,11 +48,14 @@ struct Tiling {
   bool clusters = false;
 
   int64_t least_values = 0;   // it is only for launches of at least this many
-  int64_t most_values = 0;    // if set, it is only for up to this many: of a lone tensor, or a small table
+  int64_t most_values = 0;    // if set, it is only for up to this many: of a lone tensor, or a few
   int least_cols = 0;         // it is only for a widest row of at least this many values,
   int most_cols = INT32_MAX;  // and at most this many
-  bool tickets = false;  // finds dynamic scales as cuda/grid/tickets.cuh does, which suits only long lists
+  bool tickets = false;     // finds dynamic scales as cuda/grid/tickets.cuh does, which suits only long lists
+  bool is_static = false;   // it is only for given scales with no amax to record, where shifts_to_pages
   bool both_sides = false;  // it is the only kind for joined jobs: see has_both_sides
+
+  [[nodiscard]] PDLQ_SHARED constexpr bool is_bounded() const { return most_values != 0; }
 };
 
 PDLQ_SHARED int log2_of(int power_of_two) { return bit_width(static_cast<uint32_t>(power_of_two)) - 1; }
@@ -95,8 +100,9 @@ constexpr uint64_t reciprocal_of(int divisor) {
   return (uint64_t{1} << 63) / static_cast<uint64_t>(divisor) + 1;
 }
 
-// Exact while the product of the dividend and the divisor is under 2^63.
-PDLQ_SHARED uint32_t quotient(uint64_t dividend, uint64_t reciprocal) {
+// Exact while the product of the dividend and the divisor is under 2^63, and the dividend's top bit is clear.
+template <std::unsigned_integral Word>
+PDLQ_SHARED uint32_t quotient(Word dividend, uint64_t reciprocal) {
 #ifdef __CUDA_ARCH__
   return static_cast<uint32_t>(__umul64hi(2 * dividend, reciprocal));
 #else

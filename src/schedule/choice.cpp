@@ -62,12 +62,13 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
   const Tiling& tiling = variant.tiling;
   if (tiling.both_sides != has_both_sides(recipe)) return false;
   if (workload.values < tiling.least_values || workload.widest < tiling.least_cols ||
-      workload.widest > tiling.most_cols)
+      workload.widest > tiling.most_cols || (tiling.is_static && !workload.is_static))
     return false;
   if (tiling.cut == Cut::kPatches && can_run(Cut::kStrips, variant.pass, recipe) && !fills_patches(workload))
     return false;
-  if (tiling.most_values != 0)
-    return (workload.is_lone || variant.tables.has(TableForm::kSmall)) &&
+  if (tiling.is_bounded())
+    return (workload.is_lone || variant.tables.has(TableForm::kSmall) ||
+            (workload.tensors == 2 && variant.tables.has(TableForm::kPair))) &&
            workload.values <= tiling.most_values && !is_bulk_norm(recipe, workload);
   if (variant.walks_segments() && !variant.strides())
     return workload.most_segments <= tuning::kMostUnstridedSegments;

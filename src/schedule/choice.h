@@ -16,8 +16,9 @@ struct Workload {
   int64_t patches = 0;  // if each segment ends halfway down one
   int widest = 0;
   int most_segments = 0;
-  bool ragged = false;   // some transposed rows split sectors
-  bool is_lone = false;  // one tensor, with no chain of others to hide its latency
+  bool ragged = false;    // some transposed rows split sectors
+  bool is_static = true;  // see Tiling
+  bool is_lone = false;   // one tensor, with no chain of others to hide its latency
 
   void add(const Job& job, uint32_t copies) {
     tensors += copies;
@@ -28,6 +29,7 @@ struct Workload {
     widest = at_least(widest, job.cols);
     most_segments = at_least(most_segments, job.segment_count);
     ragged = ragged || splits_sectors(job.transposed.codes, job.transposed.codes_stride);
+    is_static = is_static && job.whole_is_scale != 0 && job.amax == nullptr && shifts_to_pages(job);
   }
 };
 

@@ -46,7 +46,7 @@ struct Launch {
   size_t first_member = 0;
   uint32_t member_count = 0;
   uint32_t tensors = 0;
-  uint32_t ctas = 0;      // the members' sum
+  uint32_t ctas = 0;      // the members' sum, or for a pair twice the larger
   uint32_t resident = 0;  // the CTAs that an idle GPU runs at once
   uint32_t lag = 0;       // under tickets, the further CTAs by which the casts trail the amaxes
   int shared_bytes = 0;

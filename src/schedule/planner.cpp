@@ -246,6 +246,8 @@ class Planner {
         throw Error(PDLQ_ERROR_INTERNAL, "a family does not fit in its kernel's table");
       if (kernel->tiling.tickets) launch.lag = lag_of(launch, schedule_.members_of(launch));
       launch.table = table_form(launch, policy_.tables_in_memory);
+      if (launch.table == TableForm::kPair)
+        launch.ctas = 2 * std::ranges::max(schedule_.members_of(launch), {}, &Member::ctas).ctas;
       if (launch.table == TableForm::kMemory)
         launch.resident = resident_ctas(*kernel, shared_bytes, policy_.gpu, launch.table);
       first += launch.member_count;

@@ -50,7 +50,7 @@ size_t table_room(const Kernel& kernel, bool may_be_in_memory) {
   if (may_be_in_memory && forms.has(TableForm::kMemory)) return PDLQ_MAX_TENSORS;
   size_t largest = kTableCapacities.size() - 1;
   while (!forms.has(static_cast<TableForm>(largest))) --largest;
-  if (largest == 0) return 1;
+  if (largest == 0) return forms.has(TableForm::kPair) ? 2 : 1;
   // The first CTAs may end in a word of padding.
   return (kTableCapacities[largest] - table_bytes(kernel.scheme, 1)) / (pitch_of(kernel) + sizeof(uint32_t));
 }
@@ -63,6 +63,7 @@ TableForm table_form(const Launch& launch, bool may_be_in_memory) {
   const bool is_small = forms.has(kSmall) && bytes <= tuning::kSmallTableBytes;
   if (launch.tensors == 1 && forms.has(kSingle) && (!is_small || launch.ctas <= tuning::kMostSingleCtas))
     return kSingle;
+  if (launch.tensors == 2 && forms.has(kPair)) return kPair;
   if (is_small) return kSmall;
   if (may_be_in_memory && forms.has(kMemory)) return kMemory;
   if (forms.has(kTwins) && launch.member_count == 1 && launch.tensors <= tuning::kMostTwins) return kTwins;
@@ -134,6 +135,17 @@ void write_twins(const Group& group, const Schedule& schedule, const Launch& lau
   twins.reciprocal = reciprocal_of(static_cast<int>(member.ctas));
   for (uint32_t index = 0; index < member.copies; ++index)
     twins.buffers[index] = buffers_of(item, member.first_copy + index);
+}
+
+void write_pair(const Group& group, const Schedule& schedule, const Launch& launch,
+                std::array<Job, 2>& jobs) {
+  for (size_t index = 0; Job& job : jobs) {
+    job = group.items[schedule.members_of(launch)[index++].item].job;
+    job.reciprocal = reciprocal_for(launch.kernel, job);
+    // A cache's scale is given and written at one address, and a second store would end the kernel later.
+    if (launch.kernel.tiling.is_static && job.plain.scales == job_pointer(job.whole))
+      job.plain.scales = nullptr;
+  }
 }
 
 PlanTables plan_tables(const Group& group, const Schedule& schedule) {

@@ -81,6 +81,9 @@ struct Twins {
 
 void write_twins(const Group& group, const Schedule& schedule, const Launch& launch, Twins& twins);
 
+// A pair's jobs, which are no twins, take the CTAs in turn. The smaller one leaves some of its own idle.
+void write_pair(const Group& group, const Schedule& schedule, const Launch& launch, std::array<Job, 2>& jobs);
+
 // A plan's table in device memory is a link for each tensor, and one more with the total of CTAs. The jobs
 // lie apart, once for all of the plan's launches.
 struct Link {

@@ -12,13 +12,17 @@ namespace pdlq::tuning {
 inline constexpr Tiling kScalars = {Cut::kScalars, 128};
 
 // A brief tiling is for a call so small that it takes as long as its slowest thread. It gives each thread
-// little to do, and spreads them over every multiprocessor.
+// little to do, and spreads them over every multiprocessor. After a GEMM, strips of half the size take up to
+// a fifteenth longer.
 inline constexpr Tiling kBriefStrips = {
+    .cut = Cut::kStrips, .threads = 256, .chunk_shift = 3, .most_values = 1 << 18};
+// A segment of a row or two would leave most of a larger CTA idle.
+inline constexpr Tiling kBriefSegments = {
     .cut = Cut::kStrips, .threads = 128, .chunk_shift = 3, .most_values = 1 << 18};
 inline constexpr Tiling kBriefRows = {
     .cut = Cut::kRows, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 21};
 inline constexpr Tiling kBriefPairs = {
-    .cut = Cut::kStrips, .threads = 128, .chunk_shift = 3, .most_values = 1 << 20};
+    .cut = Cut::kStrips, .threads = 256, .chunk_shift = 3, .most_values = 1 << 20};
 inline constexpr Tiling kBriefPairRows = {
     .cut = Cut::kRows, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 23};
 inline constexpr Tiling kBriefTensor = {
@@ -102,6 +106,12 @@ inline constexpr Tiling kBands = {Cut::kBands, 256, 4, 1};
 // For general variants, whose code would otherwise be several times as long.
 constexpr Tiling rolled(Tiling tiling) {
   tiling.batch = 1;
+  return tiling;
+}
+
+// Without the code for an amax, a brief call takes up to 0.2 us less.
+constexpr Tiling static_only(Tiling tiling) {
+  tiling.is_static = true;
   return tiling;
 }
 

@@ -13,9 +13,10 @@ enum class TableForm : uint8_t {
   kMedium,
   kLarge,
   kTwins,   // one job, with many tensors' buffers
+  kPair,    // two jobs, such as K and V
   kMemory,  // a plan's, in device memory
 };
-inline constexpr size_t kTableForms = 6;
+inline constexpr size_t kTableForms = 7;
 
 struct TableForms {
   template <std::same_as<TableForm>... Form>

@@ -86,6 +86,7 @@ inline constexpr Serves kBackward = one_of(&Recipe::prologue, Prologue::kSwigluB
 inline constexpr Serves kOrPadded = any(&Recipe::pad_shift);
 inline constexpr Serves kSlots =
     one_of(&Scheme::slots, Slots::kInt32, Slots::kInt64) + one_of(&Recipe::layout, Layout::kRowMajor);
+inline constexpr Serves kInt64Slots = kSlots + one_of(&Scheme::slots, Slots::kInt64);
 // An engine's options that cost a few instructions each, and so share their variants.
 inline constexpr Serves kMore = kOrPadded + any(&Scheme::caps_amax);
 inline constexpr Serves kOrKept = any(&Scheme::kept_type);
@@ -125,6 +126,7 @@ inline constexpr Serves kOnlyNorm = prologues_that(true) + kUntransposed + one_o
 
 // Each form of table is a kernel to build and load, so a variant has only those that its callers need.
 inline constexpr TableForms kOne(TableForm::kSingle);
+inline constexpr TableForms kOneOrTwo(TableForm::kSingle, TableForm::kPair);
 inline constexpr TableForms kFew(TableForm::kSmall);
 inline constexpr TableForms kMany(TableForm::kSmall, TableForm::kLarge);
 inline constexpr TableForms kPlans(TableForm::kSmall, TableForm::kLarge, TableForm::kMemory);

@@ -1,5 +1,6 @@
 // The GPU equals the CPU in every byte.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "gpu/selections.h"
@@ -251,6 +252,26 @@ TEST_F(Parity, DynamicScalesOfTensorsThatWaitInSharedMemory) {
       EXPECT_TRUE(Job(group, Backend::kCuda).describe().back().variant.ends_with("staged"));
       EXPECT_TRUE(gpu_equals_cpu(group, fused_ways()));
     }
+  }
+}
+
+TEST_F(Parity, KeysAndValuesOfUnequalSizesUnderAnyStaticScale) {
+  Random random(34);
+  for (const float scale : {0.02F, -0.5F, 0.0F, 1e-30F, 1e-42F, 3e38F, INFINITY, NAN}) {
+    std::vector<Case> cases;
+    for (const std::int64_t rows : {random.between(1, 3), random.between(1, 70)}) {
+      Case& c = cases.emplace_back(simple_case(kPerTensor, rows, 64 * random.between(1, 24), random.next()));
+      c.fill = Fill::kNonfinite;
+      c.given_scale = {scale};
+      c.slots_type = PDLQ_TYPE_INT64;
+      c.page_rows = random.pick(std::array{1, 3, 16});
+      c.pages = 1 + (rows / c.page_rows);
+      c.page_gap = c.page_rows == 3 ? 0 : random.pick(std::array{0, 64});
+    }
+    if (random.one_in(2)) std::swap(cases[0], cases[1]);
+    const Group group(cases);
+    EXPECT_EQ(Job(group, Backend::kCuda).describe().back().variant, "fp8_static_slots_brief");
+    EXPECT_TRUE(gpu_equals_cpu(group, every_way(), Placement::kExact));
   }
 }
 

@@ -66,6 +66,10 @@ Call some_call(Random& random) {
   if (has_whole_scale(recipe)) {
     c.amax = random.one_in(2);
     if (random.one_in(2) && !normalizes(recipe)) c.given_amax.assign(segments_of(c).size(), 2);
+    if (random.one_in(3) && recipe.scale_rounding != PDLQ_ROUNDING_UP) {
+      c.given_amax.clear();
+      c.given_scale.assign(segments_of(c).size(), 0.01F);
+    }
   }
   if (random.one_in(3)) add_further_options(random, c);
   return {{static_cast<std::size_t>(random.between(1, 2)), c},
@@ -122,6 +126,10 @@ std::vector<Case> rare_cases() {
     c.residual = Residual::kInPlace;
     c.kept_type = c.weight_type = PDLQ_TYPE_BF16;
   }
+  Case& cached = cases.emplace_back(simple_case(kPerTensor, 5, 1056));
+  cached.given_scale = {0.01F};
+  cached.slots_type = PDLQ_TYPE_INT64;
+  cached.pages = cached.page_rows = 3;
   return cases;
 }
 

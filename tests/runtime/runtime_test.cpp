@@ -153,6 +153,31 @@ TEST_F(Calls, TwinsThatOverflowTheSmallTableShareAJob) {
   }
 }
 
+TEST_F(Calls, APairHasAsManyCtasForEachAsTheLargerNeeds) {
+  std::vector<pdlq_tensor> tensors = {tensor(kPerTensor, 1, 1024), tensor(kPerTensor, 200, 1024)};
+  for (pdlq_tensor& each : tensors) {
+    each.given_scale = static_cast<const float*>(each.scales);
+    each.slots = buffer();
+    each.slots_type = PDLQ_TYPE_INT64;
+    each.slot_count = 512;
+  }
+  tensors[1].scales = buffer();
+  int launches = 0;
+  fake_runtime().on_launch = [&](const cudaLaunchConfig_t& config, const void* kernel,
+                                 const void* parameter) {
+    ++launches;
+    ASSERT_EQ(form_of(kernel), TableForm::kPair);
+    EXPECT_EQ(config.gridDim.x, 2 * 200 * 1024 / 2048);
+    const auto* jobs = reinterpret_cast<const pdlq::Job*>(static_cast<const Header*>(parameter) + 1);
+    EXPECT_EQ(jobs[0].values, tensors[0].input);
+    EXPECT_EQ(jobs[1].values, tensors[1].input);
+    EXPECT_EQ(jobs[0].plain.scales, nullptr);
+    EXPECT_EQ(jobs[1].plain.scales, tensors[1].scales);
+  };
+  require(quantize(tensors));
+  EXPECT_EQ(launches, 1);
+}
+
 TEST_F(Calls, EveryRecipeHasAKernelForEachTypeWidthAndSplit) {
   for (const Recipe& recipe : all_recipes()) {
     for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP16, PDLQ_TYPE_FP32}) {

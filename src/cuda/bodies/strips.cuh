@@ -15,7 +15,8 @@ PDLQ_DEVICE Spot strip_spot(const Tile& tile, int step) {
   const int row_shift = strip_row_shift(tiling, tile.scheme.recipe);
   const uint32_t line = chunk / kChunksPerLine;
   const uint32_t item = (line >> row_shift) * kChunksPerLine + chunk % kChunksPerLine;
-  const int2 at = tile.locate(uint64_t{tile.index} * (per_tile >> row_shift) + item);
+  const uint64_t number = uint64_t{tile.index} * (per_tile >> row_shift) + item;
+  const int2 at = tiling.is_bounded() ? tile.locate(static_cast<uint32_t>(number)) : tile.locate(number);
   const int row = (at.x << row_shift) + static_cast<int>(line & ((1U << row_shift) - 1));
   return Spot::within(tile.extent(), row, at.y << tiling.chunk_shift, 1 << tiling.chunk_shift);
 }

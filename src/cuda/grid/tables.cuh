@@ -69,6 +69,19 @@ struct TwinTable {
   Twins twins;
 };
 
+// A CTA knows its job without a look at the table.
+struct PairTable {
+  static constexpr bool kInMemory = false;
+
+  Header header;
+  std::array<Job, 2> jobs;
+
+  [[nodiscard]] PDLQ_DEVICE Found find(uint32_t cta) const {
+    const Job& job = jobs[cta % 2];
+    return {job, cta / 2, header.ctas / 2, job.reciprocal};
+  }
+};
+
 struct MemoryTable {
   static constexpr bool kInMemory = true;
 
@@ -89,7 +102,8 @@ using MediumTable = InlineTable<tuning::kMediumTableBytes>;
 using LargeTable = InlineTable<kMostTableBytes>;
 
 // In the order of TableForm.
-using TableTypes = std::tuple<SingleTable, SmallTable, MediumTable, LargeTable, TwinTable, MemoryTable>;
+using TableTypes =
+    std::tuple<SingleTable, SmallTable, MediumTable, LargeTable, TwinTable, PairTable, MemoryTable>;
 static_assert(std::tuple_size_v<TableTypes> == kTableForms);
 
 }  // namespace pdlq::cuda

@@ -97,6 +97,12 @@ void run(const Device& device, const Group& group, const Schedule& schedule, con
         start(table);
         break;
       }
+      case TableForm::kPair: {
+        PairTable table;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+        write_pair(group, schedule, next, table.jobs);
+        start(table);
+        break;
+      }
       case TableForm::kMemory: {
         const std::byte* bytes = tables->memory.get();
         MemoryTable table = {

@@ -32,8 +32,9 @@ class Quantizer {
   // `given` is the job's `whole` for the segment, if the recipe has a whole-tensor scale.
   PDLQ_DEVICE Quantizer(const Tile& tile, float given) : tile_(tile), recipe_(tile.scheme.recipe) {
     if (!recipe_.has_whole_scale()) return;
-    whole_ = scale_of_whole(tile.scheme, tile.job, given, tile.job.whole_is_scale != 0);
-    records_amax_ = cast_records_amax(recipe_, tile.job);
+    const bool is_static = tile.tiling.is_static;
+    whole_ = scale_of_whole(tile.scheme, tile.job, given, is_static || tile.job.whole_is_scale != 0);
+    records_amax_ = !is_static && cast_records_amax(recipe_, tile.job);
   }
 
   // Under an amax that this launch has found.

@@ -30,7 +30,7 @@ PDLQ_DEVICE bool follow_slot(const Tile& tile, const Spot& spot, OutputMap& map)
   const uint32_t low = spot.count > 0 ? load<uint32_t>(from) : UINT32_MAX;
   const uint32_t high = spot.count > 0 && kind == Slots::kInt64 ? load<uint32_t>(from + 4) : 0;
   const bool exists = has_slot(tile.job, uint64_t{high} << 32 | low);
-  map = at_slot(tile.scheme.recipe, tile.job, map, exists ? static_cast<int>(low) : 0);
+  map = at_slot(tile.scheme.recipe, tile.job, map, exists ? static_cast<int>(low) : 0, tile.tiling.is_static);
   return exists;
 }
 

@@ -50,6 +50,9 @@ struct Compiled {
   template <class Table>
   static constexpr Bounds kBounds{kTiling.most_threads,
                                   kVariant.registers + (Table::kInMemory ? kRegistersForJob : 0)};
+  // Whether `entry` has a second copy of the work. Only a pair's kernel is short enough to gain by it.
+  template <class Table>
+  static constexpr bool kCopiesForNoRoles = std::same_as<Table, PairTable>;
 
   static PDLQ_DEVICE Scheme scheme(const Header& header) {
     return narrowed<kVariant.serves>(header.scheme, std::make_index_sequence<kOptions>{});

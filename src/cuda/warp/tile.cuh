@@ -23,7 +23,7 @@ struct Tile {
   [[nodiscard]] PDLQ_DEVICE Extent input_extent() const { return {segment.input_rows, job.cols}; }
 
   // The row and the position across it of an item in row-major order.
-  [[nodiscard]] PDLQ_DEVICE int2 locate(uint64_t item) const {
+  [[nodiscard]] PDLQ_DEVICE int2 locate(std::unsigned_integral auto item) const {
     const uint32_t row = quotient(item, reciprocal);
     const auto across = static_cast<uint32_t>(items_across(tiling, scheme.recipe, job.cols));
     return {static_cast<int>(row), static_cast<int>(static_cast<uint32_t>(item) - row * across)};
