@@ -97,6 +97,23 @@ std::vector<int64_t> read_splits(PyObject* given, const Dims& shape) {
   return splits;
 }
 
+// A list has one entry a split. Any other operand is for the whole tensor, and is cut as the input is.
+struct OperandKeys {
+  explicit OperandKeys(const Arguments& arguments) {
+    for (size_t key = kFirstOperand; key < kKeys; ++key) {
+      if (arguments[key] == nullptr) continue;
+      if (is_list(arguments[key])) {
+        listed.push_back(key);
+      } else {
+        common |= KeySet{1} << key;
+      }
+    }
+  }
+
+  std::vector<size_t> listed;
+  KeySet common = 0;
+};
+
 }  // namespace
 
 Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
@@ -110,21 +127,11 @@ Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
   const int64_t count = std::ssize(splits);
   bind_input(input, {}, whole);
 
-  // A list has one entry a split. Any other operand is for the whole tensor, and is cut as the input is.
-  std::vector<size_t> listed;
-  KeySet common = 0;
-  for (size_t key = kFirstOperand; key < kKeys; ++key) {
-    if (arguments[key] == nullptr) continue;
-    if (is_list(arguments[key])) {
-      listed.push_back(key);
-    } else {
-      common |= KeySet{1} << key;
-    }
-  }
-  Columns columns(arguments, count, common | keys(kSplits));
+  const OperandKeys operands(arguments);
+  Columns columns(arguments, count, operands.common | keys(kSplits));
   const Arguments first = count != 0 ? columns.select(0) : Arguments{};
   for (size_t key = kFirstOperand; key < kKeys && count != 0; ++key) {
-    if ((common >> key & 1) != 0) bind_operand(key, first, input.shape, input.dtype, count, whole);
+    if ((operands.common >> key & 1) != 0) bind_operand(key, first, input.shape, input.dtype, count, whole);
   }
 
   const bool in_arenas = arguments[kOut] == nullptr && is_true(get(input.backend, "has_strides"_py));
@@ -141,14 +148,15 @@ Ref Group::add_splits(PyObject* x, const Arguments& arguments) {
     const Arguments& own = columns.select(index);
     const Recipe& recipe = recipe_of(own[kRecipe]);
     tensor.recipe = recipe.handle;
-    if ((common >> kValuesOut & 1) != 0 && recipe.input_width != recipe_of(first[kRecipe]).input_width)
+    if ((operands.common >> kValuesOut & 1) != 0 &&
+        recipe.input_width != recipe_of(first[kRecipe]).input_width)
       refuse("values_out is for the whole input, so every recipe must give as many columns");
     const auto forms = forms_of(recipe, shape, alone);
     warn_of_spanning_blocks(recipe, shape);
-    if (!listed.empty() || !in_arenas) {
+    if (!operands.listed.empty() || !in_arenas) {
       TensorDraft draft;
       draft.fields = tensor;
-      for (const size_t key : listed) {
+      for (const size_t key : operands.listed) {
         if (own[key] != nullptr) bind_operand(key, own, shape, input.dtype, 1, draft);
       }
       if (!in_arenas) append(results, bind_result(input.backend, *forms, alone, own, draft));
