@@ -83,9 +83,14 @@ pdlq_call_options pdlq_context::resolve(pdlq_call_options options) const {
 }
 
 // AUTO fuses: a launch costs more than finding a tensor within one.
-pdlq::Policy pdlq_context::policy(const pdlq_call_options& options) const {
-  return {.gpu = device ? device->gpu : pdlq::Gpu{},
-          .fuses = options.schedule == PDLQ_SCHEDULE_AUTO || options.schedule == PDLQ_SCHEDULE_FUSED};
+pdlq::Schedule pdlq_context::schedule(pdlq::Group& group, const pdlq_call_options& options,
+                                      bool tables_in_memory) const {
+  const pdlq::Policy policy = {
+      .gpu = device ? device->gpu : pdlq::Gpu{},
+      .fuses = options.schedule == PDLQ_SCHEDULE_AUTO || options.schedule == PDLQ_SCHEDULE_FUSED,
+      .tables_in_memory = tables_in_memory};
+  pdlq::join_sides(group, policy.gpu);
+  return pdlq::make_schedule(group, policy);
 }
 
 void pdlq_context::check_buffers(const pdlq::Group& group, const void* workspace) const {
@@ -110,8 +115,7 @@ void pdlq_context::run(pdlq::Group group, const pdlq_call_options& options) cons
   if ((options.flags & PDLQ_FLAG_CHECK) != 0) check_buffers(group, options.workspace);
   group.bind_workspace(options.workspace);
   if (!device) return pdlq::cpu::run(group, cpu_threads, cpu_isa);
-  pdlq::join_sides(group, device->gpu);
-  const pdlq::Schedule schedule = pdlq::make_schedule(group, policy(options));
-  pdlq::cuda::prepare_current_context(*device, schedule);
-  pdlq::cuda::run(*device, group, schedule, nullptr, options.flags, options.stream);
+  const pdlq::Schedule launches = schedule(group, options);
+  pdlq::cuda::prepare_current_context(*device, launches);
+  pdlq::cuda::run(*device, group, launches, nullptr, options.flags, options.stream);
 }

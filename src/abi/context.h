@@ -13,7 +13,9 @@ struct pdlq_context {
   // Checks a call's options, and adds the flags that the environment and the device call for.
   [[nodiscard]] pdlq_call_options resolve(pdlq_call_options options) const;
 
-  [[nodiscard]] pdlq::Policy policy(const pdlq_call_options& options) const;
+  // Any workspace must be bound first, since this changes the group: see schedule/sides.h.
+  [[nodiscard]] pdlq::Schedule schedule(pdlq::Group& group, const pdlq_call_options& options,
+                                        bool tables_in_memory = false) const;
 
   // The checks of PDLQ_FLAG_CHECK.
   void check_buffers(const pdlq::Group& group, const void* workspace) const;

@@ -12,7 +12,6 @@
 #include "check/traits.h"
 #include "check/validate.h"
 #include "schedule/roles.h"
-#include "schedule/sides.h"
 
 static_assert(PDLQ_VERSION_MAJOR == PDLQ_BUILD_MAJOR && PDLQ_VERSION_MINOR == PDLQ_BUILD_MINOR &&
                   PDLQ_VERSION_PATCH == PDLQ_BUILD_PATCH,
@@ -167,9 +166,7 @@ pdlq_status pdlq_describe_group(const pdlq_context* context, const pdlq_tensor* 
     const pdlq_call_options call = read_call(context, options, options_size);
     if (visit == nullptr) kArguments.refuse_text("visit", "NULL", "set");
     pdlq::Group group = read_group(Operation::kQuantize, tensors, count, tensor_size, Purpose::kQuery);
-    const pdlq::Policy policy = context->policy(call);
-    pdlq::join_sides(group, policy.gpu);
-    const pdlq::Schedule schedule = pdlq::make_schedule(group, policy);
+    const pdlq::Schedule schedule = context->schedule(group, call);
     std::vector<uint32_t> indices;
     for (size_t at = 0; at < schedule.launches.size(); ++at) {
       const pdlq::Launch& next = schedule.launches[at];

@@ -5,7 +5,6 @@
 #include "check/text.h"
 #include "cpu/backend.h"
 #include "cuda/host/device.h"
-#include "schedule/sides.h"
 #include "schedule/table.h"
 
 namespace {
@@ -28,10 +27,7 @@ pdlq_plan::pdlq_plan(const pdlq_context& context, pdlq::Group group, const pdlq_
   if (context_.device) {
     gpu_workspace_ = pdlq::cuda::allocate(*context_.device, group_.workspace_bytes);
     group_.bind_workspace(gpu_workspace_.get());
-    pdlq::Policy policy = context_.policy(options);
-    pdlq::join_sides(group_, policy.gpu);
-    policy.tables_in_memory = true;
-    schedule_ = pdlq::make_schedule(group_, policy);
+    schedule_ = context_.schedule(group_, options, /*tables_in_memory=*/true);
     pdlq::PlanTables tables = pdlq::plan_tables(group_, schedule_);
     tables_ = {pdlq::cuda::upload(*context_.device, tables.bytes), std::move(tables.links_of_launch)};
   } else {
