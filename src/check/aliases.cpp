@@ -36,7 +36,7 @@ Region region_at(const Group& group, const Item& item, const void* pointer, bool
   return {};
 }
 
-bool is_given(const Item& item) { return item.job.whole != nullptr && !item.dynamic; }
+bool is_given(const Item& item) { return item.job.whole.given != nullptr && !item.dynamic; }
 
 // Under `hadamard` a tensor is two items, side by side, of which only one may be dynamic.
 bool tensor_uses_workspace(const Group& group, size_t index) {
@@ -54,7 +54,7 @@ void for_each_scalar_output(const Item& item, Visitor visit) {
     if (!is_written(kOperand, Operation::kQuantize, item.job)) return;
     if (kOperand.holds != Operand::kAmaxes && !holds_whole_scale(kOperand, item)) return;
     const void* pointer = pointer_of(kOperand, item.job);
-    if (pointer != item.job.whole) visit(pointer);
+    if (pointer != item.job.whole.given) visit(pointer);
   });
 }
 
@@ -95,8 +95,8 @@ void check_given_values(const Group& group) {
   uintptr_t highest = 0;
   for (const Item& item : group.items) {
     if (!is_given(item)) continue;
-    lowest = std::min(lowest, address(item.job.whole));
-    highest = std::max(highest, address(item.job.whole));
+    lowest = std::min(lowest, address(item.job.whole.given));
+    highest = std::max(highest, address(item.job.whole.given));
   }
 
   std::vector<uintptr_t> given;
@@ -104,13 +104,13 @@ void check_given_values(const Group& group) {
     if (given.empty()) {
       given.reserve(group.items.size());
       for (const Item& item : group.items) {
-        if (is_given(item)) given.push_back(address(item.job.whole));
+        if (is_given(item)) given.push_back(address(item.job.whole.given));
       }
       if (!std::ranges::is_sorted(given)) std::ranges::sort(given);
     }
     if (!std::ranges::binary_search(given, address(output))) return;
     const Item& reader =
-        *std::ranges::find(group.items, output, [](const Item& item) { return item.job.whole; });
+        *std::ranges::find(group.items, output, [](const Item& item) { return item.job.whole.given; });
     refuse_overlap(region_at(group, writer, output, true), region_at(group, reader, output, false));
   };
   for (const Item& item : group.items) {
@@ -125,7 +125,7 @@ void check_workspace_alias(const Group& group, const void* workspace) {
     const Item& item = group.items[index];
     if (!tensor_uses_workspace(group, index) || !is_bound(workspace, item.job)) continue;
     // The workspace starts with the amax that the first scale goes by, so this one receives that.
-    if (item.dynamic && workspace == item.job.amax && item.workspace_word == 0) continue;
+    if (item.dynamic && workspace == item.job.whole.amax && item.workspace_word == 0) continue;
     for (const bool written : {false, true}) {
       const Region region = region_at(group, item, workspace, written);
       if (!region.empty()) refuse_overlap(workspace_region(group, workspace), region);

@@ -87,7 +87,7 @@ class Checker : Settings<kOperation> {
   }
 
   [[nodiscard]] bool repeats_given_scale(const Operand& operand) const {
-    return operand.need == Operand::kUnlessItRepeatsTheGivenScale && job_.whole_is_scale != 0 &&
+    return operand.need == Operand::kUnlessItRepeatsTheGivenScale && job_.whole.is_scale != 0 &&
            (operand.holds == Operand::kWholeScales || recipe_.per_tensor());
   }
 

@@ -84,12 +84,12 @@ bool is_on(const Item& item) {
 
 template <Side kSide>
 bool is_given_scale_on(const Item& item) {
-  return is_on<kSide>(item) && item.job.whole_is_scale != 0;
+  return is_on<kSide>(item) && item.job.whole.is_scale != 0;
 }
 
 template <Side kSide>
 bool is_given_amax_on(const Item& item) {
-  return is_on<kSide>(item) && item.job.whole_is_scale == 0 && !item.dynamic;
+  return is_on<kSide>(item) && item.job.whole.is_scale == 0 && !item.dynamic;
 }
 
 #define PDLQ_FIELD(name, in_job) \
@@ -115,13 +115,13 @@ inline constexpr auto kOperands = [] {
       {PDLQ_STRIDED(transposed_scales, transposed.scales), kScales, kTransposed, kResult, kUnlessGiven,
        used::with_transpose, kSecond},
 
-      {PDLQ_FLAT(global_scale, global_scale), kWholeScales, kSegments, kResult, kUnlessGiven,
+      {PDLQ_FLAT(global_scale, whole.global_scale), kWholeScales, kSegments, kResult, kUnlessGiven,
        used::with_global_scale, kFirst, is_on<kFirst>},
-      {PDLQ_FLAT(given_scale, whole), kWholeScales, kSegments, kRead, kOptional,
+      {PDLQ_FLAT(given_scale, whole.given), kWholeScales, kSegments, kRead, kOptional,
        used::with_unrounded_whole_scale, kFirst, is_given_scale_on<kFirst>},
-      {PDLQ_FLAT(given_amax, whole), kAmaxes, kSegments, kRead, kOptional, used::with_whole_scale, kFirst,
-       is_given_amax_on<kFirst>},
-      {PDLQ_FLAT(amax, amax), kAmaxes, kSegments, kWritten, kOptional, used::with_an_amax, kFirst,
+      {PDLQ_FLAT(given_amax, whole.given), kAmaxes, kSegments, kRead, kOptional, used::with_whole_scale,
+       kFirst, is_given_amax_on<kFirst>},
+      {PDLQ_FLAT(amax, whole.amax), kAmaxes, kSegments, kWritten, kOptional, used::with_an_amax, kFirst,
        is_on<kFirst>},
 
       {PDLQ_FLAT(offsets, sizes), kSizes, kSegments, kRead, kOptional, used::without_norm, Side::kNeither,
@@ -141,13 +141,13 @@ inline constexpr auto kOperands = [] {
       {PDLQ_FLAT(seed, seed), kSeeds, kTwo, kSteering, kRequired, used::with_noise},
       {PDLQ_STRIDED(grad, grad), kValues, kHalfOfInput, kRead, kRequired, used::with_gradient},
 
-      {PDLQ_FLAT(transposed_global_scale, global_scale), kWholeScales, kSegments, kResult, kUnlessGiven,
+      {PDLQ_FLAT(transposed_global_scale, whole.global_scale), kWholeScales, kSegments, kResult, kUnlessGiven,
        used::with_hadamard, kSecond, is_on<kSecond>},
-      {PDLQ_FLAT(transposed_given_scale, whole), kWholeScales, kSegments, kRead, kOptional,
+      {PDLQ_FLAT(transposed_given_scale, whole.given), kWholeScales, kSegments, kRead, kOptional,
        used::with_hadamard_scale, kSecond, is_given_scale_on<kSecond>},
-      {PDLQ_FLAT(transposed_given_amax, whole), kAmaxes, kSegments, kRead, kOptional,
+      {PDLQ_FLAT(transposed_given_amax, whole.given), kAmaxes, kSegments, kRead, kOptional,
        used::with_hadamard_scale, kSecond, is_given_amax_on<kSecond>},
-      {PDLQ_FLAT(transposed_amax, amax), kAmaxes, kSegments, kWritten, kOptional, used::with_hadamard,
+      {PDLQ_FLAT(transposed_amax, whole.amax), kAmaxes, kSegments, kWritten, kOptional, used::with_hadamard,
        kSecond, is_on<kSecond>},
   });
 }();

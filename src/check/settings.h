@@ -94,7 +94,7 @@ class Settings {
                  .layout = recipe_.layout,
                  .affine = recipe_.affine};
       recipe_.rule.formula = Formula::kTe;
-    } else if (side_ != Side::kNeither) {
+    } else {
       recipe_ = recipe_.on(side_);
     }
   }
@@ -180,7 +180,7 @@ class Settings {
     if (scale != nullptr) {
       fields_.unused(twins ? "transposed_given_amax" : "given_amax", amax,
                      twins ? "when transposed_given_scale is set" : "when given_scale is set");
-      job_.whole_is_scale = 1;
+      job_.whole.is_scale = 1;
     }
     item_.dynamic = scale == nullptr && amax == nullptr;
     if (!item_.dynamic) {
@@ -256,7 +256,7 @@ class Settings {
       fields_.refuse_text("amax_cap", formatted("{}", cap), "positive, or 0 for none");
     const char* refusal = recipe_.affine != 0     ? "when the recipe is asymmetric"
                           : recipe_.searches != 0 ? "with scale_search"
-                          : recipe_.per_tensor() && job_.whole_is_scale != 0
+                          : recipe_.per_tensor() && job_.whole.is_scale != 0
                               ? "with block tensor and a given scale"
                               : nullptr;
     if (refusal != nullptr) refuse_used("amax_cap", cap, refusal, fields_, recipe_);

@@ -18,13 +18,13 @@ constexpr const char* with_transpose(Operation /*operation*/, const Recipe& reci
   return only_if(recipe.writes_transposed(), "unless the recipe is transposed");
 }
 
-constexpr const char* with_plain_scale(const Recipe& recipe) {
+constexpr const char* with_plain_whole(const Recipe& recipe) {
   return only_if(recipe.hadamard == 0 || recipe.writes_plain(),
                  "when the recipe is transposed only with hadamard; use its transposed twin");
 }
 
 constexpr const char* with_global_scale(Operation /*operation*/, const Recipe& recipe) {
-  return recipe.has_global_scale() ? with_plain_scale(recipe) : "unless the format is nvfp4";
+  return recipe.has_global_scale() ? with_plain_whole(recipe) : "unless the format is nvfp4";
 }
 
 constexpr const char* with_any_whole_scale(Operation operation, const Recipe& recipe) {
@@ -34,7 +34,7 @@ constexpr const char* with_any_whole_scale(Operation operation, const Recipe& re
 
 constexpr const char* with_whole_scale(Operation operation, const Recipe& recipe) {
   const char* refusal = with_any_whole_scale(operation, recipe);
-  return refusal != nullptr ? refusal : with_plain_scale(recipe);
+  return refusal != nullptr ? refusal : with_plain_whole(recipe);
 }
 
 constexpr const char* with_hadamard(Operation /*operation*/, const Recipe& recipe) {
@@ -51,7 +51,7 @@ constexpr const char* with_unrounded_whole_scale(Operation operation, const Reci
 }
 
 constexpr const char* with_an_amax(Operation operation, const Recipe& recipe) {
-  return operation == Operation::kAmax ? with_plain_scale(recipe) : with_whole_scale(operation, recipe);
+  return operation == Operation::kAmax ? with_plain_whole(recipe) : with_whole_scale(operation, recipe);
 }
 
 constexpr const char* with_norm(Operation /*operation*/, const Recipe& recipe) {

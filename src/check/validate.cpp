@@ -83,7 +83,7 @@ Group check_group(Operation operation, Descriptors<pdlq_tensor> tensors, Purpose
       Checker<Operation::kQuantize>(index, tensor, purpose, item, side).run();
     }
     if (item.dynamic) families.add(tensor.share_id);
-    if (item.job.whole != nullptr) any_given = true;
+    if (item.job.whole.given != nullptr) any_given = true;
     return item;
   };
   for (size_t index = 0; index < tensors.count(); index += 1 + group.items.back().twins.size()) {

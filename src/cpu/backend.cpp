@@ -131,7 +131,7 @@ class TaskList {
 };
 
 void clear(const Job& job) {
-  for (Magnitude* amaxes : {job.amax, job.joint_amax}) {
+  for (Magnitude* amaxes : {job.whole.amax, job.whole.joint_amax}) {
     if (amaxes != nullptr) std::fill_n(amaxes, job.segment_count, 0);
   }
 }

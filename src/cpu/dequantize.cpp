@@ -8,7 +8,8 @@ void dequantize(const Loops& loops, const Task& task, Scratch& scratch) {
   const Recipe& recipe = item.scheme.recipe;
   const Type type = item.scheme.type;
   const int size = size_of(type);
-  const float global_scale = recipe.has_global_scale() ? item.job.global_scale[task.segment.index] : 1.0F;
+  const float global_scale =
+      recipe.has_global_scale() ? item.job.whole.global_scale[task.segment.index] : 1.0F;
   const OutputMap plain = plain_map(item.scheme, item.job, task.segment);
   uint8_t* const spare_values = bytes_of(scratch.values.data());
   uint8_t* const spare_codes = bytes_of(scratch.values.data() + kRun);

@@ -46,8 +46,8 @@ class Quantizer {
         loops_.measure({square.type, square.values, 1, kSquare * kSquare}, saturates_, &amax_);
       });
     }
-    raise_amax(job_.joint_amax, task_.segment.index, amax_);
-    raise_amax(job_.amax, task_.segment.index, amax_);
+    raise_amax(job_.whole.joint_amax, task_.segment.index, amax_);
+    raise_amax(job_.whole.amax, task_.segment.index, amax_);
   }
 
   void cast() {
@@ -65,7 +65,7 @@ class Quantizer {
         for_each_part(strip, band_width(strip.extent.cols), [&](const Area& band) { cast_band(band); });
       });
     }
-    if (cast_records_amax(recipe_, job_)) raise_amax(job_.amax, task_.segment.index, amax_);
+    if (cast_records_amax(recipe_, job_)) raise_amax(job_.whole.amax, task_.segment.index, amax_);
   }
 
  private:

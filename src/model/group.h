@@ -70,18 +70,23 @@ struct Group {
     if (workspace_bytes == 0) return;
     for (Item& item : items) {
       if (!item.dynamic) continue;
-      item.job.joint_amax = static_cast<Magnitude*>(workspace) + item.workspace_word;
-      item.job.whole = reinterpret_cast<const float*>(item.job.joint_amax);
+      item.job.whole.joint_amax = static_cast<Magnitude*>(workspace) + item.workspace_word;
+      item.job.whole.given = reinterpret_cast<const float*>(item.job.whole.joint_amax);
     }
   }
 };
 
 // The three steps that an item may need, in order. An empty one needs only those that write its scalars.
-inline bool needs_clear(const Item& item) { return item.dynamic || item.job.amax != nullptr; }
+inline bool needs_clear(const Item& item) { return item.dynamic || item.job.whole.amax != nullptr; }
+
+// The item that it absorbed may have had an amax cleared too.
+inline bool waits_for_clear(const Item& item) {
+  return needs_clear(item) || item.job.plain_whole.amax != nullptr;
+}
 
 inline bool needs_amax(Operation operation, const Item& item) {
   return !item.empty() && !item.is_absorbed &&
-         (item.dynamic || (operation == Operation::kAmax && item.job.amax != nullptr));
+         (item.dynamic || (operation == Operation::kAmax && item.job.whole.amax != nullptr));
 }
 
 inline bool needs_cast(Operation operation, const Item& item) {
@@ -91,7 +96,7 @@ inline bool needs_cast(Operation operation, const Item& item) {
   if (job.sizes_out != nullptr) return true;
   const bool has_scales = job.plain.scales != nullptr || job.transposed.scales != nullptr;
   return operation == Operation::kQuantize &&
-         (item.scheme.recipe.per_tensor() ? has_scales : job.global_scale != nullptr);
+         (item.scheme.recipe.per_tensor() ? has_scales : job.whole.global_scale != nullptr);
 }
 
 }  // namespace pdlq

@@ -57,13 +57,13 @@ struct Pages {
   int64_t scales_stride;
 };
 
-// The fields of Job for a whole-tensor scale, once more.
-struct SecondScale {
-  const float* whole;
-  Magnitude* joint_amax;
+// A whole-tensor scale. Each pointer is to one value a segment.
+struct Whole {
+  const float* given;     // the amax or the scale that the cast goes by
+  Magnitude* joint_amax;  // in the workspace, if the scale is dynamic; `given` then points there too
   Magnitude* amax;
   float* global_scale;
-  int32_t whole_is_scale;
+  int32_t is_scale;  // whether `given` is
 };
 
 // A launch carries only as much of the front of this struct as its scheme uses, so the commonest parts come
@@ -82,13 +82,8 @@ struct Job {
   int32_t segment_count;  // 1 without segments
   int32_t slab_rows;      // the input's rows that a segment may hold
 
-  // The whole-tensor scale. Each pointer is to one value a segment.
-  const float* whole;     // the amax or the scale that the cast goes by
-  Magnitude* joint_amax;  // in the workspace, if the scale is dynamic; `whole` then points there too
-  Magnitude* amax;
-  float* global_scale;
-  int32_t whole_is_scale;
-  TileRange family;  // the CTAs of all tensors that share `joint_amax`; set by the launch
+  Whole whole;
+  TileRange family;  // the CTAs of all tensors that share its joint amax; set by the launch
 
   const uint8_t* residual;
   uint8_t* residual_out;
@@ -110,11 +105,11 @@ struct Job {
   const uint8_t* grad;
   int64_t grad_stride;
 
-  SecondScale plain_scale;  // see has_both_sides
+  Whole plain_whole;  // see has_both_sides
 };
 
 // Whether schedule/sides.h has joined a tensor's two jobs: the transpose's, with the other's output and
-// `plain_scale`.
+// `plain_whole`.
 PDLQ_SHARED constexpr bool has_both_sides(const Recipe& recipe) {
   return recipe.hadamard != 0 && recipe.transposed == Transposed::kAlso;
 }

@@ -196,15 +196,15 @@ PDLQ_SHARED OutputMap transposed_map(const Scheme& scheme, const Job& job, const
 }
 
 PDLQ_SHARED float load_whole(const Job& job, const Segment& segment) {
-  assume_global(job.whole);
-  return job.whole[segment.index];
+  assume_global(job.whole.given);
+  return job.whole.given[segment.index];
 }
 
 PDLQ_SHARED void store_whole_scale(const Scheme& scheme, const Job& job, const Segment& segment,
                                    const Scale& scale) {
   const Recipe& recipe = scheme.recipe;
   if (recipe.has_global_scale()) {
-    if (job.global_scale != nullptr) job.global_scale[segment.index] = from_bits(scale.stored);
+    if (job.whole.global_scale != nullptr) job.whole.global_scale[segment.index] = from_bits(scale.stored);
     return;
   }
   if (job.plain.scales != nullptr) plain_map(scheme, job, segment).scales.store_only(recipe, scale.stored);
@@ -215,7 +215,7 @@ PDLQ_SHARED void store_whole_scale(const Scheme& scheme, const Job& job, const S
 
 // Whether the cast measures the amax on the side, as delayed scaling wants.
 PDLQ_SHARED bool cast_records_amax(const Recipe& recipe, const Job& job) {
-  return recipe.has_whole_scale() && job.amax != nullptr && job.joint_amax == nullptr;
+  return recipe.has_whole_scale() && job.whole.amax != nullptr && job.whole.joint_amax == nullptr;
 }
 
 }  // namespace pdlq

@@ -23,7 +23,7 @@ PDLQ_SHARED Scale scale_of_whole(const Scheme& scheme, const Job& job, float val
 }
 
 inline Scale load_whole_scale(const Scheme& scheme, const Job& job, const Segment& segment) {
-  return scale_of_whole(scheme, job, load_whole(job, segment), job.whole_is_scale != 0);
+  return scale_of_whole(scheme, job, load_whole(job, segment), job.whole.is_scale != 0);
 }
 
 // `ScaleEncoding` is E4M3, as in block_scale.

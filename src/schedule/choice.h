@@ -29,7 +29,7 @@ struct Workload {
     widest = at_least(widest, job.cols);
     most_segments = at_least(most_segments, job.segment_count);
     ragged = ragged || splits_sectors(job.transposed.codes, job.transposed.codes_stride);
-    is_static = is_static && job.whole_is_scale != 0 && job.amax == nullptr && shifts_to_pages(job);
+    is_static = is_static && job.whole.is_scale != 0 && job.whole.amax == nullptr && shifts_to_pages(job);
   }
 };
 

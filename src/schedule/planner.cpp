@@ -282,7 +282,7 @@ class Planner {
       launch.member_count += 1;
       launch.tensors += member.copies;
       launch.ctas += member.copies * ctas;
-      launch.depends = launch.depends || needs_clear(item) || item.job.plain_scale.amax != nullptr;
+      launch.depends = launch.depends || waits_for_clear(item);
     }
   }
 

@@ -10,7 +10,7 @@ Item joined(const Item& plain, Item both) {
   both.scheme.recipe.transposed = Transposed::kAlso;
   both.job.plain = from.plain;
   both.job.sizes_out = from.sizes_out;
-  both.job.plain_scale = {from.whole, from.joint_amax, from.amax, from.global_scale, from.whole_is_scale};
+  both.job.plain_whole = from.whole;
   return both;
 }
 

@@ -15,8 +15,8 @@ void put(std::byte* at, const T& value) {
 // A clear reads only these bytes of a job. Its jobs overlap in all the rest, so one launch clears five times
 // as many.
 constexpr size_t kClearBegin = offsetof(Job, segment_count);
-constexpr size_t kClearBytes = offsetof(Job, amax) + sizeof(Magnitude*) - kClearBegin;
-static_assert(offsetof(Job, joint_amax) - kClearBegin < kClearBytes && kClearBytes % alignof(Job) == 0);
+constexpr size_t kClearBytes = offsetof(Job, whole.amax) + sizeof(Magnitude*) - kClearBegin;
+static_assert(offsetof(Job, whole.joint_amax) - kClearBegin < kClearBytes && kClearBytes % alignof(Job) == 0);
 
 // The bytes from one job to the next.
 size_t pitch_of(const Kernel& kernel) {
@@ -143,7 +143,7 @@ void write_pair(const Group& group, const Schedule& schedule, const Launch& laun
     job = group.items[schedule.members_of(launch)[index++].item].job;
     job.reciprocal = reciprocal_for(launch.kernel, job);
     // A cache's scale is given and written at one address, and a second store would end the kernel later.
-    if (launch.kernel.tiling.is_static && job.plain.scales == job_pointer(job.whole))
+    if (launch.kernel.tiling.is_static && job.plain.scales == job_pointer(job.whole.given))
       job.plain.scales = nullptr;
   }
 }

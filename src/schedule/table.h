@@ -29,13 +29,13 @@ inline constexpr size_t kMostTableBytes = (32764 - sizeof(Header)) / alignof(Job
 
 inline constexpr size_t kUsualJobBytes = offsetof(Job, epsilon) + alignof(Job);
 
-static_assert(offsetof(Job, plain_scale) + sizeof(SecondScale) == sizeof(Job), "new fields go before it");
+static_assert(offsetof(Job, plain_whole) + sizeof(Whole) == sizeof(Job), "new fields go before it");
 
 // The front of a Job that the kernel uses.
 constexpr size_t job_bytes(const Scheme& scheme) {
   const Recipe& recipe = scheme.recipe;
   if (has_both_sides(recipe)) return sizeof(Job);
-  if (uses_end_of_job(scheme)) return offsetof(Job, plain_scale);
+  if (uses_end_of_job(scheme)) return offsetof(Job, plain_whole);
   if (recipe.normalizes()) return kUsualJobBytes;
   if (recipe.has_whole_scale()) return offsetof(Job, residual);
   if (scheme.segments != Segments::kNone) return offsetof(Job, whole);

@@ -32,8 +32,8 @@ TEST(Tables, OneLaunchClearsTheWordsOfManyTensors) {
     for (size_t index = 0; index < count; ++index) {
       const auto job = load_field<Job>(table.data(), header.jobs_offset + index * header.job_bytes);
       EXPECT_EQ(job.segment_count, 1);
-      EXPECT_EQ(job.amax, group.items[index].job.amax);
-      EXPECT_EQ(job.joint_amax, group.items[index].job.joint_amax);
+      EXPECT_EQ(job.whole.amax, group.items[index].job.whole.amax);
+      EXPECT_EQ(job.whole.joint_amax, group.items[index].job.whole.joint_amax);
       EXPECT_EQ(load_field<uint32_t>(table.data(), index * sizeof(uint32_t)), index);
     }
     EXPECT_EQ(load_field<uint32_t>(table.data(), count * sizeof(uint32_t)), clear.ctas);

@@ -10,8 +10,8 @@ class Clear {
   PDLQ_DEVICE explicit Clear(const Tile& tile) : job_(tile.job), threads_(tile.tiling.threads) {}
 
   PDLQ_DEVICE void run() const {
-    zero(job_.amax, job_.segment_count);
-    zero(job_.joint_amax, job_.segment_count * kCounters);
+    zero(job_.whole.amax, job_.segment_count);
+    zero(job_.whole.joint_amax, job_.segment_count * kCounters);
   }
 
  private:

@@ -16,7 +16,7 @@ class Decode {
     std::array<Fetched, kTiling.chunks> chunks;
 #pragma unroll
     for (int step = 0; step < kTiling.chunks; ++step) chunks[step] = fetch(map, strip_spot(tile_, step));
-    const float global = recipe_.has_global_scale() ? job.global_scale[tile_.segment.index] : 1.0F;
+    const float global = recipe_.has_global_scale() ? job.whole.global_scale[tile_.segment.index] : 1.0F;
 
 #pragma unroll kTiling.batch
     for (int step = 0; step < kTiling.chunks; ++step) {

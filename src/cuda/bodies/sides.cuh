@@ -14,7 +14,8 @@ class Sides {
 
   // The plain side comes first, since the other may overwrite the stage.
   PDLQ_DEVICE void run() const {
-    const Job plain_job = plain_side_of(both_.job);
+    Job plain_job = both_.job;
+    plain_job.whole = plain_job.plain_whole;
     const Tile plain = side(Side::kPlain, plain_job);
     const Tile transposed = side(Side::kTransposed, both_.job);
     const int2 patch = kPass == Pass::kAmax ? both_.locate(both_.index) : locate_patch(both_);
@@ -35,16 +36,6 @@ class Sides {
   }
 
  private:
-  static PDLQ_DEVICE Job plain_side_of(Job job) {
-    const SecondScale& own = job.plain_scale;
-    job.whole = own.whole;
-    job.joint_amax = own.joint_amax;
-    job.amax = own.amax;
-    job.global_scale = own.global_scale;
-    job.whole_is_scale = own.whole_is_scale;
-    return job;
-  }
-
   [[nodiscard]] PDLQ_DEVICE Tile side(Side which, const Job& job) const {
     Scheme scheme = both_.scheme;
     scheme.recipe = scheme.recipe.on(which);

@@ -13,7 +13,7 @@ class Counters {
   static PDLQ_DEVICE void give_up() { __trap(); }
 
   PDLQ_DEVICE Counters(const Job& job, int segment)
-      : words_(job.joint_amax + segment), pitch_(job.segment_count) {
+      : words_(job.whole.joint_amax + segment), pitch_(job.segment_count) {
     assume_global(words_);
   }
 

@@ -87,7 +87,7 @@ PDLQ_DEVICE void measure_then_cast(uint32_t tiles, uint32_t resident, TileAt til
     const Magnitude amax = tile_amax(tile, body.measure());
     if (agreed_warp_index() == 0 && !(is_own && has_arrived)) {
       const Meeting meeting(tile, tiles);
-      if (is_own && lane_index() == 0) raise_amax(tile.job.amax, tile.segment, amax);
+      if (is_own && lane_index() == 0) raise_amax(tile.job.whole.amax, tile.segment, amax);
       const Order order =
           is_own ? meeting.arrive(amax, tiles > resident ? 0 : tuning::kPatience) : meeting.report(amax);
       if (lane_index() == 0) posted = order;

@@ -17,8 +17,8 @@ template <class Body>
 PDLQ_DEVICE void record_amax(const Tile& tile, Body& body) {
   const Magnitude amax = tile_amax(tile, body.measure());
   if (thread_index() != 0) return;
-  raise_amax(tile.job.joint_amax, tile.segment, amax);
-  raise_amax(tile.job.amax, tile.segment, amax);
+  raise_amax(tile.job.whole.joint_amax, tile.segment, amax);
+  raise_amax(tile.job.whole.amax, tile.segment, amax);
 }
 
 // For all but a dynamic scale that takes tickets or a meeting.
@@ -41,8 +41,8 @@ PDLQ_DEVICE void run_pass(const Tile& tile, Body& body) {
     cluster.open();
     body.prepare();
     const Magnitude amax = canonical(cluster.merge(body.measure(), log2_of(tile.tiling.threads)).amax);
-    if (tile.index == 0 && thread_index() == 0 && tile.job.amax != nullptr)
-      store(reinterpret_cast<uint8_t*>(tile.job.amax), amax);
+    if (tile.index == 0 && thread_index() == 0 && tile.job.whole.amax != nullptr)
+      store(reinterpret_cast<uint8_t*>(tile.job.whole.amax), amax);
     cast(body, Quantizer(tile, Statistic{amax}));
   }
 }

@@ -33,7 +33,7 @@ class Quantizer {
   PDLQ_DEVICE Quantizer(const Tile& tile, float given) : tile_(tile), recipe_(tile.scheme.recipe) {
     if (!recipe_.has_whole_scale()) return;
     const bool is_static = tile.tiling.is_static;
-    whole_ = scale_of_whole(tile.scheme, tile.job, given, is_static || tile.job.whole_is_scale != 0);
+    whole_ = scale_of_whole(tile.scheme, tile.job, given, is_static || tile.job.whole.is_scale != 0);
     records_amax_ = !is_static && cast_records_amax(recipe_, tile.job);
   }
 
@@ -123,7 +123,7 @@ class Quantizer {
     if (!recipe_.has_whole_scale()) return;
     if (records_amax_) {
       const Magnitude amax = tile_amax(tile_, seen_);
-      if (thread_index() == 0) raise_amax(tile_.job.amax, tile_.segment, amax);
+      if (thread_index() == 0) raise_amax(tile_.job.whole.amax, tile_.segment, amax);
     }
     if (tile_.index == 0 && thread_index() == 0)
       store_whole_scale(tile_.scheme, tile_.job, tile_.segment, whole_);
