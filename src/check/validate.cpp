@@ -47,7 +47,7 @@ class Families {
     if (item.family == index) {
       item.workspace_word = group_.workspace_bytes / sizeof(Magnitude);
       group_.workspace_bytes +=
-          static_cast<size_t>(round_up(item.job.segment_count * kCounters, kLineShift)) * sizeof(Magnitude);
+          static_cast<size_t>(round_up(workspace_words(item.job), kLineShift)) * sizeof(Magnitude);
       return;
     }
     const Item& first = group_.items[item.family];

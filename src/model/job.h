@@ -2,6 +2,8 @@
 // is its own.
 #pragma once
 
+#include <array>
+
 #include "model/recipe.h"
 #include "numerics/storage.h"
 
@@ -136,8 +138,16 @@ inline uint8_t* job_pointer(const void* pointer) {
   return static_cast<uint8_t*>(const_cast<void*>(pointer));  // NOLINT(cppcoreguidelines-pro-type-const-cast)
 }
 
-// A family's part of the workspace is these arrays, each with a word for each segment. Under tickets the
-// outcome is the final amax; in a meeting it counts the tickets that are done.
-enum Counter : uint8_t { kJointAmax, kTilesDone, kTicketsTaken, kOutcome, kCounters };
+// See cuda/grid/counters.cuh.
+struct Tallies {
+  std::array<uint64_t, 2> sums;
+  std::array<Magnitude, 2> highest;
+};
+
+// A family's part of the workspace is three arrays, with an element for each segment: the joint amaxes, the
+// tickets that are taken, and the tallies, which may have to skip a word.
+PDLQ_SHARED constexpr int workspace_words(const Job& job) {
+  return job.segment_count * static_cast<int>(2 + sizeof(Tallies) / sizeof(Magnitude)) + 1;
+}
 
 }  // namespace pdlq

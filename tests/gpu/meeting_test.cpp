@@ -53,6 +53,23 @@ TEST_F(Meeting, ALongListTakesTicketsInstead) {
   check({.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC}, PDLQ_TYPE_BF16);
 }
 
+// Its counts take eight bytes each, and its first word may be the first tensor's amax.
+TEST_F(Meeting, AWorkspaceNeedsOnlyAWordsAlignmentAndStartsWithTheJointAmax) {
+  for (std::vector<Case> cases : {held_group(kPerTensor), long_list(kPerTensor, PDLQ_TYPE_BF16)}) {
+    cases[0].amax = false;
+    cases[0].share_id = cases[2].share_id = 9;
+    cases[2].values = {1, -0x1p40F};
+    const Group group(cases);
+    Job job(group, Backend::kCuda);
+    const Memory memory = allocate(Backend::kCuda, job.options.workspace_bytes + sizeof(float));
+    job.options.workspace = job.tensors[0].amax = reinterpret_cast<float*>(memory.get()) + 1;
+    EXPECT_TRUE(same(group, job.run(), run_on_cpu(group)));
+    float joint = 0;
+    copy(Backend::kCuda, &joint, job.options.workspace, sizeof joint);
+    EXPECT_EQ(joint, 0x1p40F);
+  }
+}
+
 // Each run clears the words that the other counts in. The bytes are then anything, and a CTA may trap.
 [[noreturn]] void run_one_plan_on_two_streams(const std::vector<Case>& cases) {
   const Group group(cases);

@@ -11,7 +11,7 @@ class Clear {
 
   PDLQ_DEVICE void run() const {
     zero(job_.whole.amax, job_.segment_count);
-    zero(job_.whole.joint_amax, job_.segment_count * kCounters);
+    zero(job_.whole.joint_amax, workspace_words(job_));
   }
 
  private:

@@ -1,7 +1,11 @@
-// One segment's words of a family's workspace.
+// One segment's words of a family's workspace, by which CTAs find its amax together and hand out its tiles.
+//
+// No fence is needed, and one would cost each tile several trips to L2. A tile raises a running maximum, and
+// then adds to one word both a count of one and as much as it raised the maximum. Those rises sum to the
+// amax, so one load tells whether all tiles are in and what they found.
 #pragma once
 
-#include "cuda/warp/tile.cuh"
+#include "cuda/warp/reductions.cuh"
 
 namespace pdlq::cuda {
 
@@ -12,43 +16,43 @@ class Counters {
   static constexpr uint32_t kMostLooks = 1U << 22;
   static PDLQ_DEVICE void give_up() { __trap(); }
 
-  PDLQ_DEVICE Counters(const Job& job, int segment)
-      : words_(job.whole.joint_amax + segment), pitch_(job.segment_count) {
-    assume_global(words_);
+  PDLQ_DEVICE Counters(const Job& job, int segment) : job_(job), segment_(segment) {}
+
+  // One thread's call is enough, here and in `add`.
+  [[nodiscard]] PDLQ_DEVICE uint32_t take_ticket() const {
+    uint32_t* tickets = job_.whole.joint_amax + job_.segment_count + segment_;
+    assume_global(tickets);
+    return atomicAdd(tickets, 1);
   }
 
-  [[nodiscard]] PDLQ_DEVICE uint32_t* word(Counter counter) const { return words_ + counter * pitch_; }
-
-  // Orders what this thread did before, and does after. Returns the earlier count.
-  PDLQ_DEVICE uint32_t add(Counter counter, uint32_t count) const {  // NOLINT(modernize-use-nodiscard)
-    uint32_t earlier = 0;
-    asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], %2;"
-                 : "=r"(earlier)
-                 : "l"(word(counter)), "r"(count)
+  // Counts a tile in one of the two tallies.
+  PDLQ_DEVICE void add(int tally, Magnitude amax) const {
+    const Magnitude earlier = atomicMax(&tallies().highest[tally], amax);
+    const uint64_t share = uint64_t{1} << 32 | (max(amax, earlier) - earlier);
+    asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(&tallies().sums[tally]), "l"(share)
                  : "memory");
-    return earlier;
+    // The caller's amax may be this word: see check_workspace_alias.
+    if (amax > earlier) raise_amax(job_.whole.joint_amax, {.index = segment_}, amax);
   }
 
-  [[nodiscard]] PDLQ_DEVICE uint32_t acquire(Counter counter) const {
-    uint32_t value = 0;
-    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word(counter)) : "memory");
-    return value;
-  }
-
-  // These two order nothing.
-  [[nodiscard]] PDLQ_DEVICE uint32_t read(Counter counter) const {
-    uint32_t value = 0;
-    asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word(counter)) : "memory");
-    return value;
-  }
-
-  PDLQ_DEVICE void set(Counter counter, uint32_t value) const {
-    asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(word(counter)), "r"(value) : "memory");
+  // The tally's amax with the sign bit as its flag, or zero while it has fewer `tiles`.
+  [[nodiscard]] PDLQ_DEVICE uint32_t look(int tally, uint32_t tiles) const {
+    uint64_t sum = 0;
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(sum) : "l"(&tallies().sums[tally]) : "memory");
+    return sum >> 32 < tiles ? 0 : static_cast<uint32_t>(sum) | kSignBit;
   }
 
  private:
-  uint32_t* words_;
-  int pitch_;
+  [[nodiscard]] PDLQ_DEVICE Tallies& tallies() const {
+    Magnitude* words = job_.whole.joint_amax + 2 * job_.segment_count;
+    auto* all =
+        reinterpret_cast<Tallies*>(words + reinterpret_cast<uintptr_t>(words) / sizeof(Magnitude) % 2);
+    assume_global(all);
+    return all[segment_];
+  }
+
+  const Job& job_;
+  int segment_;
 };
 
 }  // namespace pdlq::cuda

@@ -28,41 +28,40 @@ class Meeting {
   // After its own tile.
   [[nodiscard]] PDLQ_DEVICE Order arrive(Magnitude amax, uint32_t patience) const {
     if (tiles_ == 1) return {Order::kOwn, amax};
-    if (lane_index() == 0) {
-      atomicMax(counters_.word(kJointAmax), amax);
-      counters_.add(kTilesDone, 1);
-    }
+    if (lane_index() == 0) counters_.add(kArrivals, amax);
     return wait(patience);
   }
 
   // After a tile that it was ordered to measure.
   [[nodiscard]] PDLQ_DEVICE Order report(Magnitude amax) const {
-    if (lane_index() == 0) {
-      atomicMax(counters_.word(kJointAmax), amax);
-      if (counters_.add(kOutcome, 1) + 1 == tiles_) counters_.add(kTilesDone, tiles_);
-    }
+    if (lane_index() == 0) counters_.add(kReports, amax);
     const uint32_t ticket = take_ticket();
     return ticket < tiles_ ? order_for(ticket) : wait(tuning::kPatience);
   }
 
  private:
+  static constexpr int kArrivals = 0;
+  static constexpr int kReports = 1;
+
   // Last tile first, so that L2 holds those that are cast next.
   [[nodiscard]] PDLQ_DEVICE Order order_for(uint32_t ticket) const { return {tiles_ - 1 - ticket, 0}; }
 
   [[nodiscard]] PDLQ_DEVICE uint32_t take_ticket() const {
-    return agreed(lane_index() == 0 ? atomicAdd(counters_.word(kTicketsTaken), 1) : 0);
+    return agreed(lane_index() == 0 ? counters_.take_ticket() : 0);
   }
 
   [[nodiscard]] PDLQ_DEVICE Order wait(uint32_t patience) const {
     constexpr unsigned kNapNanoseconds = 100;
-    for (uint32_t looks = 0; agreed(counters_.acquire(kTilesDone)) < tiles_; ++looks) {
+    for (uint32_t looks = 0;; ++looks) {
+      // Either tally will do, and one request reads both.
+      const uint32_t flagged = __reduce_max_sync(kAllLanes, counters_.look(lane_index() % 2, tiles_));
+      if (flagged != 0) return {Order::kOwn, flagged & ~kSignBit};
       if (looks == patience) {
         if (const uint32_t ticket = take_ticket(); ticket < tiles_) return order_for(ticket);
       }
       if (looks == Counters::kMostLooks) Counters::give_up();
       __nanosleep(kNapNanoseconds);
     }
-    return {Order::kOwn, counters_.read(kJointAmax)};
   }
 
   Counters counters_;

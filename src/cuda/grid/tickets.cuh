@@ -9,23 +9,15 @@ namespace pdlq::cuda {
 PDLQ_DEVICE uint32_t take_ticket(const Job& first_job) {
   __shared__ uint32_t ticket;
   if (thread_index() == 0) {
-    ticket = atomicAdd(Counters(first_job, 0).word(kTicketsTaken), 1);
+    ticket = Counters(first_job, 0).take_ticket();
     if (ticket >= gridDim.x) Counters::give_up();
   }
   __syncthreads();
   return ticket;
 }
 
-// For the thread that raised the amax. The last to count publishes the family's, with the sign bit as its
-// flag: one word needs no ordering in its readers, whose acquire would empty L1.
-PDLQ_DEVICE void count_tile(const Job& job) {
-  const Counters counters(job, 0);
-  if (counters.add(kTilesDone, 1) + 1 == job.family.count)
-    counters.set(kOutcome, counters.read(kJointAmax) | kSignBit);
-}
-
 // The flagged amax, or zero if it is not there yet.
-PDLQ_DEVICE uint32_t look_for_amax(const Job& job) { return Counters(job, 0).read(kOutcome); }
+PDLQ_DEVICE uint32_t look_for_amax(const Job& job) { return Counters(job, 0).look(0, job.family.count); }
 
 // For every warp, so that none waits for the one that counts. `flagged` is from an earlier look.
 PDLQ_DEVICE Magnitude wait_for_amax(const Job& job, uint32_t flagged) {

@@ -122,8 +122,11 @@ class EachTile<Compiled, Table> {
   PDLQ_DEVICE void measure(uint32_t ticket) const {
     const Tile tile = tile_of<Compiled>(table_.header, table_.find(ticket));
     typename Compiled::Body::Measurer body(tile);
-    run_pass<Pass::kAmax>(tile, body);
-    if (thread_index() == 0) count_tile(tile.job);
+    body.load();
+    const Magnitude amax = tile_amax(tile, body.measure());
+    if (thread_index() != 0) return;
+    raise_amax(tile.job.whole.amax, tile.segment, amax);
+    Counters(tile.job, 0).add(0, amax);
   }
 
   const Table& table_;
