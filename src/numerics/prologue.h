@@ -13,7 +13,7 @@ namespace pdlq {
 // Past this, exp leaves the range of NormalDivision, and the sigmoid is 0 or 1.
 inline constexpr float kGateLimit = 87;
 
-// 1 + exp(x) for |x| <= kGateLimit, as 1 + 2^n * p(x - n ln 2) with a minimax polynomial p.
+// 1 + exp(x) for |x| <= kGateLimit + 1, as 1 + 2^n * p(x - n ln 2) with a minimax polynomial p.
 PDLQ_SHARED float one_plus_exp(float x) {
   // The sum's low bits are then the exponent of 2^n.
   constexpr float kRounder = 0x1.8p23F + kExponentBias;
@@ -28,8 +28,19 @@ PDLQ_SHARED float one_plus_exp(float x) {
   return fmaf(p, from_bits(to_bits(biased_n) << kMantissaBits), 1.0F);
 }
 
+// A gate is coarse unless it lies less than a half below -kGateLimit, so every bf16 is. Only the sign of so
+// low a gate counts, and whether it is finite.
+PDLQ_SHARED float coarsened(float gate) { return gate < -kGateLimit ? gate - 1 : gate; }
+
 // With a relative error under 2^-20. Below -kGateLimit it is zero.
-PDLQ_SHARED float sigmoid(float x) {
+PDLQ_SHARED float sigmoid(float x, [[maybe_unused]] bool is_coarse = false) {
+#if __CUDA_ARCH__ >= 860
+  // The reciprocal is then flushed to zero wherever it should be, which saves two instructions.
+  if (is_coarse) {
+    asm("min.xorsign.abs.f32 %0, %0, %1;" : "+f"(x) : "f"(kGateLimit + 1));
+    return NormalDivision::reciprocal(one_plus_exp(-x));
+  }
+#endif
   const float value = NormalDivision::reciprocal(one_plus_exp(at_least(-x, -kGateLimit)));
   return x < -kGateLimit ? 0.0F : value;
 }
@@ -84,6 +95,8 @@ struct PrologueTraits {
   // It takes a gradient, and its policy has `gradient(first, second, grad, of_second)` for each half of a
   // row.
   bool differentiates = false;
+  // Its first operand goes into the sigmoid as it is, and its function may be told last that this is coarse.
+  bool gains_if_coarse = false;
 };
 
 // Each prologue is a policy, with its row of traits.
@@ -92,9 +105,12 @@ struct NoPrologue {
 };
 
 struct Swiglu {
-  static constexpr PrologueTraits kTraits = {.width = 2, .activates = true, .takes_gate = true};
+  static constexpr PrologueTraits kTraits = {
+      .width = 2, .activates = true, .takes_gate = true, .gains_if_coarse = true};
 
-  static PDLQ_SHARED float activate(float gate, float up) { return gate * sigmoid(gate) * up; }
+  static PDLQ_SHARED float activate(float gate, float up, bool is_coarse = false) {
+    return gate * sigmoid(gate, is_coarse) * up;
+  }
 
   static PDLQ_SHARED float activate(float gate, float up, const Gate& shape) {
     float g = gate > shape.limit ? shape.limit : gate;
@@ -122,10 +138,10 @@ struct Relu2 {
 };
 
 struct SwigluBackward {
-  static constexpr PrologueTraits kTraits = {.differentiates = true};
+  static constexpr PrologueTraits kTraits = {.differentiates = true, .gains_if_coarse = true};
 
-  static PDLQ_SHARED float gradient(float gate, float up, float grad, bool of_up) {
-    const float open = sigmoid(gate);
+  static PDLQ_SHARED float gradient(float gate, float up, float grad, bool of_up, bool is_coarse = false) {
+    const float open = sigmoid(gate, is_coarse);
     return grad * (of_up ? gate * open : up * (open * fmaf(gate, 1 - open, 1.0F)));
   }
 };

@@ -406,6 +406,25 @@ TEST_F(Parity, EveryBf16AndFp16Value) {
   }
 }
 
+// A GPU finds the sigmoid's zero in another way than the CPU. Each gate has a block to itself, whose scale
+// keeps the bits of even a tiny result.
+TEST_F(Parity, EveryGateAroundTheSigmoidsLimits) {
+  for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP16, PDLQ_TYPE_FP32}) {
+    std::vector<float> rows;
+    for (std::uint32_t bits = 0; bits < 0x10000; ++bits) {
+      const float near_limit = (bits % 2 == 0 ? 1.0F : -1.0F) * (86 + (static_cast<float>(bits) / 0x4000));
+      rows.insert(rows.end(), 16, type == PDLQ_TYPE_FP32 ? near_limit : from_bits(bits, type));
+      rows.insert(rows.end(), 16, 0x1p15F);
+    }
+    std::vector<Case> cases;
+    for (const std::int32_t prologue : {PDLQ_PROLOGUE_SWIGLU, PDLQ_PROLOGUE_SWIGLU_BACKWARD}) {
+      cases.push_back(
+          {.recipe = {.prologue = prologue}, .rows = 0x10000, .cols = 32, .type = type, .values = rows});
+    }
+    expect_equal_in_batches(cases, 1, {{}});
+  }
+}
+
 // The sizes that some byte of noise just lifts to the next code, or just fails to. Each chunk's first value
 // makes its scale 1.
 std::vector<float> near_thresholds(float step, float largest) {

@@ -73,9 +73,14 @@ class Source {
           return;
         }
       }
+      if constexpr (Policy::kTraits.activates && Policy::kTraits.gains_if_coarse) coarsen(values);
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        if constexpr (Policy::kTraits.activates) values[i] = Policy::activate(values[i], second[i]);
+        if constexpr (Policy::kTraits.activates && Policy::kTraits.gains_if_coarse) {
+          values[i] = Policy::activate(values[i], second[i], true);
+        } else if constexpr (Policy::kTraits.activates) {
+          values[i] = Policy::activate(values[i], second[i]);
+        }
         if constexpr (Policy::kTraits.normalizes) values[i] += second[i];
       }
     });
@@ -161,10 +166,12 @@ class Source {
         const auto read_chunk = [&](const uint8_t* from, bool is_needed) {
           return Chunk<kCount>{type, load_raw<kCount>(type, from, is_needed ? live(spot) : 0, true)}.values();
         };
-        const auto use_chunks = [&](const auto& first, const auto& second, const auto& grad, bool of_second) {
+        const auto use_chunks = [&](auto first, const auto& second, const auto& grad, bool of_second) {
+          static_assert(Policy::kTraits.gains_if_coarse);
+          coarsen(first);
 #pragma unroll
           for (int i = 0; i < kCount; ++i)
-            values[i] = Policy::gradient(first[i], second[i], grad[i], of_second);
+            values[i] = Policy::gradient(first[i], second[i], grad[i], of_second, true);
         };
         if (aligned()) return with_operands(spot.col, read_chunk, use_chunks);
 #pragma unroll 1
@@ -184,6 +191,12 @@ class Source {
       }
     });
     return Chunk<kCount>::of(values);
+  }
+
+  PDLQ_DEVICE void coarsen(Values<kCount>& gates) const {
+    if (scheme_.type == Type::kBf16) return;
+#pragma unroll
+    for (float& gate : gates) gate = coarsened(gate);
   }
 
   [[nodiscard]] PDLQ_DEVICE int64_t offset(int row, int64_t stride, int col) const {
