@@ -114,11 +114,12 @@ class Stage {
   static PDLQ_DEVICE int chunk_vectors(Type type) { return kChunk * size_of(type) / kVectorBytes; }
 
   // Of 128 values of `type` that start `first` vectors into a line. The swizzle keeps lanes on different
-  // banks, whether they read one line, halves of two lines, or down the columns.
-  [[nodiscard]] PDLQ_DEVICE uint4* slot(Type type, Line line, int first, int vector) const {
+  // banks, whether they read one line, halves of two lines, or down the columns. A chunk's vectors are its
+  // first and a `part`, so that they share most of the arithmetic.
+  [[nodiscard]] PDLQ_DEVICE uint4* slot(Type type, Line line, int first, int vector, int part = 0) const {
     const int along = type == Type::kFp32 ? (vector >> 2 & 2) ^ (vector >> 4) : vector >> 3;
     const int down = (line.first >> 3 & 6) | (line.first & 1);
-    return &staged_vectors[line.first * line_vectors() + (vector ^ along ^ down)] +
+    return &staged_vectors[line.first * line_vectors() + (vector ^ along ^ down ^ part)] +
            (line.down * line_vectors() + first);
   }
 
@@ -143,13 +144,13 @@ class Stage {
   [[nodiscard]] PDLQ_DEVICE Raw<> read(Type type, Line line, int first, int index) const {
     Raw<> raw{};
     for_each_vector(
-        type, [&](int i) { raw.set_vector(i, *slot(type, line, first, index * chunk_vectors(type) + i)); });
+        type, [&](int i) { raw.set_vector(i, *slot(type, line, first, index * chunk_vectors(type), i)); });
     return raw;
   }
 
   PDLQ_DEVICE void write(Type type, Line line, int first, const Raw<>& raw) const {
     for_each_vector(type, [&](int i) {
-      *slot(type, line, first, lane_in_line() * chunk_vectors(type) + i) = raw.vector(i);
+      *slot(type, line, first, lane_in_line() * chunk_vectors(type), i) = raw.vector(i);
     });
   }
 
