@@ -26,21 +26,26 @@ SLOTS, PAGE, CALLS, ROUNDS = 8192, 16, 64, 9
 CACHES = {"One for K and one for V": False, "Pages of K and V in turn": True}  # and whether they are paged
 STATIC = pdlquant.Recipe("fp8", "tensor")
 
-Write = Callable[[list[Tensor], list[Tensor], list[Tensor], Tensor], None]  # values, caches, scales, slots
+Write = Callable[[list[Tensor], list[Tensor], list[Tensor], Tensor], None]  # values, memory, scales, slots
 
 
 def with_pdlquant(
-    both: list[Tensor], caches: list[Tensor], scales: list[Tensor], slots: Tensor, no_pdl: bool = False
+    both: list[Tensor], memory: list[Tensor], scales: list[Tensor], slots: Tensor, no_pdl: bool = False
 ) -> None:
+    caches = memory if len(memory) == 2 else memory[0].unbind(1)
     out = [pdlquant.Quantized(cache, scale, STATIC) for cache, scale in zip(caches, scales, strict=True)]
     pdlquant.quantize_group(both, STATIC, scale=scales, slots=[slots] * 2, out=out, no_pdl=no_pdl)
 
 
-def with_torch(both: list[Tensor], caches: list[Tensor], scales: list[Tensor], slots: Tensor) -> None:
-    for values, cache, scale in zip(both, caches, scales, strict=True):
-        cache[slots if cache.ndim == 2 else (slots // PAGE, slots % PAGE)] = (
-            (values.float() / scale).clamp(-LARGEST, LARGEST).to(torch.float8_e4m3fn).view(torch.uint8)
-        )
+def with_torch(both: list[Tensor], memory: list[Tensor], scales: list[Tensor], slots: Tensor) -> None:
+    codes = [
+        (values.float() / scale).clamp(-LARGEST, LARGEST).to(torch.float8_e4m3fn).view(torch.uint8)
+        for values, scale in zip(both, scales, strict=True)
+    ]
+    if len(memory) == 2:
+        memory[0][slots], memory[1][slots] = codes
+    else:  # given a view for K and one for V, Inductor would copy the whole cache
+        memory[0][slots // PAGE, :, slots % PAGE] = torch.stack(codes, 1)
 
 
 def layer(tokens: int, device: str, paged: bool) -> Callable[[Write | None, int], list[Tensor]]:
@@ -50,14 +55,13 @@ def layer(tokens: int, device: str, paged: bool) -> Callable[[Write | None, int]
     slots = torch.randperm(SLOTS, device=device)[:tokens]
     shapes = [(SLOTS // PAGE, 2, PAGE, WIDTH)] if paged else [(SLOTS, WIDTH)] * 2
     memory = [torch.zeros(shape, dtype=torch.uint8, device=device) for shape in shapes]
-    caches = list(memory[0].unbind(1)) if paged else memory
 
     def run(write: Write | None, calls: int) -> list[Tensor]:
         for _ in range(calls):
             _, *both = (x @ weight.T).split([HIDDEN, WIDTH, WIDTH], -1)
             if write:
-                write(both, caches, scales, slots)
-        return caches
+                write(both, memory, scales, slots)
+        return memory
 
     return run
 
