@@ -16,7 +16,7 @@ struct AnyDivision {
 // range checks, whose branches take longer than the rest.
 #ifdef __CUDA_ARCH__
 struct NormalDivision {
-  // For 2^-126 <= value < 2^126.
+  // For 2^-126 <= value < 2^126. A finite value well above that gives zero, which `sigmoid` uses.
   static PDLQ_SHARED float reciprocal(float value) {
     float estimate = 0;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(value));

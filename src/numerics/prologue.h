@@ -187,8 +187,9 @@ PDLQ_SHARED constexpr PrologueTraits traits_of(Prologue prologue) {
   constexpr uint32_t kNormalizes = prologues_with(&PrologueTraits::normalizes, true);
   constexpr uint32_t kTakesGate = prologues_with(&PrologueTraits::takes_gate, true);
   constexpr uint32_t kDifferentiates = prologues_with(&PrologueTraits::differentiates, true);
-  return {is_in(kWide) ? 2 : 1, is_in(kActivates), is_in(kNormalizes), is_in(kTakesGate),
-          is_in(kDifferentiates)};
+  constexpr uint32_t kGainsIfCoarse = prologues_with(&PrologueTraits::gains_if_coarse, true);
+  return {is_in(kWide) ? 2 : 1, is_in(kActivates),      is_in(kNormalizes),
+          is_in(kTakesGate),    is_in(kDifferentiates), is_in(kGainsIfCoarse)};
 }
 
 }  // namespace pdlq

@@ -58,7 +58,7 @@ TEST_F(Meeting, AWorkspaceNeedsOnlyAWordsAlignmentAndStartsWithTheJointAmax) {
   for (std::vector<Case> cases : {held_group(kPerTensor), long_list(kPerTensor, PDLQ_TYPE_BF16)}) {
     cases[0].amax = false;
     cases[0].share_id = cases[2].share_id = 9;
-    cases[2].values = {1, -0x1p40F};
+    cases[2].values.assign(static_cast<std::size_t>(cases[2].rows * cases[2].cols), -0x1p40F);
     const Group group(cases);
     Job job(group, Backend::kCuda);
     const Memory memory = allocate(Backend::kCuda, job.options.workspace_bytes + sizeof(float));
