@@ -180,6 +180,10 @@ inline constexpr int64_t kLeastSlackBytes = 3 << 20;
 // A CTA that has looked this often for its family's amax stops waiting for CTAs that may not have started.
 inline constexpr uint32_t kPatience = 128;
 
+// Staggered CTAs start a cycle apart for so many bytes of their tile, which saves up to a twelfth. Two thirds
+// of that distance, or a third more, gain a little less.
+inline constexpr uint32_t kStaggerBytesPerCycle = 16;
+
 // RMSNorm asks L2 for the row about this far ahead, because its CTAs spend long without a load in flight.
 // That saves a tenth; twice as far is too much for L2.
 inline constexpr int kPrefetchBytes = 4 << 20;

@@ -9,6 +9,7 @@
 #include "cuda/bodies/long_rows.cuh"
 #include "cuda/bodies/rows.cuh"
 #include "cuda/bodies/sides.cuh"
+#include "cuda/grid/stagger.cuh"
 #include "cuda/grid/walks.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/variants/entries.h"
@@ -56,6 +57,13 @@ struct Compiled {
 
   static PDLQ_DEVICE Scheme scheme(const Header& header) {
     return narrowed<kVariant.serves>(header.scheme, std::make_index_sequence<kOptions>{});
+  }
+
+  // For patches that go long without a load in flight: after a prologue, or in meetings that fill the GPU.
+  static PDLQ_DEVICE void start_in_turn(const Header& header) {
+    if constexpr (kTiling.cut == Cut::kPatches) {
+      if (combines(scheme(header)) || (kMeets<Compiled> && header.ctas >= header.resident)) stagger(header);
+    }
   }
 
   static PDLQ_DEVICE Tiling tiling() {
