@@ -81,9 +81,7 @@ __global__ void __launch_bounds__(Compiled::template kBounds<Table>.threads,
   if constexpr (Compiled::template kCopiesForNoRoles<Table>) {
     if (table.header.roles == 0) return Work(table).run();
   }
-  // Kernels for calls of a bounded size are seldom in a chain, and would wait longer for their other
-  // parameters.
-  if constexpr (!Compiled::kTiling.is_bounded()) trigger_unless_syncing(table.header.roles);
+  if constexpr (Compiled::kTiling.triggers_first) trigger_unless_syncing(table.header.roles);
   if constexpr (Table::kInMemory) enter(table.header.roles);
   Work work(table);
   if constexpr (!Table::kInMemory) enter(table.header.roles);

@@ -47,13 +47,17 @@ struct Tiling {
   int most_threads = threads;
   bool clusters = false;
 
-  int64_t least_values = 0;   // it is only for launches of at least this many
-  int64_t most_values = 0;    // if set, it is only for up to this many: of a lone tensor, or a few
-  int least_cols = 0;         // it is only for a widest row of at least this many values,
-  int most_cols = INT32_MAX;  // and at most this many
+  int64_t least_values = 0;        // it is only for launches of at least this many
+  int64_t most_values = 0;         // if set, it is only for up to this many: of a lone tensor, or a few
+  int least_cols = 0;              // it is only for a widest row of at least this many values,
+  int most_cols = INT32_MAX;       // and at most this many
+  int most_bulk_cols = most_cols;  // or this many, from tuning::kLeastBulkValues on
   bool tickets = false;     // finds dynamic scales as cuda/grid/tickets.cuh does, which suits only long lists
   bool is_static = false;   // it is only for given scales with no amax to record, where shifts_to_pages
   bool both_sides = false;  // it is the only kind for joined jobs: see has_both_sides
+  // Kernels for calls of a bounded size are seldom in a chain, and would wait longer for their other
+  // parameters.
+  bool triggers_first = most_values == 0;
 
   [[nodiscard]] PDLQ_SHARED constexpr bool is_bounded() const { return most_values != 0; }
 };

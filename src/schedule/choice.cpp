@@ -54,15 +54,25 @@ bool is_bulk_norm(const Recipe& recipe, const Workload& workload) {
          workload.values > tuning::kMostBriefNormValues;
 }
 
+// Rows that even a cluster of wide threads cannot hold have nothing better than a brief kernel.
+bool is_bulk(const Workload& workload) {
+  constexpr Tiling kWide = tuning::kWidePairRows;
+  return workload.values >= tuning::kLeastBulkValues &&
+         workload.widest <= tuning::kMostCluster * kWide.most_threads * kWide.chunks * kChunk;
+}
+
 bool fills_patches(const Workload& workload) {
   return workload.values / kPatch / kPatch * 100 >= workload.patches * tuning::kLeastPatchPercent;
 }
 
 bool suits(const Variant& variant, const Recipe& recipe, const Workload& workload) {
   const Tiling& tiling = variant.tiling;
+  // A cluster is one row's team, whose size follows the tensor's width.
+  if (tiling.clusters && workload.tensors > 1) return false;
   if (tiling.both_sides != has_both_sides(recipe)) return false;
+  const int most_cols = is_bulk(workload) ? tiling.most_bulk_cols : tiling.most_cols;
   if (workload.values < tiling.least_values || workload.widest < tiling.least_cols ||
-      workload.widest > tiling.most_cols || (tiling.is_static && !workload.is_static))
+      workload.widest > most_cols || (tiling.is_static && !workload.is_static))
     return false;
   if (tiling.cut == Cut::kPatches && can_run(Cut::kStrips, variant.pass, recipe) && !fills_patches(workload))
     return false;

@@ -23,8 +23,19 @@ inline constexpr Tiling kBriefRows = {
     .cut = Cut::kRows, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 21};
 inline constexpr Tiling kBriefPairs = {
     .cut = Cut::kStrips, .threads = 256, .chunk_shift = 3, .most_values = 1 << 20};
+// These mostly pad their scales. Larger CTAs, or a later trigger, take up to a twelfth longer.
+inline constexpr Tiling kBriefMxPairs = {
+    .cut = Cut::kStrips, .threads = 128, .chunk_shift = 3, .most_values = 1 << 20, .triggers_first = true};
 inline constexpr Tiling kBriefPairRows = {
     .cut = Cut::kRows, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 23};
+// Several waves of the largest CTAs take up to a fifth longer than SwiGLU's other kernels.
+inline constexpr Tiling kBriefSwigluRows = {.cut = Cut::kRows,
+                                            .threads = 128,
+                                            .most_threads = 1024,
+                                            .clusters = true,
+                                            .most_values = 1 << 23,
+                                            .most_bulk_cols = 4096};
+inline constexpr int64_t kLeastBulkValues = (1 << 21) + 1;
 inline constexpr Tiling kBriefTensor = {
     .cut = Cut::kStrips, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 17};
 inline constexpr Tiling kBriefHeld = {.cut = Cut::kStrips, .threads = 256, .most_values = 1 << 21};
@@ -90,6 +101,13 @@ inline constexpr Tiling kWideRows = {.cut = Cut::kRows,
                                      .most_threads = 1024,
                                      .clusters = true,
                                      .most_values = 1 << 23};
+// Shared memory holds too few such rows at once, and they take up to a third longer there.
+inline constexpr Tiling kWidePairRows = {.cut = Cut::kRows,
+                                         .threads = 128,
+                                         .chunks = 2,
+                                         .most_threads = 256,
+                                         .clusters = true,
+                                         .least_cols = 16384 + 1};
 inline constexpr Tiling kSegmentRows = {.cut = Cut::kRows, .threads = 256, .chunks = 2, .most_threads = 512};
 inline constexpr Tiling kSegmentPairRows = {.cut = Cut::kRows, .threads = 64, .most_threads = 1024};
 inline constexpr Tiling kLongRows = {Cut::kLongRows, 256, 2};

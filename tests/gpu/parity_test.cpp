@@ -336,6 +336,15 @@ TEST_F(Parity, RowsTooLongForSharedMemory) {
                           10, {{}, {.schedule = PDLQ_SCHEDULE_CHAIN}, {.plan = true}});
 }
 
+TEST_F(Parity, LongRowsOfUnequalWidthsThroughSwiglu) {
+  for (const std::int32_t format : {PDLQ_FORMAT_FP8, PDLQ_FORMAT_INT8}) {
+    const Recipe recipe = {.format = format, .block = PDLQ_BLOCK_ROW, .prologue = PDLQ_PROLOGUE_SWIGLU};
+    const Group group(
+        {simple_case(recipe, 64, 37'888), simple_case(recipe, 113, 18'944), simple_case(recipe, 33, 65'536)});
+    EXPECT_TRUE(gpu_equals_cpu(group, {{}, {.schedule = PDLQ_SCHEDULE_CHAIN}, {.plan = true}}));
+  }
+}
+
 TEST_F(Parity, DynamicScalesOfManyMidSizeTensors) {
   std::vector<Case> cases = held_group(kPerTensor);
   {

@@ -100,6 +100,7 @@ std::vector<Case> rare_cases() {
     add_split(kNvfp4, prologue).given_amax = {1, 2, 3, 4};
   }
   for (const Recipe& recipe : {kFp8Rows, kInt8Rows}) add_split(recipe, PDLQ_PROLOGUE_SWIGLU).rows = 1301;
+  for (const Recipe& recipe : {kFp8Rows, kInt8Rows}) add(recipe, PDLQ_PROLOGUE_SWIGLU, 113).cols = 37'888;
   add_split(kPerTensor, PDLQ_PROLOGUE_NONE).rows = 1101;
   constexpr Recipe kNoisy = {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC};
   add(kNoisy, PDLQ_PROLOGUE_NONE, 1031);

@@ -165,6 +165,14 @@ TEST(Planner, KeepsBriefNormsFromManyLongRows) {
   EXPECT_FALSE(is_brief({1024, 2048}));
 }
 
+TEST(Planner, GivesLongGatedRowsAClusterOnlyInALaunchOfOneTensor) {
+  constexpr pdlq_recipe_options kGated = {.block = PDLQ_BLOCK_ROW, .prologue = PDLQ_PROLOGUE_SWIGLU};
+  EXPECT_EQ(last_variant(schedule_of({{200, 37888}}, kGated)), "fp8_row_swiglu_wide");
+  EXPECT_EQ(last_variant(schedule_of({{32, 147456}}, kGated)), "fp8_row_swiglu_brief");
+  for (const Launch& launch : schedule_of({{200, 75776}, {200, 37888}}, kGated).launches)
+    EXPECT_EQ(launch.kernel.cluster, 1);
+}
+
 TEST(Planner, GivesAGpuWithoutClustersNone) {
   for (const pdlq_recipe_options& recipe : {kDynamic, pdlq_recipe_options{.block = PDLQ_BLOCK_ROW}}) {
     for (const int cols : {7168, 131072}) {
