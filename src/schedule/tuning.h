@@ -28,7 +28,7 @@ inline constexpr Tiling kBriefMxPairs = {
     .cut = Cut::kStrips, .threads = 128, .chunk_shift = 3, .most_values = 1 << 20, .triggers_first = true};
 inline constexpr Tiling kBriefPairRows = {
     .cut = Cut::kRows, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 23};
-// Several waves of the largest CTAs take up to a fifth longer than SwiGLU's other kernels.
+// On an H200, several waves of the largest CTAs take up to a fifth longer than SwiGLU's other kernels.
 inline constexpr Tiling kBriefSwigluRows = {.cut = Cut::kRows,
                                             .threads = 128,
                                             .most_threads = 1024,
@@ -101,7 +101,8 @@ inline constexpr Tiling kWideRows = {.cut = Cut::kRows,
                                      .most_threads = 1024,
                                      .clusters = true,
                                      .most_values = 1 << 23};
-// Shared memory holds too few such rows at once, and they take up to a third longer there.
+// Shared memory holds too few such rows at once. Thousands of rows of 18,944 values are still a twentieth
+// faster there.
 inline constexpr Tiling kWidePairRows = {.cut = Cut::kRows,
                                          .threads = 128,
                                          .chunks = 2,
@@ -198,8 +199,8 @@ inline constexpr int64_t kLeastSlackBytes = 3 << 20;
 // A CTA that has looked this often for its family's amax stops waiting for CTAs that may not have started.
 inline constexpr uint32_t kPatience = 128;
 
-// Staggered CTAs start a cycle apart for so many bytes of their tile, which saves up to a twelfth. Two thirds
-// of that distance, or a third more, gain a little less.
+// Staggered CTAs start a cycle apart for so many bytes of their tile. That is tuned on an H200, where it
+// saves up to a twelfth. On an H100 some launches of one wave take up to a tenth longer.
 inline constexpr uint32_t kStaggerBytesPerCycle = 16;
 
 // RMSNorm asks L2 for the row about this far ahead, because its CTAs spend long without a load in flight.
