@@ -19,7 +19,7 @@ def bench(torch, monkeypatch):
 def test_both_contenders_write_the_same_caches(bench, paged):
     run = bench.layer(3, "cpu", paged)
     bench.check(run, [bench.with_pdlquant, bench.with_torch])
-    assert [int(cache.any(-1).sum()) for cache in run(None, 0)] == [3, 3]
+    assert [int(cache.any(-1).sum()) for cache in run(None, 0)] == ([6] if paged else [3, 3])
 
 
 def test_a_contender_that_writes_other_rows_is_refused(bench):
