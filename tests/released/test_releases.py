@@ -13,9 +13,14 @@ import pytest
 
 from toolchain import LIBRARY, ROOT, missing, run, tool
 
+HERE = Path(__file__).parent
+# The tests find these by pattern, so they would pass over a release that lacks one.
+PROGRAMS = ("program.c", "program.cpp", "program.rs", "program.py", "stored.py", "torch_program.py")
+HEADERS = ("include/pdlquant/pdlquant.h", "include/pdlquant/pdlquant.hpp")
+
 
 def each(name):
-    files = sorted(Path(__file__).parent.glob(f"*/{name}"))
+    files = sorted(HERE.glob(f"*/{name}"))
     assert files
     return pytest.mark.parametrize("program", files, ids=[file.parent.name for file in files])
 
@@ -23,6 +28,12 @@ def each(name):
 def run_python(program):
     variables = {"PYTHONPATH": ROOT / "bindings/python", "PDLQ_LIBRARY": LIBRARY}
     assert run(sys.executable, program, **variables).endswith("passed\n")
+
+
+def test_each_release_has_every_program_and_header():
+    releases = [folder for folder in HERE.iterdir() if folder.is_dir() and folder.name != "__pycache__"]
+    expected = [release / name for release in releases for name in (*PROGRAMS, *HEADERS)]
+    assert [file for file in expected if not file.is_file()] == []
 
 
 @each("program.py")
