@@ -34,6 +34,14 @@ enum class Cut : uint8_t {
   kBands,     // 128 whole rows, patch by patch
 };
 
+// The launches of at least so many values and rows, whose widest row is within a range. By default, none.
+struct Bulk {
+  int64_t least_values = INT64_MAX;
+  int64_t least_rows = 0;
+  int least_cols = 0;
+  int most_cols = INT32_MAX;
+};
+
 // Counts of threads and chunks are powers of two.
 struct Tiling {
   Cut cut;
@@ -47,12 +55,13 @@ struct Tiling {
   int most_threads = threads;
   bool clusters = false;
 
-  int64_t least_values = 0;        // it is only for launches of at least this many
-  int64_t most_values = 0;         // if set, it is only for up to this many: of a lone tensor, or a few
-  int least_cols = 0;              // it is only for a widest row of at least this many values,
-  int most_cols = INT32_MAX;       // and at most this many
-  int most_bulk_cols = most_cols;  // or this many, from tuning::kLeastBulkValues on
-  bool tickets = false;     // finds dynamic scales as cuda/grid/tickets.cuh does, which suits only long lists
+  int64_t least_values = 0;   // it is only for launches of at least this many
+  int64_t most_values = 0;    // if set, it is only for up to this many: of a lone tensor, or a few
+  int least_cols = 0;         // it is only for a widest row of at least this many values,
+  int most_cols = INT32_MAX;  // and at most this many
+  Bulk leaves = {};           // to later variants, which run them faster
+
+  bool tickets = false;     // finds dynamic scales as cuda/grid/tickets.cuh does
   bool is_static = false;   // it is only for given scales with no amax to record, where shifts_to_pages
   bool both_sides = false;  // it is the only kind for joined jobs: see has_both_sides
   // Kernels for calls of a bounded size are seldom in a chain, and would wait longer for their other

@@ -49,16 +49,9 @@ bool may_share_sectors(const Kernel& kernel, const Workload& workload) {
          (workload.ragged || scheme.segments == Segments::kOffsets);
 }
 
-bool is_bulk_norm(const Recipe& recipe, const Workload& workload) {
-  return recipe.normalizes() && workload.rows > tuning::kMostBriefNormRows &&
-         workload.values > tuning::kMostBriefNormValues;
-}
-
-// Rows that even a cluster of wide threads cannot hold have nothing better than a brief kernel.
-bool is_bulk(const Workload& workload) {
-  constexpr Tiling kWide = tuning::kWidePairRows;
-  return workload.values >= tuning::kLeastBulkValues &&
-         workload.widest <= tuning::kMostCluster * kWide.most_threads * kWide.chunks * kChunk;
+bool is_among(const Bulk& bulk, const Workload& workload) {
+  return workload.values >= bulk.least_values && workload.rows >= bulk.least_rows &&
+         workload.widest >= bulk.least_cols && workload.widest <= bulk.most_cols;
 }
 
 bool fills_patches(const Workload& workload) {
@@ -70,21 +63,18 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
   // A cluster is one row's team, whose size follows the tensor's width.
   if (tiling.clusters && workload.tensors > 1) return false;
   if (tiling.both_sides != has_both_sides(recipe)) return false;
-  const int most_cols = is_bulk(workload) ? tiling.most_bulk_cols : tiling.most_cols;
+  if (tiling.is_static && !workload.is_static) return false;
   if (workload.values < tiling.least_values || workload.widest < tiling.least_cols ||
-      workload.widest > most_cols || (tiling.is_static && !workload.is_static))
+      workload.widest > tiling.most_cols || is_among(tiling.leaves, workload))
     return false;
   if (tiling.cut == Cut::kPatches && can_run(Cut::kStrips, variant.pass, recipe) && !fills_patches(workload))
     return false;
   if (tiling.is_bounded())
     return (workload.is_lone || variant.tables.has(TableForm::kSmall) ||
             (workload.tensors == 2 && variant.tables.has(TableForm::kPair))) &&
-           workload.values <= tiling.most_values && !is_bulk_norm(recipe, workload);
+           workload.values <= tiling.most_values;
   if (variant.walks_segments() && !variant.strides())
     return workload.most_segments <= tuning::kMostUnstridedSegments;
-  if (tiling.tickets)
-    return workload.values >=
-           (tiling.cut == Cut::kPatches ? tuning::kLeastTicketedPatchValues : tuning::kLeastTicketedValues);
   // One that takes a tensor at a time runs a list as a chain, which suits only large ones. Segments have no
   // other.
   const bool chains = variant.tables.bits == variants::kOne.bits && workload.tensors > 1;

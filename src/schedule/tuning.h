@@ -1,5 +1,5 @@
 // The constants that trade one kind of speed on a GPU for another. None of them changes a byte of output. The
-// measurements are of an H100.
+// measurements are of an H100, unless they name another GPU.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,25 @@
 #include "model/tiling.h"
 
 namespace pdlq::tuning {
+
+constexpr Tiling batched(int batch, Tiling tiling) {
+  tiling.batch = batch;
+  return tiling;
+}
+
+// For variants whose code would otherwise be several times as long.
+constexpr Tiling rolled(Tiling tiling) { return batched(1, tiling); }
+
+// Without the code for an amax, a brief call takes up to 0.2 us less.
+constexpr Tiling static_only(Tiling tiling) {
+  tiling.is_static = true;
+  return tiling;
+}
+
+constexpr Tiling leaving(Bulk bulk, Tiling tiling) {
+  tiling.leaves = bulk;
+  return tiling;
+}
 
 inline constexpr Tiling kScalars = {Cut::kScalars, 128};
 
@@ -28,14 +47,13 @@ inline constexpr Tiling kBriefMxPairs = {
     .cut = Cut::kStrips, .threads = 128, .chunk_shift = 3, .most_values = 1 << 20, .triggers_first = true};
 inline constexpr Tiling kBriefPairRows = {
     .cut = Cut::kRows, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 23};
-// On an H200, several waves of the largest CTAs take up to a fifth longer than SwiGLU's other kernels.
-inline constexpr Tiling kBriefSwigluRows = {.cut = Cut::kRows,
-                                            .threads = 128,
-                                            .most_threads = 1024,
-                                            .clusters = true,
-                                            .most_values = 1 << 23,
-                                            .most_bulk_cols = 4096};
-inline constexpr int64_t kLeastBulkValues = (1 << 21) + 1;
+// On many rows, a brief RMSNorm takes up to a quarter longer than a plain one.
+inline constexpr Tiling kBriefNormRows =
+    leaving({.least_values = (1 << 20) + 1, .least_rows = 512 + 1}, kBriefRows);
+// On an H200, several waves of the largest CTAs take up to a fifth longer than SwiGLU's other kernels. Rows
+// that not even kWidePairRows holds have nothing better.
+inline constexpr Tiling kBriefSwigluRows =
+    leaving({.least_values = (1 << 21) + 1, .least_cols = 4096 + 1, .most_cols = 1 << 16}, kBriefPairRows);
 inline constexpr Tiling kBriefTensor = {
     .cut = Cut::kStrips, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 17};
 inline constexpr Tiling kBriefHeld = {.cut = Cut::kStrips, .threads = 256, .most_values = 1 << 21};
@@ -70,11 +88,11 @@ inline constexpr Tiling kDeepOffsetStrips = {
     .cut = Cut::kStrips, .threads = 128, .chunks = 8, .least_values = 1 << 22};
 inline constexpr Tiling kDeepOffsetPairs = {
     .cut = Cut::kStrips, .threads = 128, .chunks = 4, .least_values = 1 << 22};
-inline constexpr Tiling kTicketedStrips = {.cut = Cut::kStrips, .threads = 256, .chunks = 4, .tickets = true};
-inline constexpr Tiling kTicketedFp4Strips = {
-    .cut = Cut::kStrips, .threads = 256, .chunks = 4, .batch = 2, .tickets = true};
-inline constexpr Tiling kTicketedSearchStrips = {
-    .cut = Cut::kStrips, .threads = 256, .chunks = 4, .batch = 1, .tickets = true};
+// Tickets take a while to fill and drain L2, and then run a twentieth faster than CTAs that hold their tiles
+// in registers, or on NVFP4's patches up to a sixth.
+inline constexpr Tiling kTicketedStrips = {
+    .cut = Cut::kStrips, .threads = 256, .chunks = 4, .least_values = 1 << 26, .tickets = true};
+inline constexpr Tiling kTicketedFp4Strips = batched(2, kTicketedStrips);
 inline constexpr Tiling kDecodeStrips = {.cut = Cut::kStrips, .threads = 256, .chunks = 4, .chunk_shift = 3};
 // A chunk's load waits for its slot's, so more threads are better than longer ones.
 inline constexpr Tiling kDecodeSlots = {.cut = Cut::kStrips, .threads = 256, .chunks = 2, .chunk_shift = 3};
@@ -101,14 +119,15 @@ inline constexpr Tiling kWideRows = {.cut = Cut::kRows,
                                      .most_threads = 1024,
                                      .clusters = true,
                                      .most_values = 1 << 23};
-// Shared memory holds too few such rows at once. Thousands of rows of 18,944 values are still a twentieth
-// faster there.
+// Shared memory holds too few such rows at once. Thousands of the shorter ones are still up to a tenth faster
+// there.
 inline constexpr Tiling kWidePairRows = {.cut = Cut::kRows,
                                          .threads = 128,
                                          .chunks = 2,
                                          .most_threads = 256,
                                          .clusters = true,
-                                         .least_cols = 16384 + 1};
+                                         .least_cols = 16384 + 1,
+                                         .leaves = {.least_values = 1 << 25, .most_cols = 20480}};
 inline constexpr Tiling kSegmentRows = {.cut = Cut::kRows, .threads = 256, .chunks = 2, .most_threads = 512};
 inline constexpr Tiling kSegmentPairRows = {.cut = Cut::kRows, .threads = 64, .most_threads = 1024};
 inline constexpr Tiling kLongRows = {Cut::kLongRows, 256, 2};
@@ -117,29 +136,13 @@ inline constexpr Tiling kPatches = {Cut::kPatches, 256, 4, 2};
 inline constexpr Tiling kHeldPatches = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .least_values = 1 << 21};
 inline constexpr Tiling kTicketedPatches = {
-    .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .tickets = true};
+    .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .least_values = 1 << 24, .tickets = true};
 inline constexpr Tiling kSides = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .both_sides = true};
 inline constexpr Tiling kBands = {Cut::kBands, 256, 4, 1};
 
-// For general variants, whose code would otherwise be several times as long.
-constexpr Tiling rolled(Tiling tiling) {
-  tiling.batch = 1;
-  return tiling;
-}
-
-// Without the code for an amax, a brief call takes up to 0.2 us less.
-constexpr Tiling static_only(Tiling tiling) {
-  tiling.is_static = true;
-  return tiling;
-}
-
 // A recipe that needs no patches takes them only if its values fill this much of them.
 inline constexpr int kLeastPatchPercent = 75;
-
-// Past both of these, a brief RMSNorm takes up to a quarter longer than a plain one.
-inline constexpr int64_t kMostBriefNormRows = 512;
-inline constexpr int64_t kMostBriefNormValues = 1 << 20;
 
 // The most CTAs that every GPU with clusters puts in one.
 inline constexpr int kMostCluster = 8;
@@ -186,11 +189,6 @@ inline constexpr int kMostRowBytes = 112 << 10;
 // A dynamic scale takes one launch for families up to this much input, which L2 holds until their cast.
 inline constexpr int64_t kMostHeldBytes = 24 << 20;
 
-// Tickets take a while to fill and drain L2, and then run a twentieth faster than CTAs that hold their tiles
-// in registers, or on NVFP4's patches up to a sixth.
-inline constexpr int64_t kLeastTicketedValues = 1 << 26;
-inline constexpr int64_t kLeastTicketedPatchValues = 1 << 24;
-
 // Under tickets a cast trails its tile's amax by this much input, and its family's last amax by this much.
 // With less it waits, and with more L2 has lost the tile: 2 MiB either way takes 3% longer.
 inline constexpr int64_t kLeastLagBytes = 11 << 20;
@@ -199,8 +197,8 @@ inline constexpr int64_t kLeastSlackBytes = 3 << 20;
 // A CTA that has looked this often for its family's amax stops waiting for CTAs that may not have started.
 inline constexpr uint32_t kPatience = 128;
 
-// Staggered CTAs start a cycle apart for so many bytes of their tile. That is tuned on an H200, where it
-// saves up to a twelfth. On an H100 some launches of one wave take up to a tenth longer.
+// Staggered CTAs start a cycle apart for so many bytes of their tile. That saves up to a twentieth, and on an
+// H200 a tenth. A launch of one wave would take up to a twelfth longer.
 inline constexpr uint32_t kStaggerBytesPerCycle = 16;
 
 // RMSNorm asks L2 for the row about this far ahead, because its CTAs spend long without a load in flight.

@@ -168,6 +168,8 @@ TEST(Planner, KeepsBriefNormsFromManyLongRows) {
 TEST(Planner, GivesLongGatedRowsAClusterOnlyInALaunchOfOneTensor) {
   constexpr pdlq_recipe_options kGated = {.block = PDLQ_BLOCK_ROW, .prologue = PDLQ_PROLOGUE_SWIGLU};
   EXPECT_EQ(last_variant(schedule_of({{200, 37888}}, kGated)), "fp8_row_swiglu_wide");
+  EXPECT_EQ(last_variant(schedule_of({{6000, 37888}}, kGated)), "fp8_row_swiglu_long");
+  EXPECT_EQ(last_variant(schedule_of({{6000, 57344}}, kGated)), "fp8_row_swiglu_wide");
   EXPECT_EQ(last_variant(schedule_of({{32, 147456}}, kGated)), "fp8_row_swiglu_brief");
   for (const Launch& launch : schedule_of({{200, 75776}, {200, 37888}}, kGated).launches)
     EXPECT_EQ(launch.kernel.cluster, 1);
