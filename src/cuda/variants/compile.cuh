@@ -59,10 +59,11 @@ struct Compiled {
     return narrowed<kVariant.serves>(header.scheme, std::make_index_sequence<kOptions>{});
   }
 
-  // For patches that go long without a load in flight: after a prologue, or in meetings that fill the GPU.
+  // For waves of patches that go long without a load in flight: after an activation, or in meetings.
   static PDLQ_DEVICE void start_in_turn(const Header& header) {
     if constexpr (kTiling.cut == Cut::kPatches) {
-      if (combines(scheme(header)) || (kMeets<Compiled> && header.ctas >= header.resident)) stagger(header);
+      const bool pauses = kMeets<Compiled> || traits_of(scheme(header).recipe.prologue).activates;
+      if (pauses && header.ctas >= header.resident) stagger(header);
     }
   }
 
