@@ -16,6 +16,10 @@ class Counters {
   static constexpr uint32_t kMostLooks = 1U << 22;
   static PDLQ_DEVICE void give_up() { __trap(); }
 
+  // The tallies: of tiles that their own CTAs have measured, and of those that others have measured again.
+  static constexpr int kArrivals = 0;
+  static constexpr int kReports = 1;
+
   PDLQ_DEVICE Counters(const Job& job, int segment) : job_(job), segment_(segment) {}
 
   // One thread's call is enough, here and in `add`.

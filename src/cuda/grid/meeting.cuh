@@ -28,21 +28,18 @@ class Meeting {
   // After its own tile.
   [[nodiscard]] PDLQ_DEVICE Order arrive(Magnitude amax, uint32_t patience) const {
     if (tiles_ == 1) return {Order::kOwn, amax};
-    if (lane_index() == 0) counters_.add(kArrivals, amax);
+    if (lane_index() == 0) counters_.add(Counters::kArrivals, amax);
     return wait(patience);
   }
 
   // After a tile that it was ordered to measure.
   [[nodiscard]] PDLQ_DEVICE Order report(Magnitude amax) const {
-    if (lane_index() == 0) counters_.add(kReports, amax);
+    if (lane_index() == 0) counters_.add(Counters::kReports, amax);
     const uint32_t ticket = take_ticket();
     return ticket < tiles_ ? order_for(ticket) : wait(tuning::kPatience);
   }
 
  private:
-  static constexpr int kArrivals = 0;
-  static constexpr int kReports = 1;
-
   // Last tile first, so that L2 holds those that are cast next.
   [[nodiscard]] PDLQ_DEVICE Order order_for(uint32_t ticket) const { return {tiles_ - 1 - ticket, 0}; }
 

@@ -17,7 +17,9 @@ PDLQ_DEVICE uint32_t take_ticket(const Job& first_job) {
 }
 
 // The flagged amax, or zero if it is not there yet.
-PDLQ_DEVICE uint32_t look_for_amax(const Job& job) { return Counters(job, 0).look(0, job.family.count); }
+PDLQ_DEVICE uint32_t look_for_amax(const Job& job) {
+  return Counters(job, 0).look(Counters::kArrivals, job.family.count);
+}
 
 // For every warp, so that none waits for the one that counts. `flagged` is from an earlier look.
 PDLQ_DEVICE Magnitude wait_for_amax(const Job& job, uint32_t flagged) {

@@ -126,7 +126,7 @@ class EachTile<Compiled, Table> {
     const Magnitude amax = tile_amax(tile, body.measure());
     if (thread_index() != 0) return;
     raise_amax(tile.job.whole.amax, tile.segment, amax);
-    Counters(tile.job, 0).add(0, amax);
+    Counters(tile.job, 0).add(Counters::kArrivals, amax);
   }
 
   const Table& table_;
