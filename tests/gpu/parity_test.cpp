@@ -434,6 +434,17 @@ TEST_F(Parity, EveryGateAroundTheSigmoidsLimits) {
   }
 }
 
+// Where transposed rows split sectors, the patches of a gradient's two halves take turns.
+TEST_F(Parity, GradientsOfEvenAndOddNumbersOfPatches) {
+  constexpr Recipe kBackward = {.block = PDLQ_BLOCK_1X128,
+                                .transposed = PDLQ_TRANSPOSED_ALSO,
+                                .prologue = PDLQ_PROLOGUE_SWIGLU_BACKWARD};
+  std::vector<Case> cases;
+  for (const std::int64_t cols : {32, 256, 288, 512, 608, 1024})
+    cases.push_back(simple_case(kBackward, 275, cols));
+  expect_equal_in_batches(cases, 1, {{}});
+}
+
 // The sizes that some byte of noise just lifts to the next code, or just fails to. Each chunk's first value
 // makes its scale 1.
 std::vector<float> near_thresholds(float step, float largest) {

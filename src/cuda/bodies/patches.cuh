@@ -24,7 +24,11 @@ PDLQ_DEVICE int2 locate_patch(const Tile& tile) {
   const int top = at.x & -tuning::kBandPatches;
   const auto height = static_cast<uint32_t>(min(patches_down - top, tuning::kBandPatches));
   const auto in_band = static_cast<uint32_t>((at.x - top) * shift_up(tile.job.cols, kPatchShift) + at.y);
-  return {top + static_cast<int>(in_band % height), static_cast<int>(in_band / height)};
+  int across = static_cast<int>(in_band / height);
+  // A gradient's halves take turns, so that L2 still holds the operands that they share.
+  if (tile.scheme.recipe.differentiates())
+    across = across / 2 + across % 2 * shift_up(tile.job.cols, kPatchShift + 1);
+  return {top + static_cast<int>(in_band % height), across};
 }
 
 // Finds a patch's amax in registers, for a CTA whose shared memory holds another.
@@ -90,11 +94,9 @@ class Patches {
 #pragma unroll 1
       for (int step = 1; step < kSteps; ++step) Source<>(tile_).prefetch(row_spot(step));
     }
-#pragma unroll kFillBatch
-    for (int step = 0; step < kSteps; ++step) {
-      stage_.fill(line(step), row_spot(0).row, row_spot(0).col);
-      if (combines(tile_.scheme)) Stage::commit();
-    }
+    // A gradient is worked out as it loads, and four copies of that code take up to a twelfth longer.
+    if (kIsUnrolled && !recipe_.differentiates()) return fill<kSteps>();
+    fill<1>();
   }
 
   // This thread's share of the patch's.
@@ -147,7 +149,6 @@ class Patches {
 
  private:
   static constexpr bool kIsUnrolled = kTiling.batch == 2;
-  static constexpr int kFillBatch = kIsUnrolled ? kSteps : 1;
   static constexpr int kSquares = kPatch / kChunk;
   static constexpr int kHalf = kPatch / 2;
   static constexpr int kLanes = kHalf / kChunk;  // of a line
@@ -156,6 +157,15 @@ class Patches {
   template <bool kTransposed>
   [[nodiscard]] PDLQ_DEVICE OutputMap map_of() const {
     return kTransposed ? transposed_map(tile_.scheme, tile_.job, tile_.segment) : plain_map(tile_);
+  }
+
+  template <int kBatch>
+  PDLQ_DEVICE void fill() const {
+#pragma unroll kBatch
+    for (int step = 0; step < kSteps; ++step) {
+      stage_.fill(line(step), row_spot(0).row, row_spot(0).col);
+      if (combines(tile_.scheme)) Stage::commit();
+    }
   }
 
   // Each step waits only for its own lines. Those past the last row are zeros either way.
@@ -302,7 +312,8 @@ class Patches {
       }
       target = aim_beside(recipe_, map, target, {kLines, 0});
     }
-    if (!realigns) return;
+    if (!kTransposed) return;
+    if (!realigns) return Realigner::pass();
     const Realigner realigner(code_bytes(recipe_.element, kPatch));
 #pragma unroll
     for (int i = 0; i < 4; ++i) realigner.park(i / 2 * kLines + own, chunk_index(i % 2), held[i]);

@@ -36,10 +36,11 @@ class Mirror {
     __syncthreads();
     const Halves halves = {stage_.column_codes(0, first), stage_.column_codes(kPatch / 2, first)};
     if (!Realigner::is_needed(map, live.cols)) {
-      return for_each_chunk(halves, [&](int row, int col, const auto& words) {
+      for_each_chunk(halves, [&](int row, int col, const auto& words) {
         if (row < live.rows && col < live.cols)
           store_words(corner + row * map.codes_stride + code_bytes(recipe_.element, col), words);
       });
+      return Realigner::pass();
     }
     const Realigner realigner(code_bytes(recipe_.element, kPatch));
     for_each_chunk(halves, [&](int row, int col, const auto& words) {

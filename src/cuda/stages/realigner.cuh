@@ -16,6 +16,10 @@ class Realigner {
     return splits_sectors(map.codes, map.codes_stride) || live_cols % kChunk != 0;
   }
 
+  // For a whole CTA that needs none, after its stores. Just ending would free its cluster too, but
+  // racecheck would then hang.
+  static PDLQ_DEVICE void pass() { keep_step_with_cluster(); }
+
   // For the whole CTA, once it has read the stage, where the codes will wait. `row_bytes` is what a row of a
   // full patch takes.
   PDLQ_DEVICE explicit Realigner(int row_bytes)

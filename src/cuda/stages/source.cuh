@@ -169,9 +169,12 @@ class Source {
         const auto use_chunks = [&](auto first, const auto& second, const auto& grad, bool of_second) {
           static_assert(Policy::kTraits.gains_if_coarse);
           coarsen(first);
+          const auto of_half = [&](bool is_second) {
 #pragma unroll
-          for (int i = 0; i < kCount; ++i)
-            values[i] = Policy::gradient(first[i], second[i], grad[i], of_second, true);
+            for (int i = 0; i < kCount; ++i)
+              values[i] = Policy::gradient(first[i], second[i], grad[i], is_second, true);
+          };
+          of_second ? of_half(true) : of_half(false);
         };
         if (aligned()) return with_operands(spot.col, read_chunk, use_chunks);
 #pragma unroll 1
