@@ -174,19 +174,19 @@ class Settings {
     if (kDecodes) return;
     if (const char* refusal = used::with_any_whole_scale(kOperation, recipe_))
       return unused("share_id", tensor_.share_id, refusal);
-    const bool twins = recipe_.hadamard != 0;
-    const float* scale = twins ? tensor_.transposed_given_scale : tensor_.given_scale;
-    const float* amax = twins ? tensor_.transposed_given_amax : tensor_.given_amax;
+    const bool is_transformed = recipe_.hadamard != 0;
+    const float* scale = is_transformed ? tensor_.transposed_given_scale : tensor_.given_scale;
+    const float* amax = is_transformed ? tensor_.transposed_given_amax : tensor_.given_amax;
     if (scale != nullptr) {
-      fields_.unused(twins ? "transposed_given_amax" : "given_amax", amax,
-                     twins ? "when transposed_given_scale is set" : "when given_scale is set");
+      fields_.unused(is_transformed ? "transposed_given_amax" : "given_amax", amax,
+                     is_transformed ? "when transposed_given_scale is set" : "when given_scale is set");
       job_.whole.is_scale = 1;
     }
     item_.dynamic = scale == nullptr && amax == nullptr;
     if (!item_.dynamic) {
       fields_.unused("share_id", tensor_.share_id,
-                     twins ? "when transposed_given_scale or transposed_given_amax is set"
-                           : "when given_scale or given_amax is set");
+                     is_transformed ? "when transposed_given_scale or transposed_given_amax is set"
+                                    : "when given_scale or given_amax is set");
     } else if (recipe_.normalizes()) {
       constexpr const char* kRule =
           "set, or else given_amax, because {prologue} takes no dynamic whole-tensor scale";
