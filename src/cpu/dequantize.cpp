@@ -1,4 +1,5 @@
 #include "cpu/outputs.h"
+#include "cpu/slots.h"
 #include "cpu/task.h"
 
 namespace pdlq::cpu {
@@ -35,14 +36,23 @@ void dequantize(const Loops& loops, const Task& task, Scratch& scratch) {
       std::copy_n(spare_values + ptrdiff_t{row} * pitch * size, run.extent.cols * size, values[row]);
   };
 
+  const auto values_of = [&](const Area& area) {
+    return rows_of(type, item.job.values, item.job.values_stride, task.segment.first_row, area);
+  };
+  const auto zero = [&](const Area& row) { std::fill_n(values_of(row).first, row.extent.cols * size, 0); };
+  const auto decode_slots = [&](const Area& batch) {
+    SlotBuffer slots(item, plain, batch);
+    slots.gather();
+    decode(slots.map(), {0, 0, batch.extent}, values_of(batch));
+    for (int row = batch.row; row < batch.row + batch.extent.rows; ++row) {
+      if (slot_of(item.scheme, item.job, row) < 0) zero({row, batch.col, {1, batch.extent.cols}});
+    }
+  };
+
   task.for_each_batch([&](const Area& batch) {
+    if (SlotBuffer::is_needed(item, batch)) return decode_slots(batch);
     const std::optional<OutputMap> map = map_of_row(item, plain, batch.row);
-    for_each_part(batch, kRun, [&](const Area& run) {
-      const Rows<uint8_t> values =
-          rows_of(type, item.job.values, item.job.values_stride, task.segment.first_row, run);
-      if (map) return decode(*map, run, values);
-      std::fill_n(values.first, run.extent.cols * size, 0);
-    });
+    for_each_part(batch, kRun, [&](const Area& run) { map ? decode(*map, run, values_of(run)) : zero(run); });
   });
 }
 

@@ -10,17 +10,17 @@ namespace pdlq::cpu {
 
 // Rows that the primitive cannot write where they lie go through a buffer.
 template <class Primitives>
-void encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead, int pitch,
-            const Rows<uint8_t>& codes) {
+void encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const uint8_t* noise,
+            Ahead ahead, int pitch, const Rows<uint8_t>& codes) {
   const auto [rows, cols] = codes.extent;
   const ptrdiff_t step = code_bytes(recipe.element, pitch);
   const auto as_one_row = [&](uint8_t* first) {
-    Primitives::encode(recipe, blocks, scales, ahead,
+    Primitives::encode(recipe, blocks, scales, noise, ahead,
                        {Type::kAbsent, first, 0, {1, round_up(rows * pitch, kLeastBlockShift + 1)}});
   };
   if (cols == pitch && codes.stride == step && rows * cols % kLeastCodes == 0) return as_one_row(codes.first);
   if (cols == pitch && cols % kLeastCodes == 0)
-    return Primitives::encode(recipe, blocks, scales, ahead, codes);
+    return Primitives::encode(recipe, blocks, scales, noise, ahead, codes);
   alignas(64) std::array<uint8_t, kRun> buffer;
   as_one_row(buffer.data());
   const int bytes = code_bytes(recipe.element, cols);
@@ -57,32 +57,19 @@ inline void apply_scales(const Recipe& recipe, const Blocks& blocks, const Scale
   apply([](float value, Scale scale) { return value * scale.multiplier; });
 }
 
-inline void dither(Element element, const Noise noise, const Area& area, int pitch, float* values) {
-  static_assert(kNoiseRun == kLeastBlock);
-  PerBlock<int> rows;
-  PerBlock<int> cols;
-  size_t runs = 0;
-  for (int row = 0; row < area.extent.rows; ++row) {
-    for (int col = 0; col < pitch; col += kNoiseRun, ++runs) {
-      rows[runs] = area.row + row;
-      cols[runs] = area.col + col;
-    }
-  }
-  alignas(64) PerBlock<std::array<uint32_t, 4>> bytes;
-  for (size_t run = 0; run < runs; ++run) bytes[run] = noise.at(rows[run], cols[run]);
-  const auto round = [&, count = area.extent.rows * pitch]<class Encoding>(Encoding) {
-    for (int i = 0; i < count; ++i)
-      values[i] = round_stochastically<Encoding>(values[i], read<uint8_t>(bytes.data(), i));
+inline void dither(Element element, const uint8_t* noise, int count, float* __restrict values) {
+  const auto round = [=]<class Encoding>(Encoding) {
+    for (int i = 0; i < count; ++i) values[i] = round_stochastically<Encoding>(values[i], noise[i]);
   };
   element == Element::kE2m1 ? round(E2m1{}) : round(E4m3{});
 }
 
-inline void encode_any(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const Noise* noise,
-                       const Area& area, int pitch, const Rows<uint8_t>& codes) {
+inline void encode_any(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const uint8_t* noise,
+                       int pitch, const Rows<uint8_t>& codes) {
   alignas(64) std::array<float, kRun> values;
   alignas(64) Words words;
   apply_scales(recipe, blocks, scales, values.data());
-  if (noise != nullptr) dither(recipe.element, *noise, area, pitch, values.data());
+  if (noise != nullptr) dither(recipe.element, noise, blocks.size(), values.data());
   const auto encode_with = [&, pairs = static_cast<size_t>(blocks.size() / 2)](auto code) {
     for (size_t i = 0; i < pairs; ++i) words[i] = code(values[2 * i]) | code(values[2 * i + 1]) << 16;
   };

@@ -37,20 +37,22 @@ struct Loops {
   void (*search)(const Item& item, const Blocks& blocks, const Statistics& statistics, const Scale& whole,
                  Scales& scales);
 
-  // Both write the codes of `blocks`, whose rows are `pitch` apart. The first needs finite values, and scales
-  // that are ordinary and, if they divide, under no cap. The second takes any, and rounds stochastically with
-  // `noise`.
-  void (*encode)(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead, int pitch,
-                 const Rows<uint8_t>& codes);
-  void (*encode_any)(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const Noise* noise,
-                     const Area& area, int pitch, const Rows<uint8_t>& codes);
+  // A byte for each value of the area, whose rows are `pitch` apart, and more to the end of the last piece.
+  void (*draw_noise)(const Noise& noise, const Area& area, int pitch, uint8_t* bytes);
+  // Both write the codes of `blocks`, whose rows are `pitch` apart, and round stochastically if there is
+  // `noise`. The first needs finite values, ordinary scales and, if those divide, finite quotients.
+  void (*encode)(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const uint8_t* noise,
+                 Ahead ahead, int pitch, const Rows<uint8_t>& codes);
+  void (*encode_any)(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const uint8_t* noise,
+                     int pitch, const Rows<uint8_t>& codes);
 
   // From blocks of codes, with their `stored` scales and zero points, to whole pieces of the blocks' type.
   void (*decode)(const Recipe& recipe, const Blocks& codes, const Scales& scales, float global_scale,
                  Ahead ahead, uint8_t* values);
 
   void (*transpose)(const Operand& from, uint8_t* to, int pitch);  // the primitive
-  void (*transform_columns)(float* values);                        // of a square, by Hadamard, to bfloat16
+  // By Hadamard, to bfloat16 rows without gaps. `from` is whole runs of kHadamardRun both ways.
+  void (*transform_columns)(const Operand& from, uint8_t* to);
 };
 
 extern const Loops kBaselineLoops;

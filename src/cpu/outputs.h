@@ -1,19 +1,10 @@
 // Moves a run's scales to and from their places, and says where its codes lie.
 #pragma once
 
-#include <optional>
-
 #include "cpu/panel.h"
 #include "model/placement.h"
 
 namespace pdlq::cpu {
-
-// The plain map for `row`, or none if its slot is skipped.
-inline std::optional<OutputMap> map_of_row(const Item& item, const OutputMap& plain, int row) {
-  if (item.scheme.slots == Slots::kNone) return plain;
-  const int slot = slot_of(item.scheme, item.job, row);
-  return slot < 0 ? std::nullopt : std::optional(at_slot(item.scheme.recipe, item.job, plain, slot));
-}
 
 inline Rows<uint8_t> codes_of(const Recipe& recipe, const OutputMap& map, const Area& area) {
   return {Type::kAbsent, map.codes_at(recipe, area.row, area.col), map.codes_stride, area.extent};

@@ -25,8 +25,10 @@ struct Panel {
             {area.row + top, area.col, {std::min(rows, area.extent.rows - top), area.extent.cols}}};
   }
 
-  [[nodiscard]] Operand as_square() const {
-    return {type, values, int64_t{kSquare} * size_of(type), {kSquare, kSquare}};
+  // So many rows, of its area's columns and the zeros up to a multiple of kLeastBlock.
+  [[nodiscard]] Operand as_rows(int rows) const {
+    return {
+        type, values, int64_t{pitch} * size_of(type), {rows, round_up(area.extent.cols, kLeastBlockShift)}};
   }
 
   [[nodiscard]] Blocks in_blocks_of(int width) const { return {type, values, size() / width, width}; }

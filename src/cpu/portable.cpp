@@ -1,6 +1,7 @@
 #include "cpu/portable.h"
 
 #include "cpu/codes.h"
+#include "cpu/noise.h"
 #include "cpu/pairs.h"
 #include "cpu/sums.h"
 #include "numerics/search.h"
@@ -31,17 +32,21 @@ void find_maxima_of(const Blocks blocks, uint32_t* __restrict maxima) {
   });
 }
 
+// `rounded(size, index)` comes before a floating code's own rounding to nearest.
 template <class Encoding, class Input>
-void encode_pairs(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead,
-                  uint32_t* __restrict words) {
+void encode_pairs(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const auto rounded,
+                  Ahead ahead, uint32_t* __restrict words) {
   const auto fetch = [&] { ahead.fetch<Input::kSize, Encoding::kBits>(); };
   const auto encode_with = [&, values = blocks.values](auto code, const auto&... fields) {
     const auto visit = [=](ptrdiff_t i, auto... own) {
       // The signs of floating codes stay as they are, so only the sizes need work.
       if constexpr (requires { Encoding::encode_size(0); }) {
         const Pair pair = Input::pair(values, i, Input::kUnsigned);
-        const auto size = [=](float value) { return Encoding::encode_size(to_bits(code(value, own...))); };
-        words[i] = size(pair.low) | size(pair.high) << 16 | pair.signs >> (16 - Encoding::kBits);
+        const auto size = [=](float value, ptrdiff_t index) {
+          return Encoding::encode_size(to_bits(rounded(code(value, own...), index)));
+        };
+        words[i] =
+            size(pair.low, 2 * i) | size(pair.high, 2 * i + 1) << 16 | pair.signs >> (16 - Encoding::kBits);
       } else {
         const Pair pair = Input::pair(values, i);
         words[i] = code(pair.low, own...) | code(pair.high, own...) << 16;
@@ -128,11 +133,20 @@ void Portable::find_maxima(const Blocks& blocks, Key key, uint32_t* maxima) {
 }
 
 [[gnu::flatten]] void Portable::encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales,
-                                       Ahead ahead, const Rows<uint8_t>& codes) {
+                                       const uint8_t* noise, Ahead ahead, const Rows<uint8_t>& codes) {
   alignas(64) Words words;
   with_encoding(recipe.element, [&]<class Encoding>(Encoding) {
     with_type(blocks.type, [&]<class Input>(Input) {
-      encode_pairs<Encoding, Input>(recipe, blocks, scales, ahead, words.data());
+      const auto with = [&](auto rounded) {
+        encode_pairs<Encoding, Input>(recipe, blocks, scales, rounded, ahead, words.data());
+      };
+      if constexpr (kTakesNoise<Encoding>) {
+        if (noise != nullptr)
+          return with([=](float size, ptrdiff_t index) {
+            return round_stochastically<Encoding>(size, noise[index]);
+          });
+      }
+      with([](float size, ptrdiff_t /*index*/) { return size; });
     });
   });
   write_codes(recipe.element, words, codes.extent.cols, codes);
@@ -144,6 +158,13 @@ void Portable::find_maxima(const Blocks& blocks, Key key, uint32_t* maxima) {
     with_type(codes.type,
               [&]<class Output>(Output) { decode_pairs<Encoding, Output>(codes, steps, ahead, values); });
   });
+}
+
+[[gnu::flatten]] void Portable::draw_noise(const Noise& noise, const Area& area, int pitch,
+                                           uint8_t* __restrict bytes) {
+  const Places places(area, pitch);
+  for (size_t run = 0; run < places.count; ++run)
+    write(bytes, static_cast<ptrdiff_t>(run), noise.at(places.rows[run], places.cols[run]));
 }
 
 [[gnu::flatten]] void Portable::add_squares(const Blocks& blocks, float* __restrict sums) {

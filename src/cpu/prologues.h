@@ -6,11 +6,21 @@
 
 namespace pdlq::cpu {
 
+// Asks L2 for a row's part of the square to the right. The processor's own prefetcher cannot follow so many
+// rows.
+template <class Input>
+void fetch_next_square(const uint8_t* row) {
+  constexpr uintptr_t kBytes = uintptr_t{kSquare} * Input::kSize;
+  for (uintptr_t line = kBytes; line < 2 * kBytes; line += kLine)
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(row) + line), 0, 2);
+}
+
 // Each value is `make` of those in its place in the operands, which are alike in type and extent.
 template <class Make, class... More>
 void combine(Make make, int pitch, float* __restrict values, const Operand first, const More... more) {
   with_type(first.type, [&]<class Input>(Input) {
     for (int row = 0; row < first.extent.rows; ++row, values += pitch) {
+      if (pitch == kSquare) (fetch_next_square<Input>(first[row]), ..., fetch_next_square<Input>(more[row]));
       for (ptrdiff_t i = 0; i < first.extent.cols; ++i)
         values[i] = make(Input::value(first[row], i), Input::value(more[row], i)...);
       std::fill(values + first.extent.cols, values + pitch, 0.0F);
@@ -51,8 +61,11 @@ inline void differentiate(Prologue prologue, bool of_second, const Operand& firs
                           const Operand& grad, int pitch, float* values) {
   with_prologue(prologue, [&]<class Policy>(Policy) {
     if constexpr (Policy::kTraits.differentiates) {
-      combine([=](float x, float y, float dz) { return Policy::gradient(x, y, dz, of_second); }, pitch,
-              values, first, second, grad);
+      const auto of_half = [&](auto is_second) {
+        combine([=](float x, float y, float dz) { return Policy::gradient(x, y, dz, is_second); }, pitch,
+                values, first, second, grad);
+      };
+      of_second ? of_half(std::true_type{}) : of_half(std::false_type{});
     }
   });
 }

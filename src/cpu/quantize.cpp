@@ -1,13 +1,18 @@
 #include <atomic>
+#include <utility>
 
 #include "cpu/outputs.h"
+#include "cpu/slots.h"
 #include "cpu/source.h"
 #include "cpu/task.h"
+#include "numerics/hadamard.h"
 
 namespace pdlq::cpu {
 namespace {
 
 using Read = Source::Read;
+
+constexpr Extent kWholeSquare = {kSquare, kSquare};
 
 // A band is kSquare rows of a run each. Bands are alike in width, so that each prefetches all of the next.
 int band_width(int cols) {
@@ -41,10 +46,7 @@ class Quantizer {
     if (recipe_.hadamard == 0) {
       task_.for_each_batch([&](const Area& batch) { raise_to(batch, Read::kEarly); });
     } else {
-      for_each_square(Read::kEarly, [&](const Panel& square) {
-        loops_.transform_columns(buffer_);
-        loops_.measure({square.type, square.values, 1, kSquare * kSquare}, saturates_, &amax_);
-      });
+      task_.for_each_strip(kHadamardRun, [&](const Area& strip) { raise_to_transformed(strip); });
     }
     raise_amax(job_.whole.joint_amax, task_.segment.index, amax_);
     raise_amax(job_.whole.amax, task_.segment.index, amax_);
@@ -59,7 +61,10 @@ class Quantizer {
     if (!needs_squares(task_.step, recipe_)) {
       task_.for_each_batch([&](const Area& batch) { cast_batch(batch); });
     } else if (source_.computes()) {
-      for_each_square(Read::kLast, [&](const Panel& square) { cast_square(square); });
+      task_.for_each_strip(kSquare, [&](const Area& strip) {
+        source_.find_norms(strip.row, strip.extent.rows, norms_.data());
+        for_each_part(strip, kSquare, [&](const Area& area) { cast_square(area); });
+      });
     } else {
       task_.for_each_strip(kSquare, [&](const Area& strip) {
         for_each_part(strip, band_width(strip.extent.cols), [&](const Area& band) { cast_band(band); });
@@ -79,8 +84,27 @@ class Quantizer {
     });
   }
 
+  void raise_to_transformed(const Area& strip) {
+    constexpr Extent kRoom = {kHadamardRun, kRun / kHadamardRun};
+    for_each_part(strip, kRoom.cols, [&](const Area& area) {
+      const Operand rows = transformed(
+          source_.computes()
+              ? source_.compute_in(kRoom, area, norms_.data(), Read::kEarly, buffer_).as_rows(kRoom.rows)
+              : source_.view_in(kRoom, area, buffer_));
+      loops_.measure({rows.type, rows.first, 1, kRoom.rows * rows.extent.cols}, saturates_, &amax_);
+    });
+  }
+
+  // In the last quarter of the scratch, which a transpose of bfloat16 leaves free.
+  [[nodiscard]] Operand transformed(const Operand& rows) const {
+    uint8_t* to = bytes_of(buffer_ + Scratch::kValues * 3 / 4);
+    loops_.transform_columns(rows, to);
+    return {Type::kBf16, to, int64_t{rows.extent.cols} * size_of(Type::kBf16), rows.extent};
+  }
+
   void cast_batch(const Area& batch) {
     source_.find_norms(batch.row, batch.extent.rows, norms_.data());
+    if (SlotBuffer::is_needed(item_, batch)) return cast_to_slots(batch);
     const std::optional<OutputMap> map = map_of_row(item_, plain_, batch.row);
     if (!map) return raise_to(batch, Read::kLast);
     if (recipe_.per_row() && batch.extent.cols > kRun) return cast_long_row(*map, batch);
@@ -89,6 +113,17 @@ class Quantizer {
       const Panel panel = fetch(run, Read::kLast);
       cast_panel(*map, panel, source_.ahead(panel, down), down);
     });
+  }
+
+  void cast_to_slots(const Area& batch) {
+    SlotBuffer slots(item_, plain_, batch);
+    const Extent down = {batch.extent.rows, 0};
+    Panel panel = fetch(batch, Read::kLast);
+    const Ahead ahead = source_.ahead(panel, down);
+    corner_ = {std::exchange(panel.area.row, 0), std::exchange(panel.area.col, 0)};
+    cast_panel(slots.map(), panel, ahead, {});
+    corner_ = {};
+    slots.scatter();
   }
 
   // One block of several runs. They go through the prologue twice only if they overflow the scratch.
@@ -111,28 +146,16 @@ class Quantizer {
     });
   }
 
-  template <class Visitor>
-  void for_each_square(Read read, Visitor visit) {
-    task_.for_each_strip(kSquare, [&](const Area& strip) {
-      source_.find_norms(strip.row, strip.extent.rows, norms_.data());
-      for_each_part(strip, kSquare, [&](const Area& area) {
-        visit(source_.compute_square(area, norms_.data(), read, buffer_));
-      });
-    });
-  }
-
   // How far it is to the part that follows, in this strip or the next.
   [[nodiscard]] Extent to_next(const Area& part) const {
     return part.col + part.extent.cols < job_.cols ? Extent{0, part.extent.cols} : Extent{kSquare, -part.col};
   }
 
   // A prologue runs once, so both outputs take each square from the scratch.
-  void cast_square(const Panel& square) {
-    const Ahead ahead = source_.ahead(square, to_next(square.area));
-    if (recipe_.writes_plain()) cast_panel(plain_, square, ahead, to_next(square.area));
-    if (!recipe_.writes_transposed()) return;
-    if (recipe_.hadamard != 0) loops_.transform_columns(buffer_);
-    cast_transposed(square.area, square.as_square(), recipe_.writes_plain() ? Ahead{} : ahead);
+  void cast_square(const Area& area) {
+    const Panel square = source_.compute_in(kWholeSquare, area, norms_.data(), Read::kLast, buffer_);
+    if (recipe_.writes_plain()) cast_panel(plain_, square, {}, to_next(area));
+    if (recipe_.writes_transposed()) cast_transposed(area, square.as_rows(kSquare), {});
   }
 
   // Input that needs no prologue is first read row by row, which memory likes best, and then again from L2.
@@ -149,19 +172,19 @@ class Quantizer {
                 [&](const Panel& run) { return source_.ahead(run, next); });
     }
     if (!recipe_.writes_transposed()) return;
+    const bool is_fetched = recipe_.writes_plain() || recipe_.hadamard != 0;
     for_each_part(band, kSquare, [&](const Area& area) {
       const Panel place = {item_.scheme.type, nullptr, kSquare, area};
-      cast_transposed(area, source_.view_square(area, buffer_),
-                      recipe_.writes_plain() ? Ahead{} : source_.ahead(place, to_next(area)));
+      cast_transposed(area, source_.view_in(kWholeSquare, area, buffer_),
+                      is_fetched ? Ahead{} : source_.ahead(place, to_next(area)));
     });
   }
 
-  void cast_transposed(const Area& area, const Operand& square, const Ahead& ahead) {
+  void cast_transposed(const Area& area, Operand square, const Ahead& ahead) {
+    if (recipe_.hadamard != 0) square = transformed(square);
     uint8_t* turned = bytes_of(buffer_ + Scratch::kValues / 2);
     const Extent next = to_next(area);
-    loops_.transpose(
-        {square.type, square.first, square.stride, {kSquare, round_up(area.extent.cols, kLeastBlockShift)}},
-        turned, kSquare);
+    loops_.transpose(square, turned, kSquare);
     cast_panel(transposed_map(item_.scheme, job_, task_.segment),
                {square.type, turned, kSquare, {area.col, area.row, {area.extent.cols, area.extent.rows}}},
                ahead, {next.cols, next.rows});
@@ -243,14 +266,27 @@ class Quantizer {
               Extent distance) const {
     const Rows<uint8_t> codes = codes_of(recipe_, map, run.area);
     ahead.codes = codes_ahead(recipe_, codes, distance, run.pitch);
-    if (recipe_.stochastic != 0) {
-      const Noise noise = load_noise(job_, task_.segment, map.is_transpose);
-      loops_.encode_any(recipe_, blocks, scales_, &noise, run.area, run.pitch, codes);
-    } else if (is_finite_ && is_ordinary_ && (!recipe_.rule.divides() || item_.scheme.caps_amax == 0)) {
-      loops_.encode(recipe_, blocks, scales_, ahead, run.pitch, codes);
+    alignas(64) std::array<uint8_t, kRun> bytes;
+    const uint8_t* noise = recipe_.stochastic != 0 ? bytes.data() : nullptr;
+    if (noise != nullptr)
+      loops_.draw_noise(load_noise(job_, task_.segment, map.is_transpose),
+                        {corner_.rows + run.area.row, corner_.cols + run.area.col, run.area.extent},
+                        run.pitch, bytes.data());
+    if (is_finite_ && is_ordinary_ && has_finite_quotients(blocks.count)) {
+      loops_.encode(recipe_, blocks, scales_, noise, ahead, run.pitch, codes);
     } else {
-      loops_.encode_any(recipe_, blocks, scales_, nullptr, run.area, run.pitch, codes);
+      loops_.encode_any(recipe_, blocks, scales_, noise, run.pitch, codes);
     }
+  }
+
+  // Only a cap lets a block's amax be far larger than the scale that divides it.
+  [[nodiscard]] bool has_finite_quotients(int blocks) const {
+    if (!recipe_.rule.divides() || item_.scheme.caps_amax == 0) return true;
+    Magnitude largest = 0;
+    for (size_t block = 0; block < static_cast<size_t>(blocks); ++block)
+      largest =
+          at_least(largest, magnitude(from_bits(statistics_.amaxes[block]) * scales_.multipliers[block]));
+    return is_finite(largest);
   }
 
   const Loops& loops_;
@@ -261,6 +297,7 @@ class Quantizer {
   bool saturates_;
   bool is_finite_ = true;    // every value that is measured since `start`
   bool is_ordinary_ = true;  // every scale
+  Extent corner_{};          // where in the segment the map that is being written starts
   float* buffer_;
   OutputMap plain_;
   Scale whole_{};

@@ -117,6 +117,8 @@ struct Steps {
 // Below it, a loop may fold a power of two of its own into a step.
 inline constexpr float kLargestStep = 0x1p100F;
 
+inline constexpr int kLine = 64;  // bytes of the cache
+
 // Memory that a later run needs. The processor's own prefetcher stops at each page and rests while the other
 // loops run, and a burst of prefetches stalls, so the longest loop asks for a share with each piece.
 struct Stream {
@@ -126,7 +128,6 @@ struct Stream {
   // `kMore` is 1 where the bytes may reach into a line that no other piece asks for.
   template <int kBytes, int kMore = 0>
   void fetch() {
-    constexpr uintptr_t kLine = 64;
     if (step == 0) return;  // to prefetch from null would walk the page tables each time
     for (uintptr_t line = 0; line < kBytes + kMore; line += kLine)
       __builtin_prefetch(reinterpret_cast<void*>(at + at_most<uintptr_t>(line, kBytes - 1)), 0, 3);

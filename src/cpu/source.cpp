@@ -50,14 +50,14 @@ Panel Source::fetch(const Area& area, int pitch, const float* norms, Read read, 
   return compute(area, pitch, round_up(area.extent.rows * pitch, kPieceShift), norms, read, buffer);
 }
 
-Panel Source::compute_square(const Area& area, const float* norms, Read read, float* buffer) {
-  return compute(area, kSquare, kSquare * kSquare, norms, read, buffer);
+Panel Source::compute_in(Extent room, const Area& area, const float* norms, Read read, float* buffer) {
+  return compute(area, room.cols, room.rows * room.cols, norms, read, buffer);
 }
 
-Operand Source::view_square(const Area& area, float* buffer) const {
+Operand Source::view_in(Extent room, const Area& area, float* buffer) const {
   const Operand rows = input(live_part(area));
-  const bool is_whole = rows.extent.rows == kSquare && rows.extent.cols % kLeastBlock == 0;
-  return is_whole ? rows : copy(area, kSquare, kSquare * kSquare, buffer).as_square();
+  const bool is_whole = rows.extent.rows == room.rows && rows.extent.cols % kLeastBlock == 0;
+  return is_whole ? rows : copy(area, room.cols, room.rows * room.cols, buffer).as_rows(room.rows);
 }
 
 Ahead Source::ahead(const Panel& panel, Extent distance) const {
@@ -112,7 +112,6 @@ Panel Source::compute(const Area& area, int pitch, int size, const float* norms,
 void Source::apply_prologue(const Area& area, int pitch, const float* norms, Read read, float* values) {
   if (traits_.normalizes) return normalize(area, pitch, norms, read, values);
   if (traits_.differentiates) return differentiate(area, pitch, values);
-  if (!traits_.activates) return loops_.load(input(area), pitch, values);
   const Area second = {area.row, (traits_.width - 1) * job_.cols + area.col, area.extent};
   loops_.activate(recipe_.prologue, scheme_.shapes_gate != 0 ? &job_.gate : nullptr, input(area),
                   input(second), pitch, values);
@@ -143,18 +142,17 @@ void Source::normalize(const Area& area, int pitch, const float* norms, Read rea
 void Source::differentiate(const Area& area, int pitch, float* values) {
   const int half = job_.cols / 2;
   const int end = area.col + area.extent.cols;
+  const auto in_half = [&](const Area& part, int room, float* to) {
+    const Area first = {part.row, part.col % half, part.extent};
+    loops_.differentiate(recipe_.prologue, part.col >= half, input(first),
+                         input({first.row, half + first.col, first.extent}),
+                         rows_of(scheme_.type, job_.grad, job_.grad_stride, first_row_, first), room, to);
+  };
+  if (area.col >= half || end <= half) return in_half(area, pitch, values);
+  const int front = half - area.col;
   for (int row = area.row; row < area.row + area.extent.rows; ++row, values += pitch) {
-    for (int col = area.col; col < end;) {
-      const int first = col % half;
-      const int count = std::min(end - col, half - first);
-      const Area part = {row, first, {1, count}};
-      loops_.differentiate(recipe_.prologue, col >= half, input(part),
-                           input({row, half + first, part.extent}),
-                           rows_of(scheme_.type, job_.grad, job_.grad_stride, first_row_, part), count,
-                           values + (col - area.col));
-      col += count;
-    }
-    std::fill(values + area.extent.cols, values + pitch, 0.0F);
+    in_half({row, area.col, {1, front}}, front, values);
+    in_half({row, half, {1, end - half}}, pitch - front, values + front);
   }
 }
 

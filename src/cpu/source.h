@@ -14,18 +14,17 @@ class Source {
 
   Source(const Loops& loops, const Scheme& scheme, const Job& job, const Segment& segment, float* spare);
 
-  // Whether the values are other than the input, or must be float32.
-  [[nodiscard]] bool computes() const { return recipe_.prologue != Prologue::kNone || recipe_.hadamard != 0; }
+  [[nodiscard]] bool computes() const { return recipe_.prologue != Prologue::kNone; }
 
   // What `fetch` takes as `norms` for so many rows from `row` on. Only a prologue that normalizes has any.
   void find_norms(int row, int rows, float* norms);
 
   // The input where it lies if possible, and else in `buffer`.
   Panel fetch(const Area& area, int pitch, const float* norms, Read read, float* buffer);
-  // Both give a whole square. The first computes it in `buffer`; the second is the input, copied only if
-  // ragged.
-  Panel compute_square(const Area& area, const float* norms, Read read, float* buffer);
-  Operand view_square(const Area& area, float* buffer) const;
+  // Both fill the area up with zeros, to all the rows of `room` and a multiple of kLeastBlock columns. The
+  // first computes it in `buffer`; the second is the input, copied only if ragged.
+  Panel compute_in(Extent room, const Area& area, const float* norms, Read read, float* buffer);
+  Operand view_in(Extent room, const Area& area, float* buffer) const;
 
   // The input of the area that lies so far from `panel`'s.
   [[nodiscard]] Ahead ahead(const Panel& panel, Extent distance) const;

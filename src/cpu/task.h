@@ -25,11 +25,10 @@ struct Task {
       visit(Area{area.row + top, area.col, {std::min(area.extent.rows - top, height), area.extent.cols}});
   }
 
-  // Visits its rows, as many at once as fill a run. With slots each has its own place.
+  // Visits its rows, as many at once as fill a run.
   template <class Visitor>
   void for_each_batch(Visitor visit) const {
-    const int pitch = pitch_for(item->scheme.recipe, area.extent.cols);
-    for_each_strip(item->scheme.slots == Slots::kNone ? rows_in_a_run(pitch) : 1, visit);
+    for_each_strip(rows_in_a_run(pitch_for(item->scheme.recipe, area.extent.cols)), visit);
   }
 };
 
@@ -54,8 +53,7 @@ inline bool needs_whole_rows(Step step, const Recipe& recipe) {
 }
 
 inline bool needs_squares(Step step, const Recipe& recipe) {
-  return recipe.hadamard != 0 ||
-         (step == Step::kCast && (recipe.has_square_blocks() || recipe.writes_transposed()));
+  return step == Step::kCast && (recipe.has_square_blocks() || recipe.writes_transposed());
 }
 
 // The first runs the amax step too.

@@ -7,7 +7,8 @@
 
 namespace pdlq {
 
-inline constexpr int kHadamardRun = 16;
+inline constexpr int kHadamardShift = 4;
+inline constexpr int kHadamardRun = 1 << kHadamardShift;
 
 // What is quantized is this result, rounded to bfloat16.
 PDLQ_SHARED void hadamard(std::array<float, kHadamardRun>& values) {
@@ -18,7 +19,8 @@ PDLQ_SHARED void hadamard(std::array<float, kHadamardRun>& values) {
   // result is a chain of those from this value.
   values[0] += 0.0F;
   PDLQ_UNROLL
-  for (size_t distance = 1; distance < kHadamardRun; distance *= 2) {
+  for (int stage = 0; stage < kHadamardShift; ++stage) {
+    const size_t distance = size_t{1} << stage;
     PDLQ_UNROLL
     for (size_t i = 0; i < kHadamardRun; ++i) {
       if ((i & distance) != 0) continue;

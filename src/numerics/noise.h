@@ -11,8 +11,20 @@ inline constexpr int kNoiseRun = 16;
 
 // The noise of one output.
 struct Noise {
+  // Philox4x32-10's.
+  static constexpr uint32_t kRounds = 10;
+  static constexpr uint32_t kLowFactor = 0xD2511F53U;
+  static constexpr uint32_t kHighFactor = 0xCD9E8D57U;
+
   uint64_t seed;
   uint64_t offset;
+
+  [[nodiscard]] PDLQ_SHARED uint32_t low_key(uint32_t round) const {
+    return static_cast<uint32_t>(seed) + round * 0x9E3779B9U;
+  }
+  [[nodiscard]] PDLQ_SHARED uint32_t high_key(uint32_t round) const {
+    return static_cast<uint32_t>(seed >> 32) + round * 0xBB67AE85U;
+  }
 
   [[nodiscard]] PDLQ_SHARED Noise of_transpose() const { return {seed, offset + 1}; }
 
@@ -23,11 +35,11 @@ struct Noise {
     std::array<uint32_t, 4> words = {low(offset), low(offset >> 32), static_cast<uint32_t>(col) / kNoiseRun,
                                      static_cast<uint32_t>(row)};
     PDLQ_UNROLL
-    for (uint32_t round = 0; round < 10; ++round) {
-      const uint64_t p = uint64_t{words[0]} * 0xD2511F53U;
-      const uint64_t q = uint64_t{words[2]} * 0xCD9E8D57U;
-      words = {low(q >> 32) ^ words[1] ^ (low(seed) + round * 0x9E3779B9U), low(q),
-               low(p >> 32) ^ words[3] ^ (low(seed >> 32) + round * 0xBB67AE85U), low(p)};
+    for (uint32_t round = 0; round < kRounds; ++round) {
+      const uint64_t p = uint64_t{words[0]} * kLowFactor;
+      const uint64_t q = uint64_t{words[2]} * kHighFactor;
+      words = {low(q >> 32) ^ words[1] ^ low_key(round), low(q), low(p >> 32) ^ words[3] ^ high_key(round),
+               low(p)};
     }
     return words;
   }

@@ -32,8 +32,6 @@ PDLQ_SHARED uint32_t narrow(Type type, float value) {
   return is_nan(value) ? 0x7FFFU : narrow_number(type, value);
 }
 
-PDLQ_SHARED float rounded_to(Type type, float value) { return widen(type, narrow(type, value)); }
-
 PDLQ_SHARED constexpr float largest_in(Type type) {
   return type == Type::kFp32 ? FLT_MAX : type == Type::kBf16 ? 0x1.FEp127F : 65504.0F;
 }

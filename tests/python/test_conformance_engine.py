@@ -1,6 +1,7 @@
 """An engine's steps: the activations, values_out, amax_cap and pad_rows."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
@@ -136,8 +137,8 @@ def test_values_out_follows_splits_and_leaves_dead_rows(device):
 )
 def test_a_capped_amax_gives_the_bytes_of_clamped_values(device, format, block, numerics):
     x, recipe = reference.sample(4, 50, 300), Recipe(format, block, numerics)
-    x[0, :2] = -3e38, 3e38
-    for cap in (1e-2, 2.5):
+    for cap, outlier in itertools.product((1e-2, 2.5), (3e38, 1e30)):  # the quotient of only one is finite
+        x[0, :2] = -outlier, outlier
         assert_same_bytes(
             quantize(device, x, recipe, amax_cap=cap), quantize(device, x.clip(-F(cap), F(cap)), recipe)
         )

@@ -38,7 +38,7 @@ def per_row(result):
     return {name: getattr(result, name) for name in names}
 
 
-@pytest.mark.parametrize("cols", [256, 75])
+@pytest.mark.parametrize("cols", [256, 75, 16384 + 75])
 @pytest.mark.parametrize("pages", [(24,), (6, 4), (2, 12)])
 @pytest.mark.parametrize("recipe", RECIPES, ids=name_of)
 def test_each_row_goes_to_its_slot_and_no_other_is_written(device, recipe, pages, cols):
@@ -70,6 +70,18 @@ def test_each_row_goes_to_its_slot_and_no_other_is_written(device, recipe, pages
         assert np.count_nonzero(fetch(wholes[name])) == np.count_nonzero(want), name
     gathered = np.where(LIVE[:, None], pdlquant.dequantize(alone), F(0))
     assert_same_bits(pdlquant.dequantize(cache, slots=slots, check=True), gathered)
+
+
+@pytest.mark.parametrize("cols", [48, 16384 + 48])
+def test_a_rows_noise_follows_its_place_in_the_input(device, cols):
+    recipe, x = Recipe("mxfp8", rounding="stochastic"), reference.sample(3, 100, cols)
+    seed, slots = np.int64([5, 6]), np.arange(100)[::-1].copy()
+    cache = pdlquant.quantize(upload(np.zeros_like(x), device), Recipe("mxfp8"))
+    cache = dataclasses.replace(cache, recipe=recipe)
+    pdlquant.quantize(
+        upload(x, device), recipe, seed=upload(seed, device), slots=upload(slots, device), out=cache
+    )
+    assert_same_bits(fetch(cache.codes)[slots], quantize(device, x, recipe, seed=seed).codes)
 
 
 def test_a_page_may_hold_its_codes_and_then_its_scales(device):

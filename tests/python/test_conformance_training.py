@@ -101,7 +101,7 @@ def test_a_replayed_graph_follows_a_new_seed(torch):
 def test_the_transposed_output_is_that_of_the_transform(device, layout, rounding):
     rng, plain = conformance.seeded(layout), Recipe("nvfp4", layout=layout, rounding=rounding)
     noise = [{"seed": seed(side)} if rounding == "stochastic" else {} for side in (0, 1)]
-    for shape, dtype in zip([(16, 1), (144, 200), (400, 256)], TYPES, strict=True):
+    for shape, dtype in zip([(16, 1), (144, 200), (400, 256), (160, 688)], TYPES * 2, strict=False):
         x = conformance.values(rng, shape, dtype, "ordinary")
         turned = quantize(device, training.hadamard(x.T.astype(F)), plain, **noise[1])
         both = quantize(device, x, dataclasses.replace(plain, transposed=True, hadamard=True), **noise[0])
@@ -158,7 +158,7 @@ def test_segments_are_padded_and_transformed_alone(device):
         assert_same_bytes(result.segment(index), quantize(device, part, recipe))
 
 
-@pytest.mark.parametrize("cols", [1, 40, 64, 1100])
+@pytest.mark.parametrize("cols", [1, 40, 64, 320, 1100])
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 def test_the_backward_step_is_swiglus_gradient(device, dtype, cols):
     rng = conformance.seeded(cols)

@@ -78,7 +78,7 @@ TEST_P(Primitives, EncodeEveryValueAlike) {
       const auto check = [&](const Blocks& blocks) {
         ASSERT_TRUE(agree<uint8_t>(code_bytes(recipe.element, kRun),
                                    [&](auto primitives, uint8_t* codes) {
-                                     primitives.encode(recipe, blocks, scales, {},
+                                     primitives.encode(recipe, blocks, scales, nullptr, {},
                                                        {Type::kAbsent, codes, 0, {1, kRun}});
                                    }))
             << "element " << static_cast<int>(recipe.element) << ", step " << step << ", width "
@@ -86,6 +86,26 @@ TEST_P(Primitives, EncodeEveryValueAlike) {
       };
       for (const int width : {kLeastBlock, kPiece, 4 * kPiece}) for_each_run(GetParam(), width, check);
     }
+  }
+}
+
+TEST_P(Primitives, RoundEveryValueAlikeUnderEveryByteOfNoise) {
+  const Recipe dividing = {.element = Element::kE4m3, .rule = {.formula = Formula::kVllmRow}};
+  Scales scales;
+  for (size_t block = 0; block < scales.stored.size(); ++block) scales.set(block, {to_bits(1.0F), 1, false});
+  Bytes bytes = noise(kRun);
+  for (int turn = 0; turn < 256; ++turn) {
+    for (uint8_t& byte : bytes) ++byte;
+    for_each_run(GetParam(), turn % 2 == 0 ? kLeastBlock : kPiece, [&](const Blocks& blocks) {
+      for (const Recipe& recipe : {Recipe{Element::kE4m3}, Recipe{Element::kE2m1}, dividing}) {
+        ASSERT_TRUE(agree<uint8_t>(code_bytes(recipe.element, kRun),
+                                   [&](auto primitives, uint8_t* codes) {
+                                     primitives.encode(recipe, blocks, scales, bytes.data(), {},
+                                                       {Type::kAbsent, codes, 0, {1, kRun}});
+                                   }))
+            << "element " << static_cast<int>(recipe.element) << ", turn " << turn;
+      }
+    });
   }
 }
 
@@ -203,6 +223,24 @@ TEST_P(Primitives, AddTheSameErrorsForEveryValue) {
       }));
     }
   });
+}
+
+TEST(DrawNoise, GivesEachRunOfEveryAreaTheBytesOfItsPlace) {
+  const Noise source = {0xFEDCBA9876543210, 0x1FFFFFFFF};
+  for (int pitch = kNoiseRun; pitch <= kRun; pitch += kNoiseRun) {
+    const Area area = {INT32_MAX - kRun / pitch, INT32_MAX - kRun + 1, {kRun / pitch, pitch - 1}};
+    std::vector<std::array<uint32_t, 4>> expected;
+    for (int row = 0; row < area.extent.rows; ++row) {
+      for (int col = 0; col < pitch; col += kNoiseRun)
+        expected.push_back(source.at(area.row + row, area.col + col));
+    }
+    for (const Isa isa : {Isa::kBaseline, best_isa()}) {
+      Bytes bytes(kRun);
+      loops_for(isa).draw_noise(source, area, pitch, bytes.data());
+      ASSERT_EQ(std::memcmp(bytes.data(), expected.data(), expected.size() * kNoiseRun), 0)
+          << "pitch " << pitch;
+    }
+  }
 }
 
 constexpr std::array kNames = {"bf16", "fp16", "fp32"};

@@ -1,4 +1,5 @@
 #ifdef __x86_64__
+#include "cpu/noise.h"
 #include "cpu/x86/lanes.h"
 
 namespace pdlq::cpu {
@@ -27,6 +28,17 @@ PDLQ_AVX2 Unit load_unit(const uint8_t* from) {
     const __m256i kept = _mm256_permute4x64_epi64(first & each16(kMask), 0xD8);
     return {_mm256_cvtph_ps(low_half(kept)), _mm256_cvtph_ps(high_half(kept)), first};
   }
+}
+
+// The noise of a unit's values, in the same lanes.
+template <class Input>
+PDLQ_AVX2 Unit load_noise(const uint8_t* from) {
+  const __m256i bytes = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+  constexpr int kFar = Input::kSize == 4 ? 4 : 8;  // from one half of a vector to the other
+  const __m256i low = _mm256_setr_epi32(0, 1, 2, 3, kFar, kFar + 1, kFar + 2, kFar + 3) | each32(0x80808000);
+  const __m256i high = _mm256_add_epi32(low, each32(12 - kFar));
+  return {_mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, low)),
+          _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, high)), __m256i{}};
 }
 
 // Packs stay within the halves of a vector, which deals out the bytes of two units by fours or by eights.
@@ -85,8 +97,32 @@ struct FloatCodes {
   PDLQ_AVX2 static __m256i bytes(__m256i first, __m256i second, __m256i signs) {
     const __m256i sizes =
         _mm256_packus_epi16(_mm256_srli_epi16(first, kSpare), _mm256_srli_epi16(second, kSpare));
-    return _mm256_min_epu8(sizes, each8(Encoding::encode_size(kInfinityBits))) |
-           (_mm256_srli_epi16(signs, 8 - kBits) & each8(1U << (kBits - 1)));
+    return _mm256_min_epu8(sizes, each8(Encoding::encode_size(kInfinityBits))) | placed(signs);
+  }
+
+  PDLQ_AVX2 static __m256i placed(__m256i signs) {
+    return _mm256_srli_epi16(signs, 8 - kBits) & each8(1U << (kBits - 1));
+  }
+};
+
+// round_stochastically, with sizes counted in 256ths of a step so that the noise adds as it is.
+template <class Encoding>
+struct NoisyCodes : FloatCodes<Encoding> {
+  static constexpr int kDropped = FloatCodes<Encoding>::kDropped;
+
+  PDLQ_AVX2 static __m256i rounded(__m256 sizes, __m256 noise) {
+    const __m256i limited = _mm256_min_epi32(as_bits(sizes), each32(to_bits(Encoding::kLargest)));
+    const __m256i binades =
+        _mm256_subs_epu16(limited & each32(kInfinityBits), each32(Encoding::kSmallestNormal));
+    const __m256 sum =
+        _mm256_fmadd_ps(as_floats(_mm256_sub_epi32(limited, binades)),
+                        each((256 << Encoding::kFractionBits) / from_bits(Encoding::kSmallestNormal)), noise);
+    return _mm256_add_epi32(_mm256_cvttps_epi32(sum), _mm256_srli_epi32(binades, kDropped - 8));
+  }
+
+  PDLQ_AVX2 static __m256i bytes(__m256i first, __m256i second, __m256i signs) {
+    return _mm256_packus_epi16(_mm256_srli_epi16(first, 8), _mm256_srli_epi16(second, 8)) |
+           FloatCodes<Encoding>::placed(signs);
   }
 };
 
@@ -110,19 +146,30 @@ template <class Codes, class Scaling, class Input>
 struct Encoder {
   static constexpr ptrdiff_t kPieceBytes = kPiece * Input::kSize;
 
-  PDLQ_AVX2 static __m256i words_of(const Unit& unit, const Scale& scale) {
-    return _mm256_packs_epi32(Codes::rounded(Scaling::scaled(unit.low, scale)),
-                              Codes::rounded(Scaling::scaled(unit.high, scale)));
+  static constexpr bool kIsNoisy = requires(__m256 any) { Codes::rounded(any, any); };
+
+  // It moves `noise` past the unit.
+  PDLQ_AVX2 static __m256i words_of(const Unit& unit, const Scale& scale, const uint8_t*& noise) {
+    const __m256 low = Scaling::scaled(unit.low, scale);
+    const __m256 high = Scaling::scaled(unit.high, scale);
+    if constexpr (kIsNoisy) {
+      const Unit own = load_noise<Input>(std::exchange(noise, noise + kUnit));
+      return _mm256_packs_epi32(Codes::rounded(low, own.low), Codes::rounded(high, own.high));
+    } else {
+      return _mm256_packs_epi32(Codes::rounded(low), Codes::rounded(high));
+    }
   }
 
-  // Two units, with a scale each. It moves `from` and `to` past them.
+  // Two units, with a scale each. It moves the pointers past them.
   PDLQ_AVX2 static void encode_two(const uint8_t*& from, const Scale& of_first, const Scale& of_second,
-                                   uint8_t*& to) {
+                                   const uint8_t*& noise, uint8_t*& to) {
     constexpr auto kMask = static_cast<Input::Bits>(Codes::kTakesSizes ? Input::kUnsigned : ~0U);
     const Unit first = load_unit<Input, kMask>(from);
     const Unit second = load_unit<Input, kMask>(from + kUnit * Input::kSize);
-    const __m256i bytes = in_order<Input>(Codes::bytes(words_of(first, of_first), words_of(second, of_second),
-                                                       _mm256_packs_epi16(first.signs, second.signs)));
+    const __m256i front = words_of(first, of_first, noise);
+    const __m256i back = words_of(second, of_second, noise);
+    const __m256i bytes =
+        in_order<Input>(Codes::bytes(front, back, _mm256_packs_epi16(first.signs, second.signs)));
     if constexpr (Codes::kBits == 8) {
       store(to, bytes);
     } else {
@@ -133,7 +180,8 @@ struct Encoder {
     to += kLeastCodes * Codes::kBits / 8;
   }
 
-  [[gnu::flatten]] PDLQ_AVX2 static void by_units(const Blocks blocks, const Scales& scales, Ahead ahead,
+  [[gnu::flatten]] PDLQ_AVX2 static void by_units(const Blocks blocks, const Scales& scales,
+                                                  const uint8_t* noise, Ahead ahead,
                                                   const Rows<uint8_t> codes) {
     BlockOfUnit block(blocks);
     const uint8_t* from = blocks.values;
@@ -142,13 +190,14 @@ struct Encoder {
       for (int col = 0; col < codes.extent.cols; col += kLeastCodes) {
         if ((from - blocks.values) % kPieceBytes == 0) ahead.fetch<Input::kSize, Codes::kBits>();
         const Scale first = scales[block.next()];
-        encode_two(from, first, scales[block.next()], to);
+        encode_two(from, first, scales[block.next()], noise, to);
       }
     }
   }
 
   // Quicker, where no piece spans two blocks or two rows.
-  [[gnu::flatten]] PDLQ_AVX2 static void by_pieces(const Blocks blocks, const Scales& scales, Ahead ahead,
+  [[gnu::flatten]] PDLQ_AVX2 static void by_pieces(const Blocks blocks, const Scales& scales,
+                                                   const uint8_t* noise, Ahead ahead,
                                                    const Rows<uint8_t> codes) {
     BlockOfUnit block(blocks);
     const uint8_t* from = blocks.values;
@@ -158,27 +207,34 @@ struct Encoder {
         ahead.fetch<Input::kSize, Codes::kBits>();
         const Scale scale = scales[block.next(kPiece / kUnit)];
         PDLQ_UNROLL
-        for (int done = 0; done < kPiece; done += kLeastCodes) encode_two(from, scale, scale, to);
+        for (int done = 0; done < kPiece; done += kLeastCodes) encode_two(from, scale, scale, noise, to);
       }
     }
   }
 
-  static void encode(const Blocks& blocks, const Scales& scales, Ahead ahead, const Rows<uint8_t>& codes) {
+  static void encode(const Blocks& blocks, const Scales& scales, const uint8_t* noise, Ahead ahead,
+                     const Rows<uint8_t>& codes) {
     const bool is_whole_pieces = blocks.width % kPiece == 0 && codes.extent.cols % kPiece == 0;
-    (is_whole_pieces ? by_pieces : by_units)(blocks, scales, ahead, codes);
+    (is_whole_pieces ? by_pieces : by_units)(blocks, scales, noise, ahead, codes);
   }
 };
 
 }  // namespace
 }  // namespace x86
 
-void X86::encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead,
-                 const Rows<uint8_t>& codes) {
+void X86::encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const uint8_t* noise,
+                 Ahead ahead, const Rows<uint8_t>& codes) {
   using namespace x86;  // NOLINT(google-build-using-namespace): this file's own
   const auto as = [&]<class Codes, class Scaling>(Codes, Scaling) {
     with_type(blocks.type, [&]<class Input>(Input) {
-      Encoder<Codes, Scaling, Input>::encode(blocks, scales, ahead, codes);
+      Encoder<Codes, Scaling, Input>::encode(blocks, scales, noise, ahead, codes);
     });
+  };
+  const auto as_floating = [&]<class Encoding>(Encoding, auto scaling) {
+    if constexpr (kTakesNoise<Encoding>) {
+      if (noise != nullptr) return as(NoisyCodes<Encoding>{}, scaling);
+    }
+    as(FloatCodes<Encoding>{}, scaling);
   };
   with_encoding(recipe.element, [&]<class Encoding>(Encoding) {
     if constexpr (Encoding::kElement == Element::kInt4) {
@@ -187,9 +243,9 @@ void X86::encode(const Recipe& recipe, const Blocks& blocks, const Scales& scale
       recipe.affine != 0 ? as(IntegerCodes<Int8, -128>{}, AffineInt8{})
                          : as(IntegerCodes<Int8, -127>{}, Multiply{});
     } else if (Encoding::kElement == Element::kE4m3 && recipe.rule.divides()) {
-      as(FloatCodes<E4m3>{}, Divide{});
+      as_floating(E4m3{}, Divide{});
     } else {
-      as(FloatCodes<Encoding>{}, Multiply{});
+      as_floating(Encoding{}, Multiply{});
     }
   });
 }

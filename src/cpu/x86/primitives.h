@@ -3,14 +3,16 @@
 #pragma once
 
 #include "cpu/run.h"
+#include "numerics/noise.h"
 
 namespace pdlq::cpu {
 
 struct X86 {
   static void find_maxima(const Blocks& blocks, Key key, uint32_t* maxima);
-  static void encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, Ahead ahead,
-                     const Rows<uint8_t>& codes);
+  static void encode(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const uint8_t* noise,
+                     Ahead ahead, const Rows<uint8_t>& codes);
   static void decode(Element element, const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t* values);
+  static void draw_noise(const Noise& noise, const Area& area, int pitch, uint8_t* bytes);
   static void add_squares(const Blocks& blocks, float* sums);
   static void normalize(const Blocks& rows, const float* norms, const Operand& weights, float* values);
   static void transpose(const Operand& from, uint8_t* to, int pitch);

@@ -1,0 +1,66 @@
+#ifdef __x86_64__
+#include "cpu/noise.h"
+
+#include "cpu/x86/lanes.h"
+
+namespace pdlq::cpu {
+namespace x86 {
+namespace {
+
+// Noise::at for four runs. Each word is the low half of a 64-bit lane, whose high half is ignored.
+struct Philox {
+  __m256i words[4];  // NOLINT(modernize-avoid-c-arrays): a template would drop the type's attributes
+
+  // The lanes' order undoes the one in which `write` interleaves them.
+  PDLQ_AVX2 Philox(uint64_t offset, const int* rows, const int* cols)
+      : words{each32(static_cast<uint32_t>(offset)), each32(static_cast<uint32_t>(offset >> 32)),
+              _mm256_srli_epi32(spread(cols), kLeastBlockShift), spread(rows)} {}
+
+  PDLQ_AVX2 void mix(const Noise& noise, uint32_t round) {
+    const __m256i p = _mm256_mul_epu32(words[0], each32(Noise::kLowFactor));
+    const __m256i q = _mm256_mul_epu32(words[2], each32(Noise::kHighFactor));
+    words[0] = _mm256_srli_epi64(q, 32) ^ (words[1] ^ each32(noise.low_key(round)));
+    words[1] = q;
+    words[2] = _mm256_srli_epi64(p, 32) ^ (words[3] ^ each32(noise.high_key(round)));
+    words[3] = p;
+  }
+
+  PDLQ_AVX2 void write(uint8_t* to) const {
+    const __m256i front = _mm256_blend_epi32(words[0], _mm256_slli_epi64(words[1], 32), 0xAA);
+    const __m256i back = _mm256_blend_epi32(words[2], _mm256_slli_epi64(words[3], 32), 0xAA);
+    store(to, _mm256_unpacklo_epi64(front, back));
+    store(to + kVectorBytes, _mm256_unpackhi_epi64(front, back));
+  }
+
+  PDLQ_AVX2 static __m256i spread(const int* four) {
+    return _mm256_permutevar8x32_epi32(
+        _mm256_castsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(four))),
+        _mm256_setr_epi64x(0, 2, 1, 3));
+  }
+};
+
+// Two at a time, since each round waits for the last.
+[[gnu::flatten]] PDLQ_AVX2 void draw_noise(const Noise noise, const Area& area, int pitch, uint8_t* bytes) {
+  const Places places(area, pitch);
+  for (size_t run = 0; run < places.count; run += 8, bytes += 4 * kVectorBytes) {
+    Philox first(noise.offset, &places.rows[run], &places.cols[run]);
+    Philox second(noise.offset, &places.rows[run + 4], &places.cols[run + 4]);
+    PDLQ_UNROLL
+    for (uint32_t round = 0; round < Noise::kRounds; ++round) {
+      first.mix(noise, round);
+      second.mix(noise, round);
+    }
+    first.write(bytes);
+    second.write(bytes + 2 * kVectorBytes);
+  }
+}
+
+}  // namespace
+}  // namespace x86
+
+void X86::draw_noise(const Noise& noise, const Area& area, int pitch, uint8_t* bytes) {
+  x86::draw_noise(noise, area, pitch, bytes);
+}
+
+}  // namespace pdlq::cpu
+#endif
