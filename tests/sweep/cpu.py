@@ -11,14 +11,14 @@ import argparse
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import numpy as np
 
 from call import MIB, Call
-from cases import BETTER_SCALES, EVERY_PROLOGUE, INTEGERS, SERVING, SHAPES, STORED, TRAINING, WEIGHTS, steps
+from cases import SECTIONS, SHAPES
 from library import Library, abi
 from rig import CPU, WORKSPACE_BYTES, options_for
 from sweep import load_libraries
@@ -26,22 +26,33 @@ from sweep import load_libraries
 VALUES = 1 << 25
 WIDTHS = (7168, 128, 64)
 ROUNDS = 7
+OF_A_CALL = r"=|^(trigger|bf16|fp16|fp32)$"
+STEPS = {
+    "prologue": {"swiglu", "geglu", "relu2", "rmsnorm", "swiglu_backward"},
+    "transpose": {"T"},
+    "Hadamard": {"hadamard"},
+    "stochastic": {"stochastic"},
+    "scale search": {"scale_search"},
+}
 
 
-def kinds() -> Iterator[tuple[str, str]]:
-    """Each recipe, under the row of the table that it counts in."""
-    serving = [step for step, _ in steps(SHAPES["default"], SERVING, EVERY_PROLOGUE)]
-    for recipe in dict.fromkeys(serving + TRAINING + WEIGHTS + INTEGERS + BETTER_SCALES):
-        words = set(recipe.split())
-        kind = "4 bits" if words & {"mxfp4", "nvfp4", "int4"} else "MXFP8" if "mxfp8" in words else "8 bits"
-        if "T" in words:
-            kind += ", with the transpose"
-        elif words & {"swiglu", "rmsnorm"}:
-            kind += ", with a prologue"
-        elif "scale_search" in words:
-            kind += ", with the search"
-        yield kind, recipe
-    yield from (("Dequantizing", f"dequantize {recipe}") for recipe in ["fp8 1x128", *STORED, "int4 1x128"])
+def recipes() -> list[str]:
+    """What the sweep's cases ask for, without their shapes and types."""
+    found = []
+    for cases in SECTIONS.values():
+        for case in cases(SHAPES["default"]):
+            words = [word for word in case.partition(" + ")[0].split() if not re.search(OF_A_CALL, word)]
+            found.append(" ".join(words[:-1]))
+    return list(dict.fromkeys(found))
+
+
+def kind_of(recipe: str) -> str:
+    """The row of the table that it counts in."""
+    words = set(recipe.split())
+    if "dequantize" in words:
+        return "Dequantizing"
+    codes = "4 bits" if words & {"mxfp4", "nvfp4", "int4"} else "MXFP8" if "mxfp8" in words else "8 bits"
+    return ", ".join([codes, *(step for step, signs in STEPS.items() if words & signs)])
 
 
 class Bench:
@@ -85,18 +96,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--library", metavar="PATH", help="default: PDLQ_LIBRARY, or the build's")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=1, help="each figure is the median of so many")
     parser.add_argument("--only", default="", metavar="REGEX", help="the recipes in which it is found")
     arguments = parser.parse_args()
     (library,) = load_libraries(arguments.library and [arguments.library]).values()
     bench, table = Bench(library, arguments.threads), defaultdict(list)
 
     print(*(f"{width:6}" for width in WIDTHS), " values a row")
-    for kind, recipe in kinds():
+    for recipe in recipes():
         if re.search(arguments.only, recipe):
-            inputs = (width * (2 if "swiglu" in recipe else 1) for width in WIDTHS)
-            shares = [bench.share(f"{recipe} {VALUES // cols}x{cols}") for cols in inputs]
+            operands = 2 if {"swiglu", "geglu"} & set(recipe.split()) else 1
+            shapes = (f"{VALUES // cols}x{cols}" for cols in (operands * width for width in WIDTHS))
+            shares = [
+                median(bench.share(f"{recipe} {shape}") for _ in range(arguments.runs)) for shape in shapes
+            ]
             print(*(f"{share:6.2f}" for share in shares), f" {recipe}", flush=True)
-            table[kind].append(shares)
+            table[kind_of(recipe)].append(shares)
 
     print("\n| Recipes | Least | Median | Most | Rows of 128 | Rows of 64 |\n|---|--:|--:|--:|--:|--:|")
     for kind, rows in sorted(table.items()):

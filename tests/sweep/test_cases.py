@@ -7,7 +7,7 @@ import pytest
 
 import cpu
 from call import MIB, TYPES, Call
-from cases import SECTIONS, SHAPES, Shapes
+from cases import SECTIONS, SERVING, SHAPES, Shapes
 from gpu import Gpu, Rotation
 from library import Library, abi
 from rig import ARENA_BYTES, CPU, WORKSPACE_BYTES, Rig, options_for, run
@@ -132,7 +132,7 @@ def test_the_cpu_benchmark_runs_each_recipe_at_each_width(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["cpu.py", "--threads", "2", "--library", str(LIBRARY)])
     cpu.main()
     lines = capsys.readouterr().out.splitlines()
-    assert [line.split(maxsplit=3)[-1] for line in lines[1 : lines.index("")]] == [
-        recipe for _, recipe in cpu.kinds()
-    ]
+    timed = [line.split(maxsplit=3)[-1] for line in lines[1 : lines.index("")]]
+    assert timed == cpu.recipes()
+    assert {*SERVING, "fp8 row vllm capped", "nvfp4 swizzled_128x4 stochastic"} <= set(timed)
     assert sum(line.startswith("| Dequantizing") for line in lines) == 1
