@@ -14,7 +14,9 @@ from ._library import native
 from ._quantized import Quantized, Splits
 from ._recipe import Recipe
 
-_protocols: Any = None  # the module _torch_protocols, once the program has imported torch
+# The modules _torch_protocols and _torch_sums, once the program has imported torch.
+_protocols: Any = None
+_sums: Any = None
 
 
 def connect() -> None:
@@ -25,10 +27,10 @@ def connect() -> None:
 
 
 def _meet_torch() -> None:
-    global _protocols
-    from . import _torch_protocols
+    global _protocols, _sums
+    from . import _torch_protocols, _torch_sums
 
-    _protocols = _torch_protocols
+    _protocols, _sums = _torch_protocols, _torch_sums
 
 
 connect()
@@ -84,7 +86,7 @@ def quantize(x: Array, recipe: Recipe, **keywords: Unpack[TensorKeywords]) -> Qu
     Raises:
         Error: On any failure. It is a ValueError too where an argument is at fault.
     """
-    function = _protocols.quantize_and_sum if _protocols and "residual" in keywords else native.quantize
+    function = _sums.quantize_and_sum if _sums and "residual" in keywords else native.quantize
     result: Quantized = enter(function, x, recipe, keywords)
     return result
 
@@ -100,8 +102,7 @@ def quantize_group(
     With `splits`, `tensors` is one array, and the group is its runs of that many rows. A keyword may then be
     for the whole array too. Without `out`, the result is a `Splits`, which reads as a list does.
     """
-    sums = _protocols and "residual" in keywords
-    function = _protocols.quantize_group_and_sum if sums else native.quantize_group
+    function = _sums.quantize_group_and_sum if _sums and "residual" in keywords else native.quantize_group
     results: list[Quantized] = enter(function, tensors, recipe, keywords)
     return results
 

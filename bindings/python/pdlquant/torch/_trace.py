@@ -13,7 +13,7 @@ from .._keywords import GroupKeywords
 from .._library import native
 from .._quantized import Quantized
 from .._recipe import spell
-from .._torch_protocols import with_sums_alike
+from .._torch_sums import with_sums_alike
 from . import _ops
 from ._arguments import SEQUENCES, detached, entries, per_tensor
 from ._results import Member, outputs_of

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._arrays.tensor import has_transforms, is_jit_tracing, is_traced
 from .._errors import ArgumentError
-from .._torch_protocols import refuse_tangents
+from .._torch_sums import refuse_tangents
 from . import _ops
 
 
