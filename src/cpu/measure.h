@@ -90,6 +90,10 @@ void with_rule(Scheme scheme, Visitor visit) {
   if (rule.type == ScaleType::kE8m0) return as(ScaleType::kE8m0, rule.formula);
   if (!rule.stores_float()) return visit(scheme);
   if (rule.formula == Formula::kTe) return as(ScaleType::kFloat32, Formula::kTe);
+  if (rule.formula == Formula::kVllmBlock && rule.rounds_up == 0) {
+    scheme.recipe.rule.rounds_up = 0;
+    return as(ScaleType::kFloat32, Formula::kVllmBlock);
+  }
   as(ScaleType::kFloat32, rule.formula);
 }
 

@@ -151,7 +151,9 @@ struct Encoder {
   // It moves `noise` past the unit.
   PDLQ_AVX2 static __m256i words_of(const Unit& unit, const Scale& scale, const uint8_t*& noise) {
     const __m256 low = Scaling::scaled(unit.low, scale);
-    const __m256 high = Scaling::scaled(unit.high, scale);
+    // The divider is idle otherwise, and quick enough for half of the values.
+    const __m256 high = std::same_as<Scaling, Divide> ? unit.high / as_floats(each32(scale.stored))
+                                                      : Scaling::scaled(unit.high, scale);
     if constexpr (kIsNoisy) {
       const Unit own = load_noise<Input>(std::exchange(noise, noise + kUnit));
       return _mm256_packs_epi32(Codes::rounded(low, own.low), Codes::rounded(high, own.high));
