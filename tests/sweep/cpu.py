@@ -61,12 +61,13 @@ class Bench:
         library.cpu_threads = threads
         normal = np.random.default_rng(0).standard_normal(MIB, np.float32).view(np.uint32)
         self.input = np.tile((normal >> 16).astype(np.uint16), 2 * VALUES // MIB + 1)
-        self.outputs = np.ones(8 * VALUES, np.uint8)
+        self.outputs = np.ones(8 * VALUES + 4 * MIB, np.uint8)  # with room for padded rows
         self.workspace = np.empty(WORKSPACE_BYTES, np.uint8)
 
     def share(self, case: str) -> float:
         call = Call(case, self.library)
         arenas = {"bf16": self.input, "outputs": self.outputs, "workspace": self.workspace}
+        assert all(call.used.get(name, 0) <= array.nbytes for name, array in arenas.items()), case
         bases = {name: array.ctypes.data for name, array in (arenas | {"operands": call.operands}).items()}
         options = options_for(call, bases)
         (group,) = call.groups(self.library, bases, 1, abi.pdlq_tensor)
