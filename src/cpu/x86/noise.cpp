@@ -9,7 +9,8 @@ namespace {
 
 // Noise::at for four runs. Each word is the low half of a 64-bit lane, whose high half is ignored.
 struct Philox {
-  __m256i words[4];  // NOLINT(modernize-avoid-c-arrays): a template would drop the type's attributes
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays,modernize-use-default-member-init): each run has its own words
+  __m256i words[4];  // a template would drop the type's attributes
 
   // The lanes' order undoes the one in which `write` interleaves them.
   PDLQ_AVX2 Philox(uint64_t offset, const int* rows, const int* cols)
