@@ -91,7 +91,7 @@ void with_rule(Scheme scheme, Visitor visit) {
   if (!rule.stores_float()) return visit(scheme);
   if (rule.formula == Formula::kTe) return as(ScaleType::kFloat32, Formula::kTe);
   if (rule.formula == Formula::kVllmBlock && rule.rounds_up == 0) {
-    scheme.recipe.rule.rounds_up = 0;
+    scheme.recipe.rule.rounds_up = 0;  // as a constant
     return as(ScaleType::kFloat32, Formula::kVllmBlock);
   }
   as(ScaleType::kFloat32, rule.formula);

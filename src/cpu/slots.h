@@ -46,14 +46,14 @@ class SlotBuffer {
   }
 
   void scatter() {
-    for_each_piece([](void* own, void* slot, size_t bytes) {
+    for_each_array([](void* own, void* slot, size_t bytes) {
       if (slot != nullptr) std::memcpy(slot, own, bytes);
     });
   }
 
   // A skipped row gets zeros.
   void gather() {
-    for_each_piece([](void* own, void* slot, size_t bytes) {
+    for_each_array([](void* own, void* slot, size_t bytes) {
       slot != nullptr ? std::memcpy(own, slot, bytes) : std::memset(own, 0, bytes);
     });
   }
@@ -61,7 +61,7 @@ class SlotBuffer {
  private:
   // Calls `move(own, slot, bytes)` for each row's codes, scales and zero points. A skipped `slot` is null.
   template <class Move>
-  [[gnu::flatten]] void for_each_piece(Move move) {
+  [[gnu::flatten]] void for_each_array(Move move) {
     const OutputMap own = map();
     const auto blocks = static_cast<size_t>(blocks_);
     for (int row = 0; row < batch_.extent.rows; ++row) {
