@@ -16,7 +16,9 @@ void dequantize(const Loops& loops, const Task& task, Scratch& scratch) {
   uint8_t* const spare_codes = bytes_of(scratch.values.data() + kRun);
   Scales scales;
 
-  const auto decode = [&](const OutputMap& map, const Area& run, const Rows<uint8_t>& values) {
+  // The codes that come next are `to_next` bytes away.
+  const auto decode = [&](const OutputMap& map, const Area& run, const Rows<uint8_t>& values,
+                          int64_t to_next) {
     const int pitch = pitch_for(recipe, run.extent.cols);
     const auto bytes = [&](int codes) { return code_bytes(recipe.element, codes); };
     const Rows<uint8_t> codes = codes_of(recipe, map, run);
@@ -28,7 +30,7 @@ void dequantize(const Loops& loops, const Task& task, Scratch& scratch) {
     }
     load_scales(recipe, map, run, pitch, scales);
     Ahead ahead = values_ahead(values, {run.extent.rows, 0}, pitch);
-    ahead.codes = codes_ahead(recipe, codes, {run.extent.rows, 0}, pitch);
+    ahead.codes = stream_past(codes, to_next, pitch, bytes(kPiece));
     const bool in_place = is_a_panel(values, pitch, pitch * size);
     loops.decode(recipe, panel.in_blocks_of(recipe), scales, global_scale, ahead,
                  in_place ? values.first : spare_values);
@@ -40,20 +42,30 @@ void dequantize(const Loops& loops, const Task& task, Scratch& scratch) {
     return rows_of(type, item.job.values, item.job.values_stride, task.segment.first_row, area);
   };
   const auto zero = [&](const Area& row) { std::fill_n(values_of(row).first, row.extent.cols * size, 0); };
-  const auto decode_slots = [&](const Area& batch) {
-    SlotBuffer slots(item, plain, batch);
+  const auto decode_slots = [&](SlotBuffer& slots) {
+    const Area& batch = slots.batch();
     slots.gather();
-    decode(slots.map(), {0, 0, batch.extent}, values_of(batch));
-    for (int row = batch.row; row < batch.row + batch.extent.rows; ++row) {
-      if (slot_of(item.scheme, item.job, row) < 0) zero({row, batch.col, {1, batch.extent.cols}});
+    decode(slots.map(), {0, 0, batch.extent}, values_of(batch), 0);
+    for (int row = 0; row < batch.extent.rows; ++row) {
+      if (slots.skips(row)) zero({batch.row + row, batch.col, {1, batch.extent.cols}});
     }
   };
 
+  // A batch's slots arrive while the batch before it is decoded.
+  std::array<std::optional<SlotBuffer>, 2> buffers;
+  size_t newest = 0;
   task.for_each_batch([&](const Area& batch) {
-    if (SlotBuffer::is_needed(item, batch)) return decode_slots(batch);
+    if (SlotBuffer::is_needed(item, batch)) {
+      buffers[newest ^= 1U].emplace(item, plain, batch);
+      if (auto& before = buffers[newest ^ 1U]) decode_slots(*before);
+      return;
+    }
     const std::optional<OutputMap> map = map_of_row(item, plain, batch.row);
-    for_each_part(batch, kRun, [&](const Area& run) { map ? decode(*map, run, values_of(run)) : zero(run); });
+    if (!map) return zero(batch);
+    const int64_t to_next = bytes_to_next(item, *map, plain, batch);
+    for_each_part(batch, kRun, [&](const Area& run) { decode(*map, run, values_of(run), to_next); });
   });
+  if (auto& last = buffers[newest]) decode_slots(*last);
 }
 
 }  // namespace pdlq::cpu

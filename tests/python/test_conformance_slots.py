@@ -72,6 +72,19 @@ def test_each_row_goes_to_its_slot_and_no_other_is_written(device, recipe, pages
     assert_same_bits(pdlquant.dequantize(cache, slots=slots, check=True), gathered)
 
 
+@pytest.mark.parametrize("rows", [65, 128, 5000])
+@pytest.mark.parametrize("recipe", RECIPES, ids=name_of)
+def test_many_short_rows_are_gathered_in_order(device, recipe, rows):
+    cache = quantize(device, reference.sample(4, 300, 64), recipe, **given_for(recipe))
+    slots = np.random.default_rng(rows).integers(-20, 300, rows)
+    arrays = {name: getattr(cache, name) for name in ("codes", "scales", "global_scale", "zero_points")}
+    there = Quantized(
+        recipe=recipe, **{name: upload(a, device) for name, a in arrays.items() if a is not None}
+    )
+    want = np.where(slots[:, None] >= 0, pdlquant.dequantize(cache)[slots], F(0))
+    assert_same_bits(pdlquant.dequantize(there, slots=upload(slots, device)), want)
+
+
 @pytest.mark.parametrize("cols", [48, 16384 + 48])
 def test_a_rows_noise_follows_its_place_in_the_input(device, cols):
     recipe, x = Recipe("mxfp8", rounding="stochastic"), reference.sample(3, 100, cols)
