@@ -1,31 +1,48 @@
 // The loop of the Hadamard transform, which runs down the columns.
 #pragma once
 
+#include "cpu/loops.h"
 #include "cpu/prologues.h"
 #include "numerics/hadamard.h"
 
 namespace pdlq::cpu {
 
-// It works on a copy whose rows are a constant apart, or their addresses would crowd the registers.
-inline void transform_columns(const Operand& from, uint8_t* to) {
-  const ptrdiff_t stride = ptrdiff_t{from.extent.cols} * size_of(Type::kBf16);
-  alignas(64) std::array<float, size_t{kHadamardRun} * kSquare> values;
-  for (int top = 0; top < from.extent.rows; top += kHadamardRun) {
-    for (ptrdiff_t left = 0; left < from.extent.cols; left += kSquare) {
-      const Extent part = {kHadamardRun, std::min(from.extent.cols - static_cast<int>(left), kSquare)};
-      load({from.type, from[top] + left * size_of(from.type), from.stride, part}, kSquare, values.data());
-      for (size_t col = 0; col < kSquare; ++col) {
-        std::array<float, kHadamardRun> run;
-        PDLQ_UNROLL
-        for (size_t i = 0; i < run.size(); ++i) run[i] = values[i * kSquare + col];
-        hadamard(run);
-        PDLQ_UNROLL
-        for (size_t i = 0; i < run.size(); ++i) values[i * kSquare + col] = run[i];
-      }
-      store(values.data(), kSquare,
-            {Type::kBf16, to + top * stride + left * size_of(Type::kBf16), stride, part});
+// GCC vectorizes this only if it unrolls all of `hadamard`. That is why the latter counts its stages: a loop
+// that doubles a distance stays rolled.
+template <class Input>
+void transform_part(const Operand from, uint8_t* __restrict to) {
+  using Output = Stored<Type::kBf16>;
+  // The rounding takes a NaN with no bits in its low half, and a sum keeps its terms' bits.
+  const auto cleaned = [](float value) {
+    return !std::same_as<Input, Output> && is_nan(value) ? from_bits(kNanBits) : value;
+  };
+  for (ptrdiff_t pair = 0; pair < from.extent.cols / 2; ++pair) {
+    std::array<float, kHadamardRun> lows;
+    std::array<float, kHadamardRun> highs;
+    PDLQ_UNROLL
+    for (size_t row = 0; row < kHadamardRun; ++row) {
+      const Pair both = Input::pair(from[static_cast<int>(row)], pair);
+      lows[row] = cleaned(both.low);
+      highs[row] = cleaned(both.high);
     }
+    hadamard(lows);
+    hadamard(highs);
+    PDLQ_UNROLL
+    for (size_t row = 0; row < kHadamardRun; ++row)
+      Output::set_finite_pair(to + row * kTransformedStride, pair, lows[row], highs[row]);
   }
+}
+
+inline void transform_columns(const Operand& from, uint8_t* to) {
+  with_type(from.type, [&, from]<class Input>(Input) {
+    for (int top = 0; top < from.extent.rows; top += kHadamardRun) {
+      for (int row = top; row < top + kHadamardRun; ++row) fetch_next_square<Input>(from[row]);
+      transform_part<Input>({from.type, from[top], from.stride, from.extent}, to + top * kTransformedStride);
+    }
+  });
+  const ptrdiff_t live = ptrdiff_t{from.extent.cols} * size_of(Type::kBf16);
+  for (int row = 0; live < kTransformedStride && row < from.extent.rows; ++row)
+    std::fill_n(to + row * kTransformedStride + live, kTransformedStride - live, 0);
 }
 
 }  // namespace pdlq::cpu

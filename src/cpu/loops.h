@@ -8,6 +8,8 @@
 
 namespace pdlq::cpu {
 
+inline constexpr ptrdiff_t kTransformedStride = ptrdiff_t{kSquare} * size_of(Type::kBf16);
+
 struct Loops {
   // Between rows in any type and float32 ones that are `pitch` apart. Loading zeroes the gaps.
   void (*load)(const Operand& from, int pitch, float* values);
@@ -51,7 +53,8 @@ struct Loops {
                  Ahead ahead, uint8_t* values);
 
   void (*transpose)(const Operand& from, uint8_t* to, int pitch);  // the primitive
-  // By Hadamard, to bfloat16 rows without gaps. `from` is whole runs of kHadamardRun both ways.
+  // By Hadamard, to bfloat16 rows that zeros fill up to kTransformedStride. `from` is whole runs of
+  // kHadamardRun both ways.
   void (*transform_columns)(const Operand& from, uint8_t* to);
 };
 

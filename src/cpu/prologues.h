@@ -20,6 +20,7 @@ template <class Make, class... More>
 void combine(Make make, int pitch, float* __restrict values, const Operand first, const More... more) {
   with_type(first.type, [&]<class Input>(Input) {
     for (int row = 0; row < first.extent.rows; ++row, values += pitch) {
+      // Only squares gain by it, and other rows of this pitch lose nothing.
       if (pitch == kSquare) (fetch_next_square<Input>(first[row]), ..., fetch_next_square<Input>(more[row]));
       for (ptrdiff_t i = 0; i < first.extent.cols; ++i)
         values[i] = make(Input::value(first[row], i), Input::value(more[row], i)...);

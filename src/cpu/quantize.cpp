@@ -85,13 +85,13 @@ class Quantizer {
   }
 
   void raise_to_transformed(const Area& strip) {
-    constexpr Extent kRoom = {kHadamardRun, kRun / kHadamardRun};
+    constexpr Extent kRoom = {kHadamardRun, kSquare};
     for_each_part(strip, kRoom.cols, [&](const Area& area) {
       const Operand rows = transformed(
           source_.computes()
               ? source_.compute_in(kRoom, area, norms_.data(), Read::kEarly, buffer_).as_rows(kRoom.rows)
               : source_.view_in(kRoom, area, buffer_));
-      loops_.measure({rows.type, rows.first, 1, kRoom.rows * rows.extent.cols}, saturates_, &amax_);
+      loops_.measure({rows.type, rows.first, 1, kRoom.rows * kSquare}, saturates_, &amax_);
     });
   }
 
@@ -99,7 +99,7 @@ class Quantizer {
   [[nodiscard]] Operand transformed(const Operand& rows) const {
     uint8_t* to = bytes_of(buffer_ + Scratch::kValues * 3 / 4);
     loops_.transform_columns(rows, to);
-    return {Type::kBf16, to, int64_t{rows.extent.cols} * size_of(Type::kBf16), rows.extent};
+    return {Type::kBf16, to, kTransformedStride, rows.extent};
   }
 
   void cast_batch(const Area& batch) {

@@ -113,6 +113,18 @@ def test_the_transposed_output_is_that_of_the_transform(device, layout, rounding
         assert_same_bytes(only.transposed, turned)
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+def test_a_nan_with_every_bit_set_poisons_the_transform_as_any_other(device, dtype):
+    recipe = Recipe("nvfp4", transposed="only", hadamard=True)
+    plain = reference.sample(3, 32, 48).astype(dtype)
+    plain[5, 7] = plain[16, 40] = np.nan
+    full = plain.copy()
+    full.view(f"i{full.itemsize}")[np.isnan(plain)] = -1, np.iinfo(f"i{full.itemsize}").max
+    want, got = (quantize(device, x, recipe, transposed_amax=1.0).transposed for x in (plain, full))
+    assert np.argwhere(want.scales.view(np.uint8) == 0x7F).tolist() == [[7, 0], [40, 1]]
+    assert_same_bytes(got, want)
+
+
 def test_the_transform_cancels_in_a_weight_gradient(device):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((512, 48)).astype(BF16)
