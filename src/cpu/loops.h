@@ -39,7 +39,7 @@ struct Loops {
   void (*search)(const Item& item, const Blocks& blocks, const Statistics& statistics, const Scale& whole,
                  Scales& scales);
 
-  // A byte for each value of the area, whose rows are `pitch` apart, and more to the end of the last piece.
+  // A byte for each value of the area, whose rows are `pitch` apart. `bytes` has room for a run.
   void (*draw_noise)(const Noise& noise, const Area& area, int pitch, uint8_t* bytes);
   // Both write the codes of `blocks`, whose rows are `pitch` apart, and round stochastically if there is
   // `noise`. The first needs finite values, ordinary scales and, if those divide, finite quotients.

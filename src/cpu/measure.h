@@ -7,6 +7,12 @@
 
 namespace pdlq::cpu {
 
+// E4M3 for NVFP4's block scales, which have no sign, and are poisoned where they would be NaN.
+struct ScaleE4m3 {
+  static uint32_t encode(float size) { return E4m3::encode_size(magnitude(size)); }
+  static float decode(uint32_t code) { return E4m3::decode_finite(code & 0x7FU); }
+};
+
 // Magnitudes order as integers in every type, so only each block's largest is widened.
 template <class Primitives>
 bool measure(const Blocks& blocks, bool saturates, Magnitude* __restrict amaxes) {
@@ -107,7 +113,7 @@ inline bool find_scales(const Item& item, const Statistics& statistics, int coun
   if (item.scheme.recipe.affine == 0) {
     with_rule(item.scheme, [&, whole = global, job = item.job](const Scheme scheme) {
       for (size_t block = 0; block < blocks; ++block)
-        scales.set(block, scale_of_block(scheme, job, {statistics.amaxes[block]}, whole));
+        scales.set(block, scale_of_block<ScaleE4m3>(scheme, job, {statistics.amaxes[block]}, whole));
     });
   } else if (item.scheme.recipe.element == Element::kInt4) {
     with_int4_rule(item.scheme, from_ranges);

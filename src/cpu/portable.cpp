@@ -3,7 +3,6 @@
 #include "cpu/codes.h"
 #include "cpu/noise.h"
 #include "cpu/pairs.h"
-#include "cpu/sums.h"
 #include "numerics/search.h"
 
 namespace pdlq::cpu {
@@ -32,9 +31,25 @@ void find_maxima_of(const Blocks blocks, uint32_t* __restrict maxima) {
   });
 }
 
-// `rounded(size, index)` comes before a floating code's own rounding to nearest.
-template <class Encoding, class Input>
-void encode_pairs(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const auto rounded,
+// The code of round_stochastically's result, without its fmaf, which is a library call for SSE2. Sizes count
+// in 256ths of a step. Only a subnormal one has bits below those that the sum's rounding may carry up.
+template <class Encoding>
+uint32_t encode_with_noise(Magnitude size, uint32_t noise) {
+  constexpr uint32_t kBinade = 256 << Encoding::kFractionBits;
+  const Magnitude limited = at_most(size, to_bits(Encoding::kLargest));
+  const float subnormal = from_bits(limited) * (kBinade / from_bits(Encoding::kSmallestNormal)) +
+                          static_cast<float>(static_cast<int>(noise));
+  const uint32_t normal =
+      ((limited - Encoding::kSmallestNormal) >> (kMantissaBits - Encoding::kFractionBits - 8)) + kBinade +
+      noise;
+  return (limited < Encoding::kSmallestNormal ? static_cast<uint32_t>(static_cast<int>(subnormal))
+                                              : normal) >>
+         8;
+}
+
+// `noise` is its bytes, or nullptr for rounding to nearest.
+template <class Encoding, class Input, class Bytes>
+void encode_pairs(const Recipe& recipe, const Blocks& blocks, const Scales& scales, const Bytes noise,
                   Ahead ahead, uint32_t* __restrict words) {
   const auto fetch = [&] { ahead.fetch<Input::kSize, Encoding::kBits>(); };
   const auto encode_with = [&, values = blocks.values](auto code, const auto&... fields) {
@@ -42,8 +57,13 @@ void encode_pairs(const Recipe& recipe, const Blocks& blocks, const Scales& scal
       // The signs of floating codes stay as they are, so only the sizes need work.
       if constexpr (requires { Encoding::encode_size(0); }) {
         const Pair pair = Input::pair(values, i, Input::kUnsigned);
-        const auto size = [=](float value, ptrdiff_t index) {
-          return Encoding::encode_size(to_bits(rounded(code(value, own...), index)));
+        const auto size = [=](float value, [[maybe_unused]] ptrdiff_t index) {
+          const Magnitude scaled = to_bits(code(value, own...));
+          if constexpr (std::is_pointer_v<Bytes>) {
+            return encode_with_noise<Encoding>(scaled, noise[index]);
+          } else {
+            return Encoding::encode_size(scaled);
+          }
         };
         words[i] =
             size(pair.low, 2 * i) | size(pair.high, 2 * i + 1) << 16 | pair.signs >> (16 - Encoding::kBits);
@@ -114,6 +134,31 @@ void transpose_strips(const Operand from, uint8_t* to, int pitch) {
   }
 }
 
+constexpr int kColumns = kRun / kLeastBlock;
+
+// A run, turned so that each kLeastBlock values are a column, and a loop over the columns keeps each sum in a
+// lane. It goes by words of 32 bits, since a 16-bit value then widens without leaving its lane.
+template <class Input>
+class Turned {
+ public:
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the transpose fills it
+  explicit Turned(const Blocks& blocks) {
+    const Extent extent = {round_up(blocks.size(), kPieceShift) / kLeastBlock, kLeastBlock / kPerWord};
+    transpose_strips<uint32_t>({Type::kFp32, blocks.values, kLeastBlock * Input::kSize, extent},
+                               reinterpret_cast<uint8_t*>(words_.data()), kColumns);
+  }
+
+  [[nodiscard]] float value(ptrdiff_t row, ptrdiff_t column) const {
+    const uint32_t word = words_[static_cast<size_t>(row / kPerWord * kColumns + column)];
+    return Input::widened(kPerWord == 1 ? word : row % 2 == 0 ? word & 0xFFFFU : word >> 16);
+  }
+
+ private:
+  static constexpr int kPerWord = 4 / Input::kSize;
+
+  alignas(64) std::array<uint32_t, kRun> words_;
+};
+
 template <int kCount, class Term>
 float pairwise_sum(Term term, ptrdiff_t first = 0) {
   if constexpr (kCount == 1) {
@@ -137,16 +182,11 @@ void Portable::find_maxima(const Blocks& blocks, Key key, uint32_t* maxima) {
   alignas(64) Words words;
   with_encoding(recipe.element, [&]<class Encoding>(Encoding) {
     with_type(blocks.type, [&]<class Input>(Input) {
-      const auto with = [&](auto rounded) {
-        encode_pairs<Encoding, Input>(recipe, blocks, scales, rounded, ahead, words.data());
-      };
       if constexpr (kTakesNoise<Encoding>) {
         if (noise != nullptr)
-          return with([=](float size, ptrdiff_t index) {
-            return round_stochastically<Encoding>(size, noise[index]);
-          });
+          return encode_pairs<Encoding, Input>(recipe, blocks, scales, noise, ahead, words.data());
       }
-      with([](float size, ptrdiff_t /*index*/) { return size; });
+      encode_pairs<Encoding, Input>(recipe, blocks, scales, nullptr, ahead, words.data());
     });
   });
   write_codes(recipe.element, words, codes.extent.cols, codes);
@@ -170,7 +210,7 @@ void Portable::find_maxima(const Blocks& blocks, Key key, uint32_t* maxima) {
 [[gnu::flatten]] void Portable::add_squares(const Blocks& blocks, float* __restrict sums) {
   static_assert(kSumRun == kLeastBlock);
   with_type(blocks.type, [&, count = blocks.count]<class Input>(Input) {
-    const Turned<Input> turned(Portable{}, blocks);
+    const Turned<Input> turned(blocks);
     for (ptrdiff_t block = 0; block < count; ++block) {
       float sum = sums[block];
       PDLQ_UNROLL
@@ -200,18 +240,43 @@ void Portable::transpose(const Operand& from, uint8_t* to, int pitch) {
                           : transpose_strips<uint32_t>(from, to, pitch);
 }
 
-[[gnu::flatten]] void Portable::add_errors(Element element, const Columns<float>& columns, int count,
-                                           const float* factors, const float* zeros, float* __restrict sums) {
-  const auto add = [&](auto error) {
-    for (ptrdiff_t at = 0; at < count; ++at)
-      sums[at] = pairwise_sum<kLeastBlock>(
-          [&](ptrdiff_t row) { return error(columns[row][at], factors[at], zeros[at]); });
+[[gnu::flatten]] void Portable::add_errors(const Recipe& recipe, const Blocks& blocks,
+                                           std::span<const Trial> trials) {
+  const int count = round_up(blocks.size(), kPieceShift) / kLeastBlock;
+  alignas(64) std::array<float, kRun> columns;
+  const auto at = [&](ptrdiff_t row, ptrdiff_t column) -> float& {
+    return columns[static_cast<size_t>(row * kColumns + column)];
   };
-  if (element == Element::kInt4)
-    return add([](float value, float step, float zero) { return squared_error(Int4{}, value / step, zero); });
-  add([](float value, float multiplier, float zero) {
-    return squared_error(E2m1{}, value * multiplier, zero);
+  with_type(blocks.type, [&, saturates = recipe.saturates != 0]<class Input>(Input) {
+    const Turned<Input> turned(blocks);
+    const auto fill = [&](auto cleaned) {
+      for (ptrdiff_t column = 0; column < count; ++column) {
+        PDLQ_UNROLL
+        for (ptrdiff_t row = 0; row < kLeastBlock; ++row)
+          at(row, column) = cleaned(turned.value(row, column));
+      }
+    };
+    saturates ? fill([](float value) { return nan_to_zero(value); })
+              : fill([](float value) { return value; });
   });
+  for (const Trial trial : trials) {
+    const auto add = [&](auto error) {
+      PerBlock<float> sums;
+      for (ptrdiff_t column = 0; column < count; ++column)
+        sums[static_cast<size_t>(column)] = pairwise_sum<kLeastBlock>(
+            [&](ptrdiff_t row) { return error(at(row, column), trial.factors[column], column); });
+      std::copy_n(sums.begin(), count, trial.errors);
+    };
+    if (recipe.element != Element::kInt4) {
+      add([](float value, float factor, ptrdiff_t) { return squared_error(E2m1{}, value * factor, 0); });
+    } else if (trial.zeros == nullptr) {
+      add([](float value, float step, ptrdiff_t) { return squared_error(Int4{}, value / step, 0); });
+    } else {
+      add([=](float value, float step, ptrdiff_t column) {
+        return squared_error(Int4{}, value / step, trial.zeros[column]);
+      });
+    }
+  }
 }
 
 }  // namespace pdlq::cpu

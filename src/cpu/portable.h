@@ -23,9 +23,8 @@ struct Portable {
   // To rows that are `pitch` values apart. `from` is whole vectors of 32 bytes both ways, and at most kSquare
   // wide.
   static void transpose(const Operand& from, uint8_t* to, int pitch);
-  // Of each of `count` columns, a multiple of eight. INT4 divides by its factors, and E2M1 multiplies.
-  static void add_errors(Element element, const Columns<float>& columns, int count, const float* factors,
-                         const float* zeros, float* sums);
+  // Fills in the errors of each trial, to the end of the last piece.
+  static void add_errors(const Recipe& recipe, const Blocks& blocks, std::span<const Trial> trials);
 };
 
 }  // namespace pdlq::cpu

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
+#include <utility>
 
 #include "model/group.h"
 #include "model/layout.h"
@@ -53,16 +55,20 @@ struct Blocks {
   [[nodiscard]] int size() const { return count * width; }
 };
 
-// A run, turned so that each kLeastBlock values are a column. A loop over the columns keeps each sum in a
-// lane.
-template <class Value>
-struct Columns {
-  static constexpr int kCount = kRun / kLeastBlock;
+// Gives the block of each kLeastBlock values in turn, by a fraction that is exact within a run.
+class BlockOfUnit {
+ public:
+  explicit BlockOfUnit(int width)
+      : step_(static_cast<uint32_t>(((kLeastBlock << kPoint) + width - 1) / width)) {}
 
-  [[nodiscard]] Value* operator[](ptrdiff_t row) { return values.data() + row * kCount; }
-  [[nodiscard]] const Value* operator[](ptrdiff_t row) const { return values.data() + row * kCount; }
+  // The block of the first of so many.
+  uint32_t next(uint32_t units = 1) { return std::exchange(at_, at_ + units * step_) >> kPoint; }
 
-  alignas(64) std::array<Value, kRun> values;
+ private:
+  static constexpr int kPoint = 16;
+
+  uint32_t step_;
+  uint32_t at_ = 0;
 };
 
 // Unsigned integers of a value's own width, which order as its magnitude, as the value, or as its negative.
@@ -105,6 +111,14 @@ struct Scales {
       odd |= poisoned[block] | (to_bits(multipliers[block]) >= kInfinityBits ? 1U : 0U);
     return odd == 0;
   }
+};
+
+// One candidate of the scale search, for each kLeastBlock values of a run. INT4 divides by its factors, and
+// E2M1 multiplies.
+struct Trial {
+  const float* factors;
+  const float* zeros;  // null where there are no zero points
+  float* errors;       // the sums of squares
 };
 
 // What makes a value of each block's codes: (code - zero) * step * global.

@@ -1,4 +1,5 @@
-// The hand-written loops against the portable ones, which are the shared numerics as they stand.
+// The hand-written loops against the portable ones, which are the shared numerics but for stochastic
+// rounding.
 #ifdef __x86_64__
 #include <gtest/gtest.h>
 
@@ -89,7 +90,7 @@ TEST_P(Primitives, EncodeEveryValueAlike) {
   }
 }
 
-TEST_P(Primitives, RoundEveryValueAlikeUnderEveryByteOfNoise) {
+TEST_P(Primitives, RoundEveryValueAsTheNumericsDoUnderEveryByteOfNoise) {
   const Recipe dividing = {.element = Element::kE4m3, .rule = {.formula = Formula::kVllmRow}};
   Scales scales;
   for (size_t block = 0; block < scales.stored.size(); ++block) scales.set(block, {to_bits(1.0F), 1, false});
@@ -98,12 +99,15 @@ TEST_P(Primitives, RoundEveryValueAlikeUnderEveryByteOfNoise) {
     for (uint8_t& byte : bytes) ++byte;
     for_each_run(GetParam(), turn % 2 == 0 ? kLeastBlock : kPiece, [&](const Blocks& blocks) {
       for (const Recipe& recipe : {Recipe{Element::kE4m3}, Recipe{Element::kE2m1}, dividing}) {
-        ASSERT_TRUE(agree<uint8_t>(code_bytes(recipe.element, kRun),
-                                   [&](auto primitives, uint8_t* codes) {
-                                     primitives.encode(recipe, blocks, scales, bytes.data(), {},
-                                                       {Type::kAbsent, codes, 0, {1, kRun}});
-                                   }))
-            << "element " << static_cast<int>(recipe.element) << ", turn " << turn;
+        Bytes expected(kRun);
+        kAvx2Loops.encode_any(recipe, blocks, scales, bytes.data(), kRun,
+                              {Type::kAbsent, expected.data(), 0, {1, kRun}});
+        for (const auto encode : {Portable::encode, X86::encode}) {
+          Bytes codes(kRun);
+          encode(recipe, blocks, scales, bytes.data(), {}, {Type::kAbsent, codes.data(), 0, {1, kRun}});
+          ASSERT_TRUE(codes == expected)
+              << "element " << static_cast<int>(recipe.element) << ", turn " << turn;
+        }
       }
     });
   }
@@ -210,19 +214,27 @@ TEST_P(Primitives, TransposeAlike) {
 TEST_P(Primitives, AddTheSameErrorsForEveryValue) {
   PerBlock<float> factors;
   PerBlock<float> zeros;
-  for (size_t column = 0; column < factors.size(); ++column) {
-    factors[column] = column % 2 == 0 ? 1 : 0.37F;
-    zeros[column] = static_cast<float>(column % 5) - 2;
-  }
-  for_each_run(GetParam(), kLeastBlock, [&](const Blocks& blocks) {
-    Columns<float> columns;
-    kBaselineLoops.load({blocks.type, blocks.values, 0, {1, kRun}}, kRun, columns.values.data());
-    for (const Element element : {Element::kE2m1, Element::kInt4}) {
-      ASSERT_TRUE(agree<float>(Columns<float>::kCount, [&](auto primitives, float* sums) {
-        primitives.add_errors(element, columns, Columns<float>::kCount, factors.data(), zeros.data(), sums);
-      }));
+  for (size_t unit = 0; unit < zeros.size(); ++unit) zeros[unit] = static_cast<float>(unit % 5) - 2;
+  const auto check = [&](const Blocks& blocks, const Recipe& recipe) {
+    ASSERT_TRUE(agree<float>(kRun / kLeastBlock,
+                             [&](auto primitives, float* errors) {
+                               const Trial trial = {factors.data(),
+                                                    recipe.affine != 0 ? zeros.data() : nullptr, errors};
+                               primitives.add_errors(recipe, blocks, {&trial, 1});
+                             }))
+        << "element " << static_cast<int>(recipe.element) << ", factor " << std::hexfloat << factors[0];
+  };
+  // The factors beside 1 bring values within a few places of each tie, and of each end of a binade.
+  for (const uint32_t middle : {to_bits(1.0F), to_bits(0.37F)}) {
+    for (uint32_t bits = middle - 6; bits <= middle + 6; ++bits) {
+      factors.fill(from_bits(bits));
+      for_each_run(GetParam(), kLeastBlock, [&](const Blocks& blocks) {
+        for (const Recipe& recipe :
+             {Recipe{Element::kE2m1}, Recipe{Element::kInt4}, Recipe{.element = Element::kInt4, .affine = 1}})
+          check(blocks, recipe);
+      });
     }
-  });
+  }
 }
 
 TEST(DrawNoise, GivesEachRunOfEveryAreaTheBytesOfItsPlace) {

@@ -37,11 +37,6 @@ PDLQ_AVX2 __m256i load_codes(const uint8_t* from) {
 
 PDLQ_AVX2 __m256 integers(__m128i words) { return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(words)); }
 
-struct Halves {
-  __m256 first;
-  __m256 second;
-};
-
 // Less the zero point, and times the step.
 template <class Encoding>
 PDLQ_AVX2 Halves decoded(__m256i words, float step, float zero) {
@@ -58,14 +53,6 @@ PDLQ_AVX2 Halves decoded(__m256i words, float step, float zero) {
         _mm256_srai_epi16(Encoding::kBits == 4 ? words ^ each16(0x8000) : words, 16 - Encoding::kBits);
     return {(integers(low_half(codes)) - zero) * step, (integers(high_half(codes)) - zero) * step};
   }
-}
-
-PDLQ_AVX2 __m256i to_bfloat16(__m256 evens, __m256 odds) {
-  const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(as_bits(evens), 16), as_bits(odds), 0xAA);
-  const __m256i dropped = _mm256_blend_epi16(as_bits(evens), _mm256_slli_epi32(as_bits(odds), 16), 0xAA);
-  // The mean's top bit is the carry out of `narrow_number`'s sum.
-  const __m256i mean = _mm256_avg_epu16(dropped, (kept & each16(1)) | each16(0x7FFE));
-  return _mm256_add_epi16(kept, _mm256_srli_epi16(mean, 15));
 }
 
 template <class Output>
@@ -88,7 +75,7 @@ PDLQ_AVX2 void look_up_units(const Blocks codes, const Steps steps, Ahead ahead,
   const __m256 odd_sizes = _mm256_setr_ps(0.5F, 1.5F, 3, 6, 0.5F, 1.5F, 3, 6);
   const __m256i low_bytes = _mm256_set1_epi64x(0x0E0C0A0806040200);
   const __m256i signs = _mm256_unpacklo_epi64(__m256i{}, each8(0x80));
-  BlockOfUnit block_of(codes);
+  BlockOfUnit block_of(codes.width);
   for (ptrdiff_t at = 0; at < codes.size(); at += 2 * kUnit) {
     if (at % kPiece == 0) ahead.fetch<2, E2m1::kBits>();
     const __m256 of_first = each(steps.of_blocks[block_of.next()]);
@@ -107,7 +94,7 @@ PDLQ_AVX2 void look_up_units(const Blocks codes, const Steps steps, Ahead ahead,
 
 template <class Encoding, class Output>
 PDLQ_AVX2 void decode_units(const Blocks codes, const Steps steps, Ahead ahead, uint8_t* values) {
-  BlockOfUnit block_of(codes);
+  BlockOfUnit block_of(codes.width);
   for (ptrdiff_t at = 0; at < codes.size(); at += kUnit) {
     if (at % kPiece == 0) ahead.fetch<Output::kSize, Encoding::kBits>();
     const size_t block = block_of.next();

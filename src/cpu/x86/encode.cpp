@@ -30,15 +30,19 @@ PDLQ_AVX2 Unit load_unit(const uint8_t* from) {
   }
 }
 
-// The noise of a unit's values, in the same lanes.
+// The noise of a unit's values, in the lanes of those and of its words.
+struct UnitNoise {
+  __m256 low;
+  __m256 high;
+  __m256i words;
+};
+
 template <class Input>
-PDLQ_AVX2 Unit load_noise(const uint8_t* from) {
-  const __m256i bytes = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
-  constexpr int kFar = Input::kSize == 4 ? 4 : 8;  // from one half of a vector to the other
-  const __m256i low = _mm256_setr_epi32(0, 1, 2, 3, kFar, kFar + 1, kFar + 2, kFar + 3) | each32(0x80808000);
-  const __m256i high = _mm256_add_epi32(low, each32(12 - kFar));
-  return {_mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, low)),
-          _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, high)), __m256i{}};
+PDLQ_AVX2 UnitNoise load_noise(const uint8_t* from) {
+  const __m256i bytes = _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+  const __m256i words = Input::kSize == 4 ? _mm256_permute4x64_epi64(bytes, 0xD8) : bytes;
+  return {_mm256_cvtepi32_ps(_mm256_unpacklo_epi16(words, __m256i{})),
+          _mm256_cvtepi32_ps(_mm256_unpackhi_epi16(words, __m256i{})), words};
 }
 
 // Packs stay within the halves of a vector, which deals out the bytes of two units by fours or by eights.
@@ -74,6 +78,16 @@ struct DivideInt4 {
   }
 };
 
+template <class Scaling>
+PDLQ_AVX2 __m256 scaled_high(Scaling /*scaling*/, __m256 values, const Scale& scale) {
+  return Scaling::scaled(values, scale);
+}
+
+// The divider is idle otherwise, and quick enough for half of the values.
+PDLQ_AVX2 __m256 scaled_high(Divide /*scaling*/, __m256 values, const Scale& scale) {
+  return values / as_floats(each32(scale.stored));
+}
+
 // A kind of codes rounds scaled values to integers. Two saturating packs make bytes, which it finishes.
 template <class Encoding>
 struct FloatCodes {
@@ -95,34 +109,41 @@ struct FloatCodes {
   }
 
   PDLQ_AVX2 static __m256i bytes(__m256i first, __m256i second, __m256i signs) {
-    const __m256i sizes =
-        _mm256_packus_epi16(_mm256_srli_epi16(first, kSpare), _mm256_srli_epi16(second, kSpare));
-    return _mm256_min_epu8(sizes, each8(Encoding::encode_size(kInfinityBits))) | placed(signs);
+    return finished(_mm256_srli_epi16(first, kSpare), _mm256_srli_epi16(second, kSpare), signs);
   }
 
-  PDLQ_AVX2 static __m256i placed(__m256i signs) {
-    return _mm256_srli_epi16(signs, 8 - kBits) & each8(1U << (kBits - 1));
+  PDLQ_AVX2 static __m256i finished(__m256i first, __m256i second, __m256i signs) {
+    return _mm256_min_epu8(_mm256_packus_epi16(first, second), each8(Encoding::encode_size(kInfinityBits))) |
+           (_mm256_srli_epi16(signs, 8 - kBits) & each8(1U << (kBits - 1)));
   }
 };
 
 // round_stochastically, with sizes counted in 256ths of a step so that the noise adds as it is.
 template <class Encoding>
 struct NoisyCodes : FloatCodes<Encoding> {
-  static constexpr int kDropped = FloatCodes<Encoding>::kDropped;
-
-  PDLQ_AVX2 static __m256i rounded(__m256 sizes, __m256 noise) {
-    const __m256i limited = _mm256_min_epi32(as_bits(sizes), each32(to_bits(Encoding::kLargest)));
-    const __m256i binades =
-        _mm256_subs_epu16(limited & each32(kInfinityBits), each32(Encoding::kSmallestNormal));
-    const __m256 sum =
-        _mm256_fmadd_ps(as_floats(_mm256_sub_epi32(limited, binades)),
-                        each((256 << Encoding::kFractionBits) / from_bits(Encoding::kSmallestNormal)), noise);
-    return _mm256_add_epi32(_mm256_cvttps_epi32(sum), _mm256_srli_epi32(binades, kDropped - 8));
+  // It counts once as if the size were subnormal, and once as if it were normal. The wrong count is larger.
+  PDLQ_AVX2 static __m256i words(__m256 low, __m256 high, const UnitNoise& noise) {
+    const __m256i subnormal = _mm256_packs_epi32(from_zero(low, noise.low), from_zero(high, noise.high));
+    const __m256i normal = _mm256_packus_epi32(from_normal(low), from_normal(high));
+    return _mm256_min_epu16(subnormal, _mm256_adds_epu16(normal, noise.words | each16(kBinade)));
   }
 
   PDLQ_AVX2 static __m256i bytes(__m256i first, __m256i second, __m256i signs) {
-    return _mm256_packus_epi16(_mm256_srli_epi16(first, 8), _mm256_srli_epi16(second, 8)) |
-           FloatCodes<Encoding>::placed(signs);
+    return FloatCodes<Encoding>::finished(_mm256_srli_epi16(first, 8), _mm256_srli_epi16(second, 8), signs);
+  }
+
+ private:
+  static constexpr uint32_t kBinade = 256 << Encoding::kFractionBits;
+
+  // Only here can the sum's rounding change the code. One that overflows packs to 0x8000, past every code.
+  PDLQ_AVX2 static __m256i from_zero(__m256 sizes, __m256 noise) {
+    return _mm256_cvttps_epi32(
+        _mm256_fmadd_ps(sizes, each(kBinade / from_bits(Encoding::kSmallestNormal)), noise));
+  }
+
+  PDLQ_AVX2 static __m256i from_normal(__m256 sizes) {
+    return _mm256_srli_epi32(_mm256_subs_epu16(as_bits(sizes), each32(Encoding::kSmallestNormal)),
+                             FloatCodes<Encoding>::kDropped - 8);
   }
 };
 
@@ -146,17 +167,14 @@ template <class Codes, class Scaling, class Input>
 struct Encoder {
   static constexpr ptrdiff_t kPieceBytes = kPiece * Input::kSize;
 
-  static constexpr bool kIsNoisy = requires(__m256 any) { Codes::rounded(any, any); };
+  static constexpr bool kIsNoisy = requires { &Codes::words; };
 
   // It moves `noise` past the unit.
   PDLQ_AVX2 static __m256i words_of(const Unit& unit, const Scale& scale, const uint8_t*& noise) {
     const __m256 low = Scaling::scaled(unit.low, scale);
-    // The divider is idle otherwise, and quick enough for half of the values.
-    const __m256 high = std::same_as<Scaling, Divide> ? unit.high / as_floats(each32(scale.stored))
-                                                      : Scaling::scaled(unit.high, scale);
+    const __m256 high = scaled_high(Scaling{}, unit.high, scale);
     if constexpr (kIsNoisy) {
-      const Unit own = load_noise<Input>(std::exchange(noise, noise + kUnit));
-      return _mm256_packs_epi32(Codes::rounded(low, own.low), Codes::rounded(high, own.high));
+      return Codes::words(low, high, load_noise<Input>(std::exchange(noise, noise + kUnit)));
     } else {
       return _mm256_packs_epi32(Codes::rounded(low), Codes::rounded(high));
     }
@@ -185,7 +203,7 @@ struct Encoder {
   [[gnu::flatten]] PDLQ_AVX2 static void by_units(const Blocks blocks, const Scales& scales,
                                                   const uint8_t* noise, Ahead ahead,
                                                   const Rows<uint8_t> codes) {
-    BlockOfUnit block(blocks);
+    BlockOfUnit block(blocks.width);
     const uint8_t* from = blocks.values;
     for (int row = 0; row < codes.extent.rows; ++row) {
       uint8_t* to = codes[row];
@@ -201,7 +219,7 @@ struct Encoder {
   [[gnu::flatten]] PDLQ_AVX2 static void by_pieces(const Blocks blocks, const Scales& scales,
                                                    const uint8_t* noise, Ahead ahead,
                                                    const Rows<uint8_t> codes) {
-    BlockOfUnit block(blocks);
+    BlockOfUnit block(blocks.width);
     const uint8_t* from = blocks.values;
     for (int row = 0; row < codes.extent.rows; ++row) {
       uint8_t* to = codes[row];

@@ -3,8 +3,6 @@
 
 #include <immintrin.h>
 
-#include <utility>
-
 #include "cpu/stored.h"
 #include "cpu/x86/primitives.h"
 
@@ -29,20 +27,31 @@ PDLQ_AVX2 __m256 each(float value) { return _mm256_set1_ps(value); }
 PDLQ_AVX2 __m256 as_floats(__m256i bits) { return _mm256_castsi256_ps(bits); }
 PDLQ_AVX2 __m256i as_bits(__m256 values) { return _mm256_castps_si256(values); }
 
-// Gives the block of each unit in turn, by a fraction that is exact within a run.
-class BlockOfUnit {
- public:
-  explicit BlockOfUnit(const Blocks& blocks)
-      : step_(static_cast<uint32_t>(((kLeastBlock << kPoint) + blocks.width - 1) / blocks.width)) {}
-
-  // The block of the first of so many.
-  size_t next(size_t units = 1) { return std::exchange(at_, at_ + units * step_) >> kPoint; }
-
- private:
-  static constexpr int kPoint = 16;
-
-  size_t step_;
-  size_t at_ = 0;
+struct Halves {
+  __m256 first;
+  __m256 second;
 };
+
+// Of a unit of 16-bit values.
+template <class Input>
+PDLQ_AVX2 Halves evens_and_odds(__m256i words) {
+  if constexpr (std::same_as<Input, Stored<Type::kBf16>>) {
+    return {as_floats(_mm256_slli_epi32(words, 16)), as_floats(words & each32(0xFFFF0000))};
+  } else {
+    const __m256i evens_first = _mm256_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15,  //
+                                                 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+    const __m256i parted = _mm256_permute4x64_epi64(_mm256_shuffle_epi8(words, evens_first), 0xD8);
+    return {_mm256_cvtph_ps(low_half(parted)), _mm256_cvtph_ps(high_half(parted))};
+  }
+}
+
+// A NaN must have no bits in its low half.
+PDLQ_AVX2 __m256i to_bfloat16(__m256 evens, __m256 odds) {
+  const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(as_bits(evens), 16), as_bits(odds), 0xAA);
+  const __m256i dropped = _mm256_blend_epi16(as_bits(evens), _mm256_slli_epi32(as_bits(odds), 16), 0xAA);
+  // The mean's top bit is the carry out of `narrow_number`'s sum.
+  const __m256i mean = _mm256_avg_epu16(dropped, (kept & each16(1)) | each16(0x7FFE));
+  return _mm256_add_epi16(kept, _mm256_srli_epi16(mean, 15));
+}
 
 }  // namespace pdlq::cpu::x86

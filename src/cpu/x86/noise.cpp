@@ -13,16 +13,23 @@ struct Philox {
   __m256i words[4];  // a template would drop the type's attributes
 
   // The lanes' order undoes the one in which `write` interleaves them.
-  PDLQ_AVX2 Philox(uint64_t offset, const int* rows, const int* cols)
-      : words{each32(static_cast<uint32_t>(offset)), each32(static_cast<uint32_t>(offset >> 32)),
-              _mm256_srli_epi32(spread(cols), kLeastBlockShift), spread(rows)} {}
+  PDLQ_AVX2 Philox(const Noise& noise, const Places& places, size_t run)
+      : words{each32(static_cast<uint32_t>(noise.offset)), each32(static_cast<uint32_t>(noise.offset >> 32)),
+              _mm256_srli_epi32(spread(&places.cols[run]), kLeastBlockShift), spread(&places.rows[run])} {}
 
+  // A product's high half meets the key of its own round, and its low half that of the next. So the products
+  // of every other round take both keys at once.
   PDLQ_AVX2 void mix(const Noise& noise, uint32_t round) {
-    const __m256i p = _mm256_mul_epu32(words[0], each32(Noise::kLowFactor));
-    const __m256i q = _mm256_mul_epu32(words[2], each32(Noise::kHighFactor));
-    words[0] = _mm256_srli_epi64(q, 32) ^ (words[1] ^ each32(noise.low_key(round)));
+    static_assert(Noise::kRounds % 2 == 0);
+    __m256i p = _mm256_mul_epu32(words[0], each32(Noise::kLowFactor));
+    __m256i q = _mm256_mul_epu32(words[2], each32(Noise::kHighFactor));
+    if (round % 2 == 0) {
+      p ^= each_pair(noise.high_key(round + 1), noise.high_key(round));
+      q ^= each_pair(noise.low_key(round + 1), noise.low_key(round));
+    }
+    words[0] = _mm256_srli_epi64(q, 32) ^ words[1];
     words[1] = q;
-    words[2] = _mm256_srli_epi64(p, 32) ^ (words[3] ^ each32(noise.high_key(round)));
+    words[2] = _mm256_srli_epi64(p, 32) ^ words[3];
     words[3] = p;
   }
 
@@ -33,6 +40,10 @@ struct Philox {
     store(to + kVectorBytes, _mm256_unpackhi_epi64(front, back));
   }
 
+  PDLQ_AVX2 static __m256i each_pair(uint32_t low, uint32_t high) {
+    return _mm256_set1_epi64x(static_cast<int64_t>(uint64_t{high} << 32 | low));
+  }
+
   PDLQ_AVX2 static __m256i spread(const int* four) {
     return _mm256_permutevar8x32_epi32(
         _mm256_castsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(four))),
@@ -40,19 +51,21 @@ struct Philox {
   }
 };
 
-// Two at a time, since each round waits for the last.
+// Four at a time, since each round waits for the last.
 [[gnu::flatten]] PDLQ_AVX2 void draw_noise(const Noise noise, const Area& area, int pitch, uint8_t* bytes) {
   const Places places(area, pitch);
-  for (size_t run = 0; run < places.count; run += 8, bytes += 4 * kVectorBytes) {
-    Philox first(noise.offset, &places.rows[run], &places.cols[run]);
-    Philox second(noise.offset, &places.rows[run + 4], &places.cols[run + 4]);
+  for (size_t run = 0; run < places.count; run += Places::kStep) {
+    std::array<Philox, Places::kStep / 4> states = {{{noise, places, run},
+                                                     {noise, places, run + 4},
+                                                     {noise, places, run + 8},
+                                                     {noise, places, run + 12}}};
     PDLQ_UNROLL
     for (uint32_t round = 0; round < Noise::kRounds; ++round) {
-      first.mix(noise, round);
-      second.mix(noise, round);
+      PDLQ_UNROLL
+      for (Philox& state : states) state.mix(noise, round);
     }
-    first.write(bytes);
-    second.write(bytes + 2 * kVectorBytes);
+    PDLQ_UNROLL
+    for (const Philox& state : states) state.write(std::exchange(bytes, bytes + 2 * kVectorBytes));
   }
 }
 

@@ -16,8 +16,7 @@ struct X86 {
   static void add_squares(const Blocks& blocks, float* sums);
   static void normalize(const Blocks& rows, const float* norms, const Operand& weights, float* values);
   static void transpose(const Operand& from, uint8_t* to, int pitch);
-  static void add_errors(Element element, const Columns<float>& columns, int count, const float* factors,
-                         const float* zeros, float* sums);
+  static void add_errors(const Recipe& recipe, const Blocks& blocks, std::span<const Trial> trials);
 };
 
 }  // namespace pdlq::cpu

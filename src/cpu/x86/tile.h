@@ -39,4 +39,32 @@ PDLQ_AVX2 Tile<kSize> load_turned(const uint8_t* corner, ptrdiff_t stride) {
   return tile;
 }
 
+// Eight units, with a lane for each. Their sums are then taken in order, without crossing lanes.
+template <class Input>
+struct TurnedUnits {
+  static constexpr ptrdiff_t kCount = 8;
+  static constexpr ptrdiff_t kBytes = kUnit * Input::kSize;
+
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the loop fills them
+  PDLQ_AVX2 TurnedUnits(const Blocks& blocks, ptrdiff_t first) {
+    __m256* to = values;
+    PDLQ_UNROLL
+    for (ptrdiff_t left = 0; left < kBytes; left += kVectorBytes / 2) {
+      const Tile<4> tile = load_turned<4>(blocks.values + first * kBytes + left, kBytes);
+      PDLQ_UNROLL
+      for (const __m256i words : tile.rows) {
+        if constexpr (Input::kSize == 4) {
+          *to++ = as_floats(words);
+        } else {
+          const Halves pair = evens_and_odds<Input>(words);
+          *to++ = pair.first;
+          *to++ = pair.second;
+        }
+      }
+    }
+  }
+
+  __m256 values[kUnit];  // NOLINT(modernize-avoid-c-arrays): as above
+};
+
 }  // namespace pdlq::cpu::x86
