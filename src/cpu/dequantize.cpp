@@ -51,19 +51,21 @@ void dequantize(const Loops& loops, const Task& task, Scratch& scratch) {
     }
   };
 
-  // A batch's slots arrive while the batch before it is decoded.
-  std::array<std::optional<SlotBuffer>, 2> buffers;
-  size_t newest = 0;
-  task.for_each_batch([&](const Area& batch) {
-    if (SlotBuffer::is_needed(item, batch)) {
-      buffers[newest ^= 1U].emplace(item, plain, batch);
-      if (auto& before = buffers[newest ^ 1U]) decode_slots(*before);
-      return;
-    }
+  const auto decode_in_place = [&](const Area& batch) {
     const std::optional<OutputMap> map = map_of_row(item, plain, batch.row);
     if (!map) return zero(batch);
     const int64_t to_next = bytes_to_next(item, *map, plain, batch);
     for_each_part(batch, kRun, [&](const Area& run) { decode(*map, run, values_of(run), to_next); });
+  };
+  if (item.scheme.slots == Slots::kNone) return task.for_each_batch(decode_in_place);
+
+  // A batch's slots arrive while the batch before it is decoded.
+  std::array<std::optional<SlotBuffer>, 2> buffers;
+  size_t newest = 0;
+  task.for_each_batch([&](const Area& batch) {
+    if (!SlotBuffer::is_needed(item, batch)) return decode_in_place(batch);
+    buffers[newest ^= 1U].emplace(item, plain, batch);
+    if (auto& before = buffers[newest ^ 1U]) decode_slots(*before);
   });
   if (auto& last = buffers[newest]) decode_slots(*last);
 }

@@ -7,12 +7,12 @@
 
 namespace pdlq::cpu {
 
-// GCC vectorizes this only if it unrolls all of `hadamard`. That is why the latter counts its stages: a loop
-// that doubles a distance stays rolled.
+// Transforms kHadamardRun rows, two columns at a time. GCC vectorizes it only if it unrolls all of
+// `hadamard`, which it cannot do for a loop that doubles its counter.
 template <class Input>
 void transform_part(const Operand from, uint8_t* __restrict to) {
   using Output = Stored<Type::kBf16>;
-  // The rounding takes a NaN with no bits in its low half, and a sum keeps its terms' bits.
+  // A NaN keeps its bits through the sums, and set_finite_pair needs its low half to be zero.
   const auto cleaned = [](float value) {
     return !std::same_as<Input, Output> && is_nan(value) ? from_bits(kNanBits) : value;
   };

@@ -54,7 +54,7 @@ struct Loops {
 
   void (*transpose)(const Operand& from, uint8_t* to, int pitch);  // the primitive
   // By Hadamard, to bfloat16 rows that zeros fill up to kTransformedStride. `from` is whole runs of
-  // kHadamardRun both ways.
+  // kHadamardRun both ways, and at most kSquare wide.
   void (*transform_columns)(const Operand& from, uint8_t* to);
 };
 

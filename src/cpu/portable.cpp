@@ -31,20 +31,19 @@ void find_maxima_of(const Blocks blocks, uint32_t* __restrict maxima) {
   });
 }
 
-// The code of round_stochastically's result, without its fmaf, which is a library call for SSE2. Sizes count
-// in 256ths of a step. Only a subnormal one has bits below those that the sum's rounding may carry up.
+// The code of round_stochastically's result, without its fmaf, which is a library call for SSE2.
 template <class Encoding>
-uint32_t encode_with_noise(Magnitude size, uint32_t noise) {
-  constexpr uint32_t kBinade = 256 << Encoding::kFractionBits;
+uint32_t encode_with_noise(Magnitude size, uint8_t noise) {
+  constexpr Magnitude kNormal = Encoding::kSmallestNormal;
+  constexpr int kDropped = kMantissaBits - Encoding::kFractionBits - 8;
   const Magnitude limited = at_most(size, to_bits(Encoding::kLargest));
-  const float subnormal = from_bits(limited) * (kBinade / from_bits(Encoding::kSmallestNormal)) +
-                          static_cast<float>(static_cast<int>(noise));
-  const uint32_t normal =
-      ((limited - Encoding::kSmallestNormal) >> (kMantissaBits - Encoding::kFractionBits - 8)) + kBinade +
-      noise;
-  return (limited < Encoding::kSmallestNormal ? static_cast<uint32_t>(static_cast<int>(subnormal))
-                                              : normal) >>
-         8;
+  // Only below the normal sizes can the sum's rounding change the code.
+  const float sum =
+      from_bits(limited) * (kNoisyBinade<Encoding> / from_bits(kNormal)) + static_cast<float>(noise);
+  const uint32_t count = limited < kNormal
+                             ? static_cast<uint32_t>(static_cast<int>(sum))
+                             : ((limited - kNormal) >> kDropped) + kNoisyBinade<Encoding> + noise;
+  return count >> 8;
 }
 
 // `noise` is its bytes, or nullptr for rounding to nearest.
@@ -203,8 +202,8 @@ void Portable::find_maxima(const Blocks& blocks, Key key, uint32_t* maxima) {
 [[gnu::flatten]] void Portable::draw_noise(const Noise& noise, const Area& area, int pitch,
                                            uint8_t* __restrict bytes) {
   const Places places(area, pitch);
-  for (size_t run = 0; run < places.count; ++run)
-    write(bytes, static_cast<ptrdiff_t>(run), noise.at(places.rows[run], places.cols[run]));
+  for (size_t unit = 0; unit < places.count; ++unit)
+    write(bytes, static_cast<ptrdiff_t>(unit), noise.at(places.rows[unit], places.cols[unit]));
 }
 
 [[gnu::flatten]] void Portable::add_squares(const Blocks& blocks, float* __restrict sums) {

@@ -2,6 +2,8 @@
 // These are plain loops, for a compiler to vectorize.
 #pragma once
 
+#include <span>
+
 #include "cpu/run.h"
 #include "numerics/noise.h"
 

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstddef>
-#include <span>
 #include <utility>
 
 #include "model/group.h"
@@ -55,7 +54,7 @@ struct Blocks {
   [[nodiscard]] int size() const { return count * width; }
 };
 
-// Gives the block of each kLeastBlock values in turn, by a fraction that is exact within a run.
+// Gives the block of each unit, of kLeastBlock values, in turn, by a fraction that is exact within a run.
 class BlockOfUnit {
  public:
   explicit BlockOfUnit(int width)

@@ -1,14 +1,16 @@
 // The loops of the scale search.
 #pragma once
 
+#include <span>
+
 #include "cpu/measure.h"
 #include "cpu/pairs.h"
 #include "cpu/sums.h"
 
 namespace pdlq::cpu {
 
-// A candidate for each block of a run, and the error that it makes.
-class Candidates {
+// One candidate's scale for each block of a run, and the error that it makes.
+class Candidate {
  public:
   // Under INT4 a block has several parts of kLeastBlock values, and each takes its scale.
   Trial trial(const Recipe& recipe, const Blocks& blocks) {
@@ -51,7 +53,7 @@ void search_in(Scheme scheme, const Blocks& blocks, const Statistics& statistics
   scheme.recipe.element = Encoding::kElement;
   constexpr auto kCount = static_cast<size_t>(candidates_of(Encoding::kElement));
   const auto count = static_cast<size_t>(blocks.count);
-  std::array<Candidates, kCount> all;
+  std::array<Candidate, kCount> all;
   std::array<Trial, kCount> trials{};
   const Scales& plain = all[0].scales;
   for (size_t which = 0; which < kCount; ++which) {
@@ -67,7 +69,7 @@ void search_in(Scheme scheme, const Blocks& blocks, const Statistics& statistics
       from([&](size_t block) { return Ends(Statistic{statistics.amaxes[block]}); });
     };
     if (which != 0) Encoding::kElement == Element::kInt4 ? with_int4_rule(scheme, propose) : propose(scheme);
-    for (size_t block = which == 0 ? 0 : count, end = Candidates::to_last_piece(blocks); block < end; ++block)
+    for (size_t block = which == 0 ? 0 : count, end = Candidate::to_last_piece(blocks); block < end; ++block)
       tried.set(block, best[block]);
     trials[which] = all[which].trial(scheme.recipe, blocks);
   }
@@ -76,7 +78,7 @@ void search_in(Scheme scheme, const Blocks& blocks, const Statistics& statistics
   PerBlock<float> least;
   PerBlock<float> errors;
   all[0].template weigh<Encoding>(blocks, plain, least.data());
-  for (Candidates& tried : std::span(all).subspan(1)) {
+  for (Candidate& tried : std::span(all).subspan(1)) {
     tried.weigh<Encoding>(blocks, plain, errors.data());
     const auto keep = [&](auto& kept, const auto& candidates) {
       for (size_t block = 0; block < count; ++block) {

@@ -1,5 +1,7 @@
 #include "cpu/slots.h"
 
+#include <cstring>
+
 namespace pdlq::cpu {
 namespace {
 

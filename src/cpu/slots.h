@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "cpu/panel.h"
+#include "cpu/run.h"
 #include "model/placement.h"
 
 namespace pdlq::cpu {

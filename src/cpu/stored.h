@@ -55,7 +55,7 @@ struct Stored {
     }
   }
 
-  // For values that are finite in this type.
+  // For values that are finite in this type. Bfloat16 also takes Inf, and a NaN whose low half is zero.
   static void set_finite_pair(uint8_t* values, ptrdiff_t index, float low, float high) {
     if constexpr (size_of(kType) == 2) {
       write(values, index, narrow_number(kType, low) | narrow_number(kType, high) << 16);

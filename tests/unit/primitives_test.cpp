@@ -237,6 +237,27 @@ TEST_P(Primitives, AddTheSameErrorsForEveryValue) {
   }
 }
 
+TEST_P(Primitives, AddTheSameErrorsOfEachTrialWhereNanCountsAsZero) {
+  constexpr size_t kUnits = kRun / kLeastBlock;
+  Bytes values(static_cast<size_t>(kRun * size_of(GetParam())));
+  with_type(GetParam(), [&]<class Input>(Input) {
+    for (int i = 0; i < kRun; ++i)
+      Input::set(values.data(), i, i % 7 == 0 ? NAN : static_cast<float>(i % 23) - 9.3F);
+  });
+  std::array<PerBlock<float>, 2> factors{};
+  factors[0].fill(0.7F);
+  factors[1].fill(1.9F);
+  for (const Element element : {Element::kE2m1, Element::kInt4}) {
+    EXPECT_TRUE(agree<float>(2 * kUnits, [&](auto primitives, float* errors) {
+      const std::array trials = {Trial{factors[0].data(), nullptr, errors},
+                                 Trial{factors[1].data(), nullptr, errors + kUnits}};
+      primitives.add_errors({.element = element, .saturates = 1},
+                            {GetParam(), values.data(), kUnits, kLeastBlock}, trials);
+      EXPECT_TRUE(std::all_of(errors, errors + 2 * kUnits, [](float error) { return error > 0; }));
+    }));
+  }
+}
+
 TEST(DrawNoise, GivesEachRunOfEveryAreaTheBytesOfItsPlace) {
   const Noise source = {0xFEDCBA9876543210, 0x1FFFFFFFF};
   for (int pitch = kNoiseRun; pitch <= kRun; pitch += kNoiseRun) {

@@ -118,14 +118,15 @@ struct FloatCodes {
   }
 };
 
-// round_stochastically, with sizes counted in 256ths of a step so that the noise adds as it is.
+// The codes of round_stochastically.
 template <class Encoding>
 struct NoisyCodes : FloatCodes<Encoding> {
   // It counts once as if the size were subnormal, and once as if it were normal. The wrong count is larger.
   PDLQ_AVX2 static __m256i words(__m256 low, __m256 high, const UnitNoise& noise) {
     const __m256i subnormal = _mm256_packs_epi32(from_zero(low, noise.low), from_zero(high, noise.high));
     const __m256i normal = _mm256_packus_epi32(from_normal(low), from_normal(high));
-    return _mm256_min_epu16(subnormal, _mm256_adds_epu16(normal, noise.words | each16(kBinade)));
+    return _mm256_min_epu16(subnormal,
+                            _mm256_adds_epu16(normal, noise.words | each16(kNoisyBinade<Encoding>)));
   }
 
   PDLQ_AVX2 static __m256i bytes(__m256i first, __m256i second, __m256i signs) {
@@ -133,12 +134,10 @@ struct NoisyCodes : FloatCodes<Encoding> {
   }
 
  private:
-  static constexpr uint32_t kBinade = 256 << Encoding::kFractionBits;
-
   // Only here can the sum's rounding change the code. One that overflows packs to 0x8000, past every code.
   PDLQ_AVX2 static __m256i from_zero(__m256 sizes, __m256 noise) {
     return _mm256_cvttps_epi32(
-        _mm256_fmadd_ps(sizes, each(kBinade / from_bits(Encoding::kSmallestNormal)), noise));
+        _mm256_fmadd_ps(sizes, each(kNoisyBinade<Encoding> / from_bits(Encoding::kSmallestNormal)), noise));
   }
 
   PDLQ_AVX2 static __m256i from_normal(__m256 sizes) {

@@ -5,15 +5,15 @@ namespace pdlq::cpu {
 namespace x86 {
 namespace {
 
-// Each has the root of a `squared_error`, for the trial's units from `first` on.
+// Each returns the error that `squared_error` squares, for the trial's units from `first` on.
 struct E2m1Error {
   static constexpr bool kTakesSizes = true;
 
   PDLQ_AVX2 E2m1Error(const Trial& trial, ptrdiff_t first)
       : multipliers(_mm256_loadu_ps(trial.factors + first)) {}
 
-  // A tie is as far from either neighbour, so any rounder will do whose last place is the step. This one is
-  // taken from, since a sum could reach the next binade.
+  // A tie is as far from either neighbour, so any rounder will do whose last place is the step. The size is
+  // subtracted from it, since a sum could reach the next binade.
   [[nodiscard]] PDLQ_AVX2 __m256 operator()(__m256 values) const {
     const __m256 sizes = values * multipliers;
     const __m256 rounders = _mm256_max_ps(sizes, each(1.5F));
@@ -59,9 +59,9 @@ template <class Error, class Input>
                                            std::span<const Trial> trials) {
   for (ptrdiff_t first = 0; first < blocks.size() / kUnit; first += TurnedUnits<Input>::kCount) {
     TurnedUnits<Input> units(blocks, first);
-    PDLQ_UNROLL
-    for (__m256& values : units.values) {
-      if (Error::kTakesSizes) values = as_floats(as_bits(values) & each32(~kSignBit));
+    if constexpr (Error::kTakesSizes) {
+      PDLQ_UNROLL
+      for (__m256& values : units.values) values = as_floats(as_bits(values) & each32(~kSignBit));
     }
     if (saturates) {
       PDLQ_UNROLL

@@ -7,15 +7,15 @@ namespace pdlq::cpu {
 namespace x86 {
 namespace {
 
-// Noise::at for four runs. Each word is the low half of a 64-bit lane, whose high half is ignored.
+// Noise::at for four units. Each word is the low half of a 64-bit lane, whose high half is ignored.
 struct Philox {
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays,modernize-use-default-member-init): each run has its own words
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays,modernize-use-default-member-init): each unit has its own words
   __m256i words[4];  // a template would drop the type's attributes
 
   // The lanes' order undoes the one in which `write` interleaves them.
-  PDLQ_AVX2 Philox(const Noise& noise, const Places& places, size_t run)
+  PDLQ_AVX2 Philox(const Noise& noise, const Places& places, size_t unit)
       : words{each32(static_cast<uint32_t>(noise.offset)), each32(static_cast<uint32_t>(noise.offset >> 32)),
-              _mm256_srli_epi32(spread(&places.cols[run]), kLeastBlockShift), spread(&places.rows[run])} {}
+              _mm256_srli_epi32(spread(&places.cols[unit]), kLeastBlockShift), spread(&places.rows[unit])} {}
 
   // A product's high half meets the key of its own round, and its low half that of the next. So the products
   // of every other round take both keys at once.
@@ -54,11 +54,11 @@ struct Philox {
 // Four at a time, since each round waits for the last.
 [[gnu::flatten]] PDLQ_AVX2 void draw_noise(const Noise noise, const Area& area, int pitch, uint8_t* bytes) {
   const Places places(area, pitch);
-  for (size_t run = 0; run < places.count; run += Places::kStep) {
-    std::array<Philox, Places::kStep / 4> states = {{{noise, places, run},
-                                                     {noise, places, run + 4},
-                                                     {noise, places, run + 8},
-                                                     {noise, places, run + 12}}};
+  for (size_t unit = 0; unit < places.count; unit += Places::kStep) {
+    std::array<Philox, Places::kStep / 4> states = {{{noise, places, unit},
+                                                     {noise, places, unit + 4},
+                                                     {noise, places, unit + 8},
+                                                     {noise, places, unit + 12}}};
     PDLQ_UNROLL
     for (uint32_t round = 0; round < Noise::kRounds; ++round) {
       PDLQ_UNROLL

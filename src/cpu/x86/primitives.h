@@ -2,6 +2,8 @@
 // AVX-512 runs them too: they beat what the compiler makes of its wider vectors.
 #pragma once
 
+#include <span>
+
 #include "cpu/run.h"
 #include "numerics/noise.h"
 

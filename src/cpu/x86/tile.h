@@ -64,7 +64,7 @@ struct TurnedUnits {
     }
   }
 
-  __m256 values[kUnit];  // NOLINT(modernize-avoid-c-arrays): as above
+  __m256 values[kUnit];  // NOLINT(modernize-avoid-c-arrays): as in Tile
 };
 
 }  // namespace pdlq::cpu::x86
