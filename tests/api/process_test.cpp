@@ -1,4 +1,5 @@
 // Living in someone else's process: threads, fork, unloading, floating-point modes.
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -54,6 +55,37 @@ TEST(Cpu, TheNumberOfThreadsDoesNotChangeTheBytes) {
     job.context = context.get();
     EXPECT_TRUE(same(group, job.run(), expected)) << threads << " threads";
   }
+}
+
+TEST(Cpu, EveryRecipeFitsInAStackOf128KiB) {
+#ifndef __OPTIMIZE__
+  GTEST_SKIP() << "the limit is that of an optimized build";
+#endif
+  if (kSanitized) GTEST_SKIP() << "sanitizers make frames larger";
+  Random random(19);
+  std::vector<Case> cases;
+  for (const Recipe& recipe : all_recipes()) cases.push_back(random_case(random, recipe, 8));
+  const Group group(cases);
+  setenv("PDLQ_CPU_ISA", "baseline", 1);  // whose frames are the largest
+  const Context context = make_context({.cpu_threads = 1});
+  unsetenv("PDLQ_CPU_ISA");
+  Job job(group, Backend::kCpu);
+  job.context = context.get();
+
+  std::packaged_task<Bytes()> task([&] { return job.run(); });
+  const auto run = [](void* own) -> void* {
+    (*static_cast<decltype(task)*>(own))();
+    return nullptr;
+  };
+  pthread_attr_t small{};
+  pthread_attr_init(&small);
+  ASSERT_EQ(pthread_attr_setstacksize(&small, size_t{128} << 10), 0);
+  pthread_attr_setguardsize(&small, size_t{128} << 10);  // so that no frame leaps over it
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &small, run, &task), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&small);
+  EXPECT_TRUE(same(group, task.get_future().get(), run_on_cpu(group)));
 }
 
 TEST(Cpu, AContextWorksAfterFork) {
