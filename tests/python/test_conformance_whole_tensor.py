@@ -45,6 +45,7 @@ def test_a_given_scale_is_used_as_it_is(device, options):
     scales += [("any magnitude", 3), *[("nonfinite", 0.003)] * 3]
     if options.format == "nvfp4":
         scales.append(("tiny", 1e-44))  # its reciprocal overflows
+        scales += [("ordinary", poison) for poison in (-0.0123, -0.0, np.inf)]
     else:
         scales.append(("ordinary", -0.0123))
     inputs = inputs_of(conformance.seeded(options), options, [kind for kind, _ in scales])
