@@ -17,7 +17,7 @@ from statistics import median
 
 import numpy as np
 
-from call import MIB, Call
+from call import ALIGNMENT, MIB, Call
 from cases import SECTIONS, SHAPES
 from library import Library, abi
 from rig import CPU, WORKSPACE_BYTES, options_for
@@ -55,13 +55,21 @@ def kind_of(recipe: str) -> str:
     return ", ".join([codes, *(step for step, signs in STEPS.items() if words & signs)])
 
 
+def aligned(values: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line, as torch's tensors and the sweep's buffers do, and NumPy's do not."""
+    room = np.empty(values.nbytes + ALIGNMENT, np.uint8)
+    copy = room[-room.ctypes.data % ALIGNMENT :][: values.nbytes].view(values.dtype)
+    copy[:] = values
+    return copy
+
+
 class Bench:
     def __init__(self, library: Library, threads: int) -> None:
         self.library, self.threads, self.pool = library, threads, ThreadPoolExecutor(threads)
         library.cpu_threads = threads
         normal = np.random.default_rng(0).standard_normal(MIB, np.float32).view(np.uint32)
-        self.input = np.tile((normal >> 16).astype(np.uint16), 2 * VALUES // MIB + 1)
-        self.outputs = np.ones(8 * VALUES + 4 * MIB, np.uint8)  # with room for padded rows
+        self.input = aligned(np.tile((normal >> 16).astype(np.uint16), 2 * VALUES // MIB + 1))
+        self.outputs = aligned(np.ones(8 * VALUES + 4 * MIB, np.uint8))  # with room for padded rows
         self.workspace = np.empty(WORKSPACE_BYTES, np.uint8)
 
     def share(self, case: str) -> float:
@@ -80,6 +88,11 @@ class Bench:
         ]
         ours, copying = map(min, zip(*rounds, strict=True))
         return call.moved_bytes / ours / (4 * VALUES / copying)
+
+    def shares(self, recipe: str) -> list[float]:
+        """For each of WIDTHS."""
+        operands = 2 if {"swiglu", "geglu"} & set(recipe.split()) else 1
+        return [self.share(f"{recipe} {VALUES // (operands * width)}x{operands * width}") for width in WIDTHS]
 
     def copy(self) -> None:
         ends = self.outputs[-2 * VALUES :], self.input[-VALUES:].view(np.uint8)
@@ -103,16 +116,14 @@ def main() -> None:
     (library,) = load_libraries(arguments.library and [arguments.library]).values()
     bench, table = Bench(library, arguments.threads), defaultdict(list)
 
+    # A shared host is slow for seconds on end, so a recipe's runs lie far apart.
+    chosen = [recipe for recipe in recipes() if re.search(arguments.only, recipe)]
+    earlier = [{recipe: bench.shares(recipe) for recipe in chosen} for _ in range(arguments.runs - 1)]
     print(*(f"{width:6}" for width in WIDTHS), " values a row")
-    for recipe in recipes():
-        if re.search(arguments.only, recipe):
-            operands = 2 if {"swiglu", "geglu"} & set(recipe.split()) else 1
-            shapes = (f"{VALUES // cols}x{cols}" for cols in (operands * width for width in WIDTHS))
-            shares = [
-                median(bench.share(f"{recipe} {shape}") for _ in range(arguments.runs)) for shape in shapes
-            ]
-            print(*(f"{share:6.2f}" for share in shares), f" {recipe}", flush=True)
-            table[kind_of(recipe)].append(shares)
+    for recipe in chosen:
+        shares = np.median([bench.shares(recipe), *(run[recipe] for run in earlier)], axis=0).tolist()
+        print(*(f"{share:6.2f}" for share in shares), f" {recipe}", flush=True)
+        table[kind_of(recipe)].append(shares)
 
     print("\n| Recipes | Least | Median | Most | Rows of 128 | Rows of 64 |\n|---|--:|--:|--:|--:|--:|")
     for kind, rows in sorted(table.items()):
