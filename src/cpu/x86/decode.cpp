@@ -68,9 +68,20 @@ PDLQ_AVX2 void store_unit(uint8_t* to, __m256 first, __m256 second) {
   }
 }
 
-// Rounding to bfloat16 is the dearest step, and E2M1 has only eight sizes. So each half of a vector rounds
-// those of one unit, and its codes look their values up, a byte at a time.
-PDLQ_AVX2 void look_up_units(const Blocks codes, const Steps steps, Ahead ahead, uint8_t* values) {
+// Writes two units of bfloat16. Each half of `lows` and `highs` has those bytes of its unit's 16 values.
+PDLQ_AVX2 void look_up(const uint8_t* codes, __m256i lows, __m256i highs, uint8_t* values) {
+  const __m256i pairs = _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(codes)));
+  const __m256i own = (pairs | _mm256_slli_epi16(pairs, 4)) & each8(0xF);
+  lows = _mm256_shuffle_epi8(lows, own);
+  highs = _mm256_shuffle_epi8(highs, own);
+  auto* to = reinterpret_cast<__m128i*>(values);
+  _mm256_storeu2_m128i(to + 2, to, _mm256_unpacklo_epi8(lows, highs));
+  _mm256_storeu2_m128i(to + 3, to + 1, _mm256_unpackhi_epi8(lows, highs));
+}
+
+// Rounding to bfloat16 is the dearest step, so 4-bit codes look their values up. E2M1 has only eight sizes,
+// and each half of a vector rounds those of one unit.
+PDLQ_AVX2 void look_up_e2m1(const Blocks codes, const Steps steps, Ahead ahead, uint8_t* values) {
   const __m256 even_sizes = _mm256_setr_ps(0, 1, 2, 4, 0, 1, 2, 4);
   const __m256 odd_sizes = _mm256_setr_ps(0.5F, 1.5F, 3, 6, 0.5F, 1.5F, 3, 6);
   const __m256i low_bytes = _mm256_set1_epi64x(0x0E0C0A0806040200);
@@ -81,14 +92,26 @@ PDLQ_AVX2 void look_up_units(const Blocks codes, const Steps steps, Ahead ahead,
     const __m256 of_first = each(steps.of_blocks[block_of.next()]);
     const __m256 step = _mm256_blend_ps(of_first, each(steps.of_blocks[block_of.next()]), 0xF0);
     const __m256i sizes = to_bfloat16(even_sizes * step * steps.global, odd_sizes * step * steps.global);
-    const __m256i pairs =
-        _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(codes.values + at / 2)));
-    const __m256i own = (pairs | _mm256_slli_epi16(pairs, 4)) & each8(0xF);
-    const __m256i lows = _mm256_shuffle_epi8(_mm256_shuffle_epi8(sizes, low_bytes), own);
-    const __m256i highs = _mm256_shuffle_epi8(_mm256_shuffle_epi8(sizes, low_bytes | each8(1)) ^ signs, own);
-    auto* to = reinterpret_cast<__m128i*>(values + at * 2);
-    _mm256_storeu2_m128i(to + 2, to, _mm256_unpacklo_epi8(lows, highs));
-    _mm256_storeu2_m128i(to + 3, to + 1, _mm256_unpackhi_epi8(lows, highs));
+    look_up(codes.values + at / 2, _mm256_shuffle_epi8(sizes, low_bytes),
+            _mm256_shuffle_epi8(sizes, low_bytes | each8(1)) ^ signs, values + at * 2);
+  }
+}
+
+// A vector rounds the 16 values of a block, whose width is a multiple of two units.
+PDLQ_AVX2 void look_up_int4(const Blocks codes, const Steps steps, Ahead ahead, uint8_t* values) {
+  const __m256 evens = _mm256_setr_ps(-8, -6, -4, -2, 0, 2, 4, 6);
+  const __m256i lows_first =
+      _mm256_broadcastsi128_si256(_mm_set_epi64x(0x0F0D0B0907050301, 0x0E0C0A0806040200));
+  for (ptrdiff_t block = 0, at = 0; block < codes.count; ++block) {
+    const auto [zero, step] = std::pair(steps.zeros[block], steps.of_blocks[block]);
+    const __m256i bytes =
+        _mm256_shuffle_epi8(to_bfloat16((evens - zero) * step, (evens + 1 - zero) * step), lows_first);
+    const __m256i lows = _mm256_permute4x64_epi64(bytes, 0x88);
+    const __m256i highs = _mm256_permute4x64_epi64(bytes, 0xDD);
+    for (const ptrdiff_t end = at + codes.width; at < end; at += 2 * kUnit) {
+      if (at % kPiece == 0) ahead.fetch<2, Int4::kBits>();
+      look_up(codes.values + at / 2, lows, highs, values + at * 2);
+    }
   }
 }
 
@@ -110,7 +133,9 @@ PDLQ_AVX2 void decode_units(const Blocks codes, const Steps steps, Ahead ahead, 
 
 void X86::decode(Element element, const Blocks& codes, const Steps& steps, Ahead ahead, uint8_t* values) {
   if (element == Element::kE2m1 && codes.type == Type::kBf16 && codes.size() % kLeastCodes == 0)
-    return x86::look_up_units(codes, steps, ahead, values);
+    return x86::look_up_e2m1(codes, steps, ahead, values);
+  if (element == Element::kInt4 && codes.type == Type::kBf16 && codes.width % kLeastCodes == 0)
+    return x86::look_up_int4(codes, steps, ahead, values);
   with_encoding(element, [&]<class Encoding>(Encoding) {
     with_type(codes.type, [&]<class Output>(Output) {
       x86::decode_units<Encoding, Output>(codes, steps, ahead, values);
