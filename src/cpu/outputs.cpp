@@ -46,8 +46,13 @@ struct Placement {
       const ptrdiff_t step = offset_of(per_word);
       for (size_t row = 0; row < rows(); ++row) {
         uint8_t* place = starts[row] + first;
-        for (ptrdiff_t word = 0; word < words; ++word)
-          move(place + word * step, dense + row * row_bytes + word * kWord, size_t{kWord});
+        Byte* own = dense + row * row_bytes;
+        if (step == kWord) {
+          move(place, own, static_cast<size_t>(words) * kWord);
+        } else {
+          for (ptrdiff_t word = 0; word < words; ++word)
+            move(place + word * step, own + word * kWord, size_t{kWord});
+        }
       }
     } else {
       for (int word = 0; word < words; ++word) move_column(word * per_word, kWord);

@@ -85,7 +85,7 @@ TEST_P(Primitives, EncodeEveryValueAlike) {
             << "element " << static_cast<int>(recipe.element) << ", step " << step << ", width "
             << blocks.width;
       };
-      for (const int width : {kLeastBlock, kPiece, 4 * kPiece}) for_each_run(GetParam(), width, check);
+      for (const int width : {16, 32, 64, kPiece, 4 * kPiece}) for_each_run(GetParam(), width, check);
     }
   }
 }

@@ -214,7 +214,8 @@ struct Encoder {
     }
   }
 
-  // Quicker, where no piece spans two blocks or two rows.
+  // Quicker, where rows are whole pieces. Blocks have kWidth values, or a multiple if that is a piece.
+  template <int kWidth>
   [[gnu::flatten]] PDLQ_AVX2 static void by_pieces(const Blocks blocks, const Scales& scales,
                                                    const uint8_t* noise, Ahead ahead,
                                                    const Rows<uint8_t> codes) {
@@ -224,17 +225,26 @@ struct Encoder {
       uint8_t* to = codes[row];
       for (int col = 0; col < codes.extent.cols; col += kPiece) {
         ahead.fetch<Input::kSize, Codes::kBits>();
-        const Scale scale = scales[block.next(kPiece / kUnit)];
+        const size_t first = block.next(kPiece / kUnit);
+        const Scale whole = scales[first];
+        const auto scale_at = [&](size_t at) {
+          return kWidth == kPiece ? whole : scales[first + at / kWidth];
+        };
         PDLQ_UNROLL
-        for (int done = 0; done < kPiece; done += kLeastCodes) encode_two(from, scale, scale, noise, to);
+        for (size_t at = 0; at < kPiece; at += kLeastCodes)
+          encode_two(from, scale_at(at), scale_at(at + kUnit), noise, to);
       }
     }
   }
 
   static void encode(const Blocks& blocks, const Scales& scales, const uint8_t* noise, Ahead ahead,
                      const Rows<uint8_t>& codes) {
-    const bool is_whole_pieces = blocks.width % kPiece == 0 && codes.extent.cols % kPiece == 0;
-    (is_whole_pieces ? by_pieces : by_units)(blocks, scales, noise, ahead, codes);
+    const auto loop = codes.extent.cols % kPiece != 0 ? by_units
+                      : blocks.width % kPiece == 0    ? by_pieces<kPiece>
+                      : blocks.width == 32            ? by_pieces<32>
+                      : blocks.width == 16            ? by_pieces<16>
+                                                      : by_units;
+    loop(blocks, scales, noise, ahead, codes);
   }
 };
 
