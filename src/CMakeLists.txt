@@ -23,8 +23,8 @@ add_library(pdlq_internals OBJECT
   schedule/choice.cpp schedule/planner.cpp schedule/roles.cpp schedule/sides.cpp schedule/table.cpp
   cpu/backend.cpp cpu/dequantize.cpp cpu/loops.cpp cpu/outputs.cpp cpu/portable.cpp cpu/quantize.cpp
   cpu/slots.cpp cpu/source.cpp cpu/threads.cpp cpu/isa/avx2.cpp cpu/isa/avx512.cpp cpu/isa/baseline.cpp
-  cpu/x86/decode.cpp cpu/x86/encode.cpp cpu/x86/errors.cpp cpu/x86/maxima.cpp cpu/x86/noise.cpp
-  cpu/x86/normalize.cpp cpu/x86/squares.cpp cpu/x86/transpose.cpp)
+  cpu/x86/decode.cpp cpu/x86/encode.cpp cpu/x86/errors.cpp cpu/x86/gates.cpp cpu/x86/maxima.cpp
+  cpu/x86/noise.cpp cpu/x86/normalize.cpp cpu/x86/squares.cpp cpu/x86/transpose.cpp)
 target_link_libraries(pdlq_internals PUBLIC pdlq_settings pdlq_fmt Threads::Threads PRIVATE pdlq_spdlog)
 target_compile_options(pdlq_internals PRIVATE -fvisibility=hidden
   # GCC otherwise leaves the rules of INT4's scales, which have many branches, unvectorized.

@@ -15,13 +15,18 @@ void fetch_next_square(const uint8_t* row) {
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(row) + line), 0, 2);
 }
 
+// Only squares gain by it, and other rows of their pitch lose nothing.
+template <class Input, class... Row>
+void fetch_next_squares(int pitch, Row... rows) {
+  if (pitch == kSquare) (fetch_next_square<Input>(rows), ...);
+}
+
 // Each value is `make` of those in its place in the operands, which are alike in type and extent.
 template <class Make, class... More>
 void combine(Make make, int pitch, float* __restrict values, const Operand first, const More... more) {
   with_type(first.type, [&]<class Input>(Input) {
     for (int row = 0; row < first.extent.rows; ++row, values += pitch) {
-      // Only squares gain by it, and other rows of this pitch lose nothing.
-      if (pitch == kSquare) (fetch_next_square<Input>(first[row]), ..., fetch_next_square<Input>(more[row]));
+      fetch_next_squares<Input>(pitch, first[row], more[row]...);
       for (ptrdiff_t i = 0; i < first.extent.cols; ++i)
         values[i] = make(Input::value(first[row], i), Input::value(more[row], i)...);
       std::fill(values + first.extent.cols, values + pitch, 0.0F);

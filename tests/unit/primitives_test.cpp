@@ -200,6 +200,41 @@ TEST_P(Primitives, NormalizeEveryValueAlike) {
   }
 }
 
+TEST_P(Primitives, OpenEveryGateAlike) {
+  const auto check = [](const Operand& first, const Operand& second) {
+    constexpr int kPitch = kRun / 2;
+    const std::array gates = {Gate{7, 1.702F, 1}, Gate{INFINITY, -0.5F, -2}, Gate{0.1F, 1, -0.0F}};
+    for (const auto& [prologue, gate] :
+         std::initializer_list<std::pair<Prologue, const Gate*>>{{Prologue::kGeglu, nullptr},
+                                                                 {Prologue::kSwiglu, nullptr},
+                                                                 {Prologue::kSwiglu, gates.data()},
+                                                                 {Prologue::kSwiglu, &gates[1]},
+                                                                 {Prologue::kSwiglu, &gates[2]}}) {
+      std::vector<float> expected(kRun, 1);
+      std::vector<float> values(kRun, 1);
+      kBaselineLoops.activate(prologue, gate, first, second, kPitch, expected.data());
+      ASSERT_TRUE(X86::open_gates(prologue, gate, first, second, kPitch, values.data()));
+      const auto bits = [](float value) { return narrow(Type::kFp32, value); };  // every NaN alike
+      ASSERT_TRUE(std::ranges::equal(values, expected, {}, bits, bits))
+          << "prologue " << static_cast<int>(prologue);
+    }
+  };
+  const Type type = GetParam();
+  Bytes any = noise(kRun * size_of(type));
+  with_type(type, [&]<class Input>(Input) {
+    ptrdiff_t at = 0;
+    for (const float odd : {NAN, INFINITY, -INFINITY, 0.0F, -0.0F}) Input::set(any.data(), at++, odd);
+  });
+  for_each_run(type, kRun, [&](const Blocks& blocks) {
+    for (const int cols : {kRun / 2, 32}) {
+      const Operand each = {type, blocks.values, int64_t{kRun / 2} * size_of(type), {2, cols}};
+      const Operand other = {type, any.data(), each.stride, each.extent};
+      check(each, other);
+      check(other, each);
+    }
+  });
+}
+
 TEST_P(Primitives, TransposeAlike) {
   const int size = size_of(GetParam());
   for (const Extent extent : {Extent{32 / size, 32 / size}, Extent{112, 16}, Extent{kSquare, kSquare}}) {

@@ -13,9 +13,19 @@ struct Avx2 {
   }
 };
 
+void activate_by_hand(Prologue prologue, const Gate* gate, const Operand& first, const Operand& second,
+                      int pitch, float* values) {
+  if (!X86::open_gates(prologue, gate, first, second, pitch, values))
+    kLoops<Avx2, X86>.activate(prologue, gate, first, second, pitch, values);
+}
+
 }  // namespace
 
-const Loops kAvx2Loops = kLoops<Avx2, X86>;
+constexpr Loops kAvx2Loops = [] {
+  Loops loops = kLoops<Avx2, X86>;
+  loops.activate = activate_by_hand;
+  return loops;
+}();
 
 }  // namespace pdlq::cpu
 #endif

@@ -27,6 +27,19 @@ PDLQ_AVX2 __m256 each(float value) { return _mm256_set1_ps(value); }
 PDLQ_AVX2 __m256 as_floats(__m256i bits) { return _mm256_castsi256_ps(bits); }
 PDLQ_AVX2 __m256i as_bits(__m256 values) { return _mm256_castps_si256(values); }
 
+// Eight values.
+template <class Input>
+PDLQ_AVX2 __m256 widened(const uint8_t* values, ptrdiff_t index) {
+  const uint8_t* from = values + index * Input::kSize;
+  if constexpr (Input::kSize == 4) return as_floats(load(from));
+  const __m128i words = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+  if constexpr (std::same_as<Input, Stored<Type::kFp16>>) return _mm256_cvtph_ps(words);
+  // A shuffle reaches only within a half, so both get all eight words.
+  const __m256i to_tops = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908, -1, 0xB0A,
+                                            -1, 0xD0C, -1, 0xF0E);
+  return as_floats(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(words), to_tops));
+}
+
 struct Halves {
   __m256 first;
   __m256 second;

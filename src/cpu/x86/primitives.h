@@ -19,6 +19,11 @@ struct X86 {
   static void normalize(const Blocks& rows, const float* norms, const Operand& weights, float* values);
   static void transpose(const Operand& from, uint8_t* to, int pitch);
   static void add_errors(const Recipe& recipe, const Blocks& blocks, std::span<const Trial> trials);
+
+  // Loops::activate for SwiGLU and GeGLU, on rows that are a multiple of 32 values. It returns false for the
+  // rest. AVX-512 is quicker with the plain loop.
+  static bool open_gates(Prologue prologue, const Gate* gate, const Operand& first, const Operand& second,
+                         int pitch, float* values);
 };
 
 }  // namespace pdlq::cpu
