@@ -4,6 +4,7 @@
     python tests/sweep/chart.py docs/figures/sweep.svg before.csv after.csv
 
 Each library has a lane in each section, and the last one is in colour. All shapes share the lane.
+A case that is within its budget counts as near the limit, and is blue.
 """
 
 import math
@@ -12,23 +13,23 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
 
-from results import MOST_BUDGETS, Result, grouped, read, tables, within_budget
+from results import Result, grouped, read, tables, within_budget
 
 WIDTH, LEFT, RIGHT, TOP, BOTTOM = 760, 90, 640, 44, 46
 LANE, GAP = 20, 12
 WITHIN, OVER, EARLIER, INK, RULE = "#2a6fb0", "#d9622b", "#9aa3ad", "#24292f", "#e3e6ea"
-TICKS = (0.25, 0.5, 0.75, 1, MOST_BUDGETS, 2, 3, 5, 10, 20, 50)
+TICKS = (0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20, 50)
 
 
 class Axis:
-    """Logarithmic, and wide enough for every case and for both marks of the target."""
+    """Logarithmic, and wide enough for every case and for the limit."""
 
     def __init__(self, results: Sequence[Result]) -> None:
-        budgets = [1, MOST_BUDGETS, *(result.budgets for result in results)]
-        self.least, self.most = min(budgets) / 1.1, max(budgets) * 1.1
+        limits = [1, *(result.limits for result in results)]
+        self.least, self.most = min(limits) / 1.1, max(limits) * 1.1
 
-    def x(self, budgets: float) -> int:
-        return round(LEFT + (RIGHT - LEFT) * math.log(budgets / self.least, self.most / self.least))
+    def x(self, limits: float) -> int:
+        return round(LEFT + (RIGHT - LEFT) * math.log(limits / self.least, self.most / self.least))
 
 
 def text(x: float, y: float, words: str, anchor: str = "middle", colour: str = INK) -> str:
@@ -44,20 +45,19 @@ def dots(points: set[tuple[int, int]], colour: str) -> str:
 def grid(axis: Axis, bottom: int) -> Iterator[str]:
     for tick in TICKS:
         if axis.least <= tick <= axis.most:
-            x, colour = axis.x(tick), INK if tick in (1, MOST_BUDGETS) else RULE
-            dashes = ' stroke-dasharray="3"' if tick == MOST_BUDGETS else ""
-            yield f'<path d="M{x} {TOP - 6}V{bottom}" stroke="{colour}"{dashes}/>'
+            x, colour = axis.x(tick), INK if tick == 1 else RULE
+            yield f'<path d="M{x} {TOP - 6}V{bottom}" stroke="{colour}"/>'
             yield text(x, bottom + 15, f"{tick:g}")
-    yield text(axis.x(1), TOP - 12, "budget")
-    yield text(WIDTH - 10, TOP - 12, "within budget", "end")
-    yield text((LEFT + RIGHT) / 2, bottom + 35, "time of a call, in budgets: less is better")
+    yield text(axis.x(1), TOP - 12, "the limit")
+    yield text(WIDTH - 10, TOP - 12, "near the limit", "end")
+    yield text((LEFT + RIGHT) / 2, bottom + 35, "time of a call over that of a bare cast: less is better")
 
 
 def lane(axis: Axis, top: int, results: Sequence[Result], is_last: bool) -> Iterator[str]:
     points: dict[str, set[tuple[int, int]]] = {}
     for index, result in enumerate(results):
         colour = EARLIER if not is_last else WITHIN if result.budgets <= 1 else OVER
-        points.setdefault(colour, set()).add((axis.x(result.budgets), top + 2 + 7 * index % (LANE - 3)))
+        points.setdefault(colour, set()).add((axis.x(result.limits), top + 2 + 7 * index % (LANE - 3)))
     yield from (dots(own, colour) for colour, own in points.items())
     yield text(WIDTH - 10, top + LANE / 2 + 4, within_budget(results), "end", INK if is_last else EARLIER)
 

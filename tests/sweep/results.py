@@ -29,6 +29,10 @@ class Result:
     def budgets(self) -> float:
         return self.us / self.budget
 
+    @property
+    def limits(self) -> float:
+        return self.us / self.limit
+
 
 COLUMNS = [field.name for field in fields(Result)]
 
@@ -67,7 +71,7 @@ def table(results: Sequence[Result]) -> str:
     ]
     for section, of_section in grouped(results, "section").items():
         for library, own in grouped(of_section, "library").items():
-            worst, middle = max(r.budgets for r in own), median(r.us / r.limit for r in own)
+            worst, middle = max(r.budgets for r in own), median(r.limits for r in own)
             verdict = "met" if meets_target(own) else "missed"
             lines.append(
                 f"| {section} | {library} | {within_budget(own)} | {worst:.2f} | {middle:.2f} | {verdict} |"
