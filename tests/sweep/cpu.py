@@ -56,7 +56,7 @@ def kind_of(recipe: str) -> str:
 
 
 def aligned(values: np.ndarray) -> np.ndarray:
-    """A copy that starts on a cache line, as torch's tensors and the sweep's buffers do, and NumPy's do not."""
+    """A copy that starts on a cache line, as torch's tensors do and NumPy's arrays do not."""
     room = np.empty(values.nbytes + ALIGNMENT, np.uint8)
     copy = room[-room.ctypes.data % ALIGNMENT :][: values.nbytes].view(values.dtype)
     copy[:] = values
