@@ -7,9 +7,9 @@
 namespace pdlq::cpu {
 
 // Asks L2 for a row's part of the square to the right. The processor's own prefetcher cannot follow so many
-// rows.
+// rows. GCC drops the call of a function that only prefetches, so these two are always inlined.
 template <class Input>
-void fetch_next_square(const uint8_t* row) {
+[[gnu::always_inline]] inline void fetch_next_square(const uint8_t* row) {
   constexpr uintptr_t kBytes = uintptr_t{kSquare} * Input::kSize;
   for (uintptr_t line = kBytes; line < 2 * kBytes; line += kLine)
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(row) + line), 0, 2);
@@ -17,7 +17,7 @@ void fetch_next_square(const uint8_t* row) {
 
 // Only squares gain by it, and other rows of their pitch lose nothing.
 template <class Input, class... Row>
-void fetch_next_squares(int pitch, Row... rows) {
+[[gnu::always_inline]] inline void fetch_next_squares(int pitch, Row... rows) {
   if (pitch == kSquare) (fetch_next_square<Input>(rows), ...);
 }
 
