@@ -5,7 +5,8 @@
 namespace pdlq::cpu {
 namespace {
 
-void prefetch(const uint8_t* first, size_t bytes) {
+// GCC drops the call of a function that only prefetches.
+[[gnu::always_inline]] inline void prefetch(const uint8_t* first, size_t bytes) {
   const auto start = reinterpret_cast<uintptr_t>(first);
   for (uintptr_t line = start / kLine * kLine; line < start + bytes; line += kLine)
     __builtin_prefetch(reinterpret_cast<void*>(line), 0, 2);

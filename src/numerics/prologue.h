@@ -4,6 +4,7 @@
 
 #include <pdlquant/pdlquant.h>
 
+#include <array>
 #include <cmath>
 
 #include "numerics/division.h"
@@ -13,18 +14,25 @@ namespace pdlq {
 // Past this, exp leaves the range of NormalDivision, and the sigmoid is 0 or 1.
 inline constexpr float kGateLimit = 87;
 
-// 1 + exp(x) for |x| <= kGateLimit + 1, as 1 + 2^n * p(x - n ln 2) with a minimax polynomial p.
+// exp(x) is 2^n * p(x - n ln 2), with a minimax polynomial p.
+struct Exp {
+  static constexpr float kLn2 = 0x1.62E430p-1F;
+  static constexpr float kInverseLn2 = 0x1.715476p0F;
+  // The low bits of its sum with n are the exponent of 2^n.
+  static constexpr float kRounder = 0x1.8p23F + kExponentBias;
+  // From the highest power down.
+  static constexpr std::array kTerms = {0.008290283F, 0.041898098F, 0.16667637F,
+                                        0.49999148F,  0.9999997F,   1.0F};
+};
+
+// For |x| <= kGateLimit + 1.
 PDLQ_SHARED float one_plus_exp(float x) {
-  // The sum's low bits are then the exponent of 2^n.
-  constexpr float kRounder = 0x1.8p23F + kExponentBias;
-  const float biased_n = fmaf(x, 0x1.715476p0F, kRounder);
-  const float r = fmaf(biased_n - kRounder, -0x1.62E430p-1F, x);
-  float p = 0.008290283F;
-  p = fmaf(p, r, 0.041898098F);
-  p = fmaf(p, r, 0.16667637F);
-  p = fmaf(p, r, 0.49999148F);
-  p = fmaf(p, r, 0.9999997F);
-  p = fmaf(p, r, 1.0F);
+  constexpr std::array kTerms = Exp::kTerms;
+  const float biased_n = fmaf(x, Exp::kInverseLn2, Exp::kRounder);
+  const float r = fmaf(biased_n - Exp::kRounder, -Exp::kLn2, x);
+  float p = kTerms[0];
+  PDLQ_UNROLL
+  for (size_t i = 1; i < kTerms.size(); ++i) p = fmaf(p, r, kTerms[i]);
   return fmaf(p, from_bits(to_bits(biased_n) << kMantissaBits), 1.0F);
 }
 
@@ -127,8 +135,11 @@ struct Geglu {
   static constexpr PrologueTraits kTraits = {.width = 2, .activates = true};
 
   // (1 + tanh(y)) / 2 is sigmoid(2 * y), for y = sqrt(2 / pi) * (x + 0.044715 * x^3).
+  static constexpr float kLinear = 1.5957691216F;
+  static constexpr float kCubic = 0.07135481627F;
+
   static PDLQ_SHARED float activate(float gate, float up) {
-    return gate * sigmoid(gate * fmaf(gate * gate, 0.07135481627F, 1.5957691216F)) * up;
+    return gate * sigmoid(gate * fmaf(gate * gate, kCubic, kLinear)) * up;
   }
 };
 

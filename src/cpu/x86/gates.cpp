@@ -12,20 +12,19 @@ constexpr ptrdiff_t kVectors = 4;
 
 // Replaces each with its `sigmoid`. They go step by step together, since each step waits for the last.
 PDLQ_AVX2 void sigmoids(__m256 (&xs)[kVectors]) {
-  constexpr float kRounder = 0x1.8p23F + kExponentBias;
   __m256 powers[kVectors];
   __m256 rests[kVectors];
   __m256 sums[kVectors];
   PDLQ_UNROLL
   for (ptrdiff_t i = 0; i < kVectors; ++i) {
     const __m256 limited = _mm256_min_ps(xs[i], each(kGateLimit));
-    const __m256 biased = _mm256_fnmadd_ps(limited, each(0x1.715476p0F), each(kRounder));
+    const __m256 biased = _mm256_fnmadd_ps(limited, each(Exp::kInverseLn2), each(Exp::kRounder));
     powers[i] = as_floats(_mm256_slli_epi32(as_bits(biased), kMantissaBits));
-    rests[i] = _mm256_fmsub_ps(biased - kRounder, each(-0x1.62E430p-1F), limited);
-    sums[i] = each(0.008290283F);
+    rests[i] = _mm256_fmsub_ps(biased - Exp::kRounder, each(-Exp::kLn2), limited);
+    sums[i] = each(Exp::kTerms[0]);
   }
   PDLQ_UNROLL
-  for (const float term : {0.041898098F, 0.16667637F, 0.49999148F, 0.9999997F, 1.0F}) {
+  for (const float term : std::span(Exp::kTerms).subspan<1>()) {
     PDLQ_UNROLL
     for (ptrdiff_t i = 0; i < kVectors; ++i) sums[i] = _mm256_fmadd_ps(sums[i], rests[i], each(term));
   }
@@ -39,7 +38,7 @@ PDLQ_AVX2 void sigmoids(__m256 (&xs)[kVectors]) {
 // Each policy's `activate`, in two parts: the sigmoid's argument, and what is made of its result.
 PDLQ_AVX2 __m256 argument(Swiglu /*policy*/, __m256 gates) { return gates; }
 PDLQ_AVX2 __m256 argument(Geglu /*policy*/, __m256 gates) {
-  return gates * _mm256_fmadd_ps(gates * gates, each(0.07135481627F), each(1.5957691216F));
+  return gates * _mm256_fmadd_ps(gates * gates, each(Geglu::kCubic), each(Geglu::kLinear));
 }
 PDLQ_AVX2 __m256 argument(Swiglu /*policy*/, __m256 gates, const Gate& shape) {
   return shape.alpha * _mm256_min_ps(each(shape.limit), gates);
