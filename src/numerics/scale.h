@@ -108,16 +108,29 @@ PDLQ_SHARED Scale mx_scale(const ScaleRule& rule, Magnitude amax) {
 
 // `Encoding` is E4M3, in whichever form the processor is fastest at.
 template <class Encoding>
-PDLQ_SHARED float nvfp4_multiplier(uint32_t code, const Scale& global) {
+PDLQ_SHARED uint32_t nvfp4_code(Magnitude amax, const Scale& global) {
+  return Encoding::encode(from_bits(amax) * (global.multiplier * (1.0F / E2m1::kLargest)));
+}
+
+template <class Encoding>
+PDLQ_SHARED float nvfp4_multiplier(uint32_t code, const Scale& global, bool known_moderate = false) {
   const float step = Encoding::decode(code) * from_bits(global.stored);
   // A step of zero has a reciprocal of Inf or NaN, which end alike.
-  const float inverse = is_moderate(global.stored) ? NormalDivision::reciprocal(step) : rare_reciprocal(step);
+  const float inverse =
+      known_moderate || is_moderate(global.stored) ? NormalDivision::reciprocal(step) : rare_reciprocal(step);
   return at_most(inverse, FLT_MAX);
+}
+
+// For a finite amax under a moderate global scale.
+template <class Encoding>
+PDLQ_SHARED Scale unguarded_nvfp4_scale(Magnitude amax, const Scale& global) {
+  const uint32_t code = nvfp4_code<Encoding>(amax, global);
+  return {code, nvfp4_multiplier<Encoding>(code, global, true), false, amax};
 }
 
 template <class Encoding>
 PDLQ_SHARED Scale nvfp4_scale(Magnitude amax, const Scale& global) {
-  const uint32_t code = Encoding::encode(from_bits(amax) * (global.multiplier * (1.0F / E2m1::kLargest)));
+  const uint32_t code = nvfp4_code<Encoding>(amax, global);
   const float multiplier = nvfp4_multiplier<Encoding>(code, global);
   // The bits of a global scale say whether it is poisoned, so a kernel need keep no flag. With a test of
   // their own, GCC would not vectorize the CPU's loop.

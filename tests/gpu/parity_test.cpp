@@ -445,34 +445,5 @@ TEST_F(Parity, GradientsOfEvenAndOddNumbersOfPatches) {
   expect_equal_in_batches(cases, 1, {{}});
 }
 
-// The sizes that some byte of noise just lifts to the next code, or just fails to. Each chunk's first value
-// makes its scale 1.
-std::vector<float> near_thresholds(float step, float largest) {
-  std::vector<float> row;
-  for (const float code : {0.0F, step, 3 * step}) {
-    for (int byte = 1; byte < 256; ++byte) {
-      const std::uint32_t threshold = to_bits(code + (step * static_cast<float>(byte) / 256), PDLQ_TYPE_FP32);
-      row.push_back(largest);
-      for (const std::uint32_t less : {0, 1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 128, 129})
-        row.push_back(from_bits(threshold - less, PDLQ_TYPE_FP32) * (byte % 3 == 0 ? -1.0F : 1.0F));
-    }
-  }
-  return row;
-}
-
-// In a thousand rows, nearly every value meets the byte that decides it.
-TEST_F(Parity, StochasticRoundingNearEachThreshold) {
-  const auto rows_of = [](Recipe recipe, const std::vector<float>& row) {
-    recipe.rounding = PDLQ_ROUND_STOCHASTIC;
-    Case c = {
-        .recipe = recipe, .rows = 1000, .cols = std::ssize(row), .type = PDLQ_TYPE_FP32, .given_scale = {1}};
-    for (int i = 0; i < c.rows; ++i) c.values.insert(c.values.end(), row.begin(), row.end());
-    return c;
-  };
-  expect_equal_in_batches(
-      {rows_of(kPerTensor, near_thresholds(0x1p-9F, 448)), rows_of(kNvfp4, near_thresholds(0.5F, 6))}, 1,
-      {{}});
-}
-
 }  // namespace
 }  // namespace pdlq::test

@@ -98,8 +98,6 @@ class Rows {
   static constexpr bool kIsBrief = kHeld == 1;
   // With four there are none to spare for padding until the row is written.
   static constexpr bool kIsFull = kHeld == 4;
-  // Nor then for the spots, on a GPU that has no instruction for FP8.
-  static constexpr bool kIsCramped = kIsFull && !kConvertsFp8;
 
   // Without a residual, RMSNorm keeps only its packed input, so that five CTAs fit on a multiprocessor.
   // With one, the weights take the registers of its operands, unless the variant is rolled for weights of
@@ -107,8 +105,12 @@ class Rows {
   [[nodiscard]] PDLQ_DEVICE bool is_tight() const {
     return !kIsBrief && recipe_.normalizes() && (!combines(tile_.scheme) || kTiling.batch == 1);
   }
+  // There are no registers for the spots with four chunks on a GPU that has no instruction for FP8, or beside
+  // RMSNorm's weights and a global scale.
   PDLQ_DEVICE void forget_spots() {
-    if (is_tight() || kIsCramped) forget(first_chunk_);
+    const bool is_cramped =
+        (kIsFull && !kConvertsFp8) || (!kIsBrief && recipe_.normalizes() && recipe_.has_global_scale());
+    if (is_tight() || is_cramped) forget(first_chunk_);
   }
 
   // Using the early word keeps the compiler from dropping its load.

@@ -24,8 +24,6 @@ PDLQ_DEVICE Spot strip_spot(const Tile& tile, int step) {
 template <Tiling kTiling>
 class Strips {
  public:
-  using Measurer = Strips;
-
   PDLQ_DEVICE explicit Strips(const Tile& tile) : tile_(tile), source_(tile) {
     locate(0);
 #pragma unroll

@@ -40,19 +40,34 @@ PDLQ_DEVICE void apply_scale(const Scheme& scheme, std::array<float, kCount>& va
   }
 }
 
+PDLQ_DEVICE float limit_size(float value, float size) {
+#if __CUDA_ARCH__ >= 860
+  asm("min.xorsign.abs.f32 %0, %0, %1;" : "+f"(value) : "f"(size));
+  return value;
+#else
+  return copysignf(fminf(fabsf(value), size), value);
+#endif
+}
+
+// Whether Fp4Encoder runs on values that are often well over the largest code.
+PDLQ_DEVICE bool spreads_wide(const Recipe& recipe) {
+  return recipe.stochastic == 0 && (!recipe.has_global_scale() || recipe.searches != 0);
+}
+
+// E2M1's encoders take an NVFP4 block as it is if its amax is scaled to under this.
+PDLQ_DEVICE float fp4_limit(const Recipe& recipe) {
+  return spreads_wide(recipe) ? Fp4Encoder::kWideLimit : Fp4Encoder::kNarrowLimit;
+}
+
+// Makes any block suit them.
 template <size_t kCount>
-PDLQ_DEVICE auto encode_fp4(const Scheme& scheme, std::array<float, kCount> values, const Scale& scale,
-                            const Words<4>& noise) {
-  const Recipe& recipe = scheme.recipe;
-  if (recipe.stochastic != 0) {
-    apply_scale(scheme, values, scale);
-    auto words = Dither<E2m1>::encode(values, noise);
+PDLQ_DEVICE void tame_for_fp4(std::array<float, kCount>& values, Scale& scale) {
+  uint32_t kept = scale.poisoned ? 0 : UINT32_MAX;
+  forget(kept);
 #pragma unroll
-    for (uint32_t& word : words) word = scale.poisoned ? 0 : word;
-    return words;
-  }
-  const bool clamps = !recipe.has_global_scale() || scheme.caps_amax != 0 || recipe.searches != 0;
-  return Fp4Encoder::encode(values, scale, clamps, recipe.saturates != 0);
+  for (float& value : values)
+    value = from_bits(to_bits(limit_size(value * scale.multiplier, E2m1::kLargest)) & kept);
+  scale.multiplier = 1;
 }
 
 // For the recipe's element, which has kBits.
@@ -63,7 +78,10 @@ PDLQ_DEVICE Words<kCount * kBits / 32> encode_values(const Tile& tile, const Tar
                                                      const Words<4>& noise) {
   const Recipe& recipe = tile.scheme.recipe;
   if constexpr (kBits == E2m1::kBits) {
-    if (recipe.element == Element::kE2m1) return encode_fp4(tile.scheme, values, scale, noise);
+    if (recipe.element == Element::kE2m1) {
+      return recipe.stochastic != 0 ? Fp4Dither::encode(values, scale.multiplier, noise)
+                                    : Fp4Encoder::encode(values, scale.multiplier, spreads_wide(recipe));
+    }
   }
   // A block's own scale brings all its values into range, unless one poisons it.
   const bool is_own = !recipe.per_tensor() && !may_overflow(tile.scheme);
@@ -72,7 +90,7 @@ PDLQ_DEVICE Words<kCount * kBits / 32> encode_values(const Tile& tile, const Tar
   with_encoding(recipe.element, [&]<class Encoding>(Encoding) {
     constexpr Element kElement = Encoding::kElement;
     if constexpr (Encoding::kBits == kBits && kElement != Element::kE2m1) {
-      if (kElement == Element::kE4m3 && recipe.stochastic != 0) Dither<E4m3>::round(values, noise, !is_own);
+      if (kElement == Element::kE4m3 && recipe.stochastic != 0) dither_e4m3(values, noise, !is_own);
       if ((kElement == Element::kInt4 || kElement == Element::kInt8) && recipe.affine != 0) {
 #pragma unroll
         for (float& value : values)

@@ -1,67 +1,78 @@
-// E2M1 codes in six instructions a value, on GPUs that cannot convert to them.
+// E2M1 codes in under five instructions a value, on GPUs that cannot convert to them.
 //
-// A float32 under 2^-126 is a sign and a count of the smallest steps, so arithmetic down there rounds a size
-// to an integer and keeps its sign. A code is such a count: four steps up to 2, rounded to even, then one for
-// each of > 2.5, >= 3.5 and > 5.
+// Adding a size to 2^23 - 2 rounds it to halves up to 2 and to whole numbers from there on, and the sum's low
+// bits count those steps. That count is the code up to 4.5. A conversion to E5M2's subnormals rounds the
+// value to twos, which tells 4 from 6 and keeps the sign. The two are then joined for eight nibbles at once.
 #pragma once
 
-#include "cuda/warp/values.cuh"
+#include "cuda/stages/codes.cuh"
 
 namespace pdlq::cuda {
 
+inline constexpr int kNibbles = 8;  // of a word
+inline constexpr uint32_t kEachNibble = 0x11111111;
+
+// A byte for every other one of eight values under 2^-10. It has the sign on top, and a size under 2^-13 as a
+// count of 2^-16.
+PDLQ_DEVICE uint32_t alternate_bytes(const float* values) {
+  if constexpr (kConvertsFp8)
+    return encode_chunk<E5m2>(Values<4>{values[0], values[2], values[4], values[6]}, true)[0];
+  // Float32's subnormals are a sign and a count of steps too.
+  const auto steps = [=](int i) { return to_bits(values[i] * (0x1p-149F / 0x1p-16F)); };
+  const uint32_t low = __byte_perm(steps(0), steps(2), 0x7340);
+  const uint32_t high = __byte_perm(steps(4), steps(6), 0x7340);
+  return __byte_perm(low, high, 0x5410) | __byte_perm(low, high, 0x7632);
+}
+
+// The compiler would make several instructions of it.
+PDLQ_DEVICE uint32_t select_bits(uint32_t mask, uint32_t if_set, uint32_t if_clear) {
+  asm("lop3.b32 %0, %1, %2, %0, 0xCA;" : "+r"(if_clear) : "r"(mask), "r"(if_set));
+  return if_clear;
+}
+
+// Takes the top bit of each nibble from `signs`.
+PDLQ_DEVICE uint32_t with_signs(uint32_t sizes, uint32_t signs) {
+  return select_bits(8 * kEachNibble, signs, sizes);
+}
+
 class Fp4Encoder {
  public:
-  // Gives the bytes of E2m1::encode(value * multiplier). `clamps` is for scales that often leave values over
-  // the largest code.
+  // The sizes that `encode` takes are under these, without and with `is_wide`.
+  static constexpr float kNarrowLimit = 6.5F;
+  static constexpr float kWideLimit = 12;
+
+  // Gives the bytes of E2m1::encode(value * multiplier). The multiplier must be over 2^-109, or a power of
+  // two.
   template <size_t kCount>
-  static PDLQ_DEVICE auto encode(std::array<float, kCount> values, const Scale& scale, bool clamps,
-                                 bool may_be_infinite) {
-    float multiplier = scale.multiplier;
-    const bool fits = clamps || from_bits(scale.amax) * multiplier < kMostUnclamped;
-    if (scale.poisoned || may_be_infinite || !fits || multiplier < kLeastMultiplier) [[unlikely]] {
+  static PDLQ_DEVICE auto encode(std::array<float, kCount> values, float multiplier, bool is_wide) {
 #pragma unroll
-      for (float& value : values) value = scale.poisoned ? 0 : clamp(value * multiplier, E2m1::kLargest);
-      multiplier = 1;
-    }
-    std::array<uint32_t, kCount / kPerWord> words;
+    for (float& value : values) value *= multiplier * kUnit;
+    Words<kCount / kNibbles> words;
 #pragma unroll
-    for (size_t i = 0; i < words.size(); ++i) {
-      // Rotating leaves each sign just below its code, one nibble short of its place.
-      uint32_t word = 0;
-#pragma unroll
-      for (int k = kPerWord - 1; k >= 0; --k) {
-        const float small = values[kPerWord * i + k] * (multiplier * kUnit);
-        word = rotated(word) + signed_code(clamps ? clamp(small, E2m1::kLargest * kUnit) : small);
-      }
-      asm("lop3.b32 %0, %1, %2, 0x88888888, 0xD8;" : "=r"(words[i]) : "r"(word), "r"(rotated(word)));
-    }
+    for (size_t i = 0; i < words.size(); ++i) words[i] = encode_word(&values[kNibbles * i], is_wide);
     return words;
   }
 
  private:
-  static constexpr int kPerWord = 32 / E2m1::kBits;
-  // Values are scaled by this too, so that a step for each unit is a normal number with all its digits.
-  static constexpr float kUnit = 0x1p-25F;
-  static constexpr float kStep = 0x1p-149F / kUnit;
-  static constexpr float kLeastMultiplier = FLT_MIN / kUnit;
-  static constexpr float kMostUnclamped = 7;
+  static constexpr float kUnit = 0x1p-17F;  // which makes 2 the smallest E5M2
+  static constexpr float kRounder = (0x1p23F - 2) * kUnit;
 
-  static PDLQ_DEVICE uint32_t rotated(uint32_t word) { return __funnelshift_l(word, word, E2m1::kBits); }
+  static PDLQ_DEVICE uint32_t encode_word(const float* small, bool is_wide) {
+    // One more than each count, so that a nibble's top bit marks a size over 4.5.
+    uint32_t steps = 0;
+#pragma unroll
+    for (int i = kNibbles - 1; i >= 0; --i) steps = steps * 16 + to_bits(fabsf(small[i]) + kRounder);
+    steps += (1 - std::bit_cast<uint32_t>(kRounder)) * kEachNibble;
+    const uint32_t large = steps >> 3 & kEachNibble;
 
-  static PDLQ_DEVICE float clamp(float value, float size) {
-#if __CUDA_ARCH__ >= 860
-    asm("min.xorsign.abs.f32 %0, %0, %1;" : "+f"(value) : "f"(size));
-    return value;
-#else
-    return copysignf(fminf(fabsf(value), size), value);
-#endif
-  }
-
-  // The first slope is just under 1 / 2.5 and the second just over 1 / 3.5, which sends their ties to even.
-  static PDLQ_DEVICE uint32_t signed_code(float small) {
-    const float halves = clamp(small, 2 * kUnit) * (2 * kStep);
-    return to_bits(
-        __fmaf_rz(small, 0x1.24924Ap-2F * kStep, __fmaf_rz(small, 0x1.999998p-2F * kStep, halves)));
+    const uint32_t even = alternate_bytes(small);
+    const uint32_t odd = alternate_bytes(small + 1);
+    uint32_t twos = odd * 16 + even;  // whose lowest bit marks a large size as over 5
+    if (is_wide) {
+      steps &= ~(6 * large);
+      twos |= twos >> 2;
+    }
+    return with_signs(select_bits(large, twos, steps) - large - kEachNibble, odd + (even >> 4));
   }
 };
 

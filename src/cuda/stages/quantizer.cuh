@@ -34,6 +34,7 @@ class Quantizer {
     if (!recipe_.has_whole_scale()) return;
     const bool is_static = tile.tiling.is_static;
     whole_ = scale_of_whole(tile.scheme, tile.job, given, is_static || tile.job.whole.is_scale != 0);
+    is_extreme_ = has_extreme_global_scale();
     records_amax_ = !is_static && cast_records_amax(recipe_, tile.job);
   }
 
@@ -41,7 +42,8 @@ class Quantizer {
   PDLQ_DEVICE Quantizer(const Tile& tile, Statistic all)
       : tile_(tile),
         recipe_(tile.scheme.recipe),
-        whole_(scale_of_whole(tile.scheme, tile.job, from_bits(all.amax), false)) {}
+        whole_(scale_of_whole(tile.scheme, tile.job, from_bits(all.amax), false)),
+        is_extreme_(has_extreme_global_scale()) {}
 
   template <int kCount>
   PDLQ_DEVICE Statistic measure(const Chunk<kCount>& chunk) {
@@ -62,7 +64,7 @@ class Quantizer {
                                : scale_for(merge(meter.statistic));
   }
 
-  // The scale of a block within a row, whose chunks are in neighbouring lanes.
+  // The scale of a block within a row, whose chunks are in neighbouring lanes. It is only for `encode`.
   template <int kCount>
   PDLQ_DEVICE Scale scale_of_lanes(const Chunk<kCount>& chunk) {
     constexpr int kShift = std::countr_zero(unsigned{kCount});
@@ -72,6 +74,7 @@ class Quantizer {
     };
     const bool affine = recipe_.element == Element::kInt4 && recipe_.affine != 0;
     const Statistic statistic = affine ? Statistic{} : merge(measure(chunk));
+    if (defers_guards()) return unguarded_nvfp4_scale<ScaleEncoding>(statistic.amax, whole_);
     const Ends ends = affine ? Ends(merge(measure_range(recipe_, chunk))) : Ends(statistic);
     const Scale plain = affine ? int4_scale(tile_.scheme.value_type(), true, ends) : scale_for(statistic);
     return recipe_.searches != 0 ? search_scale(tile_.scheme, chunk, ends, plain, whole_) : plain;
@@ -79,9 +82,12 @@ class Quantizer {
 
   // Stores the scale, and hands the codes to `put` as an array of words.
   template <int kCount, class Put>
-  PDLQ_DEVICE void encode(const Target& target, const Chunk<kCount>& chunk, const Scale& scale,
-                          Put put) const {
-    const Values<kCount> values = values_to_encode(recipe_, chunk);
+  PDLQ_DEVICE void encode(const Target& target, const Chunk<kCount>& chunk, Scale scale, Put put) const {
+    Values<kCount> values = values_to_encode(recipe_, chunk);
+    if (recipe_.element == Element::kE2m1 && __any_sync(kAllLanes, needs_taming(scale))) [[unlikely]] {
+      if (defers_guards()) scale = scale_for({scale.amax});
+      tame_for_fp4(values, scale);
+    }
     const Words<4> noise = recipe_.stochastic != 0 ? noise_at(target) : Words<4>{};
     if (traits_of(recipe_.element).bits == 4) {
       put(encode_values<4>(tile_, target, values, scale, noise));
@@ -109,7 +115,7 @@ class Quantizer {
   PDLQ_DEVICE void store(const OutputMap& map, const Target& target,
                          const std::array<uint32_t, kWords>& words) const {
     if (tile_.aligned()) {
-      if (target.spot.count > 0) store_words(target.codes, words, tile_.cache);
+      if (target.exists) store_words(target.codes, words, tile_.cache);
       return;
     }
     const int64_t page_stride = tile_.scheme.slots != Slots::kNone ? tile_.job.pages.codes_stride : 0;
@@ -130,6 +136,23 @@ class Quantizer {
   }
 
  private:
+  // It looks only at what unguarded_nvfp4_scale has right.
+  [[nodiscard]] PDLQ_DEVICE bool needs_taming(const Scale& scale) const {
+    if (may_overflow(tile_.scheme)) return true;
+    if (!recipe_.has_global_scale()) return scale.poisoned;
+    return is_extreme_ || !(from_bits(scale.amax) * scale.multiplier < fp4_limit(recipe_));
+  }
+
+  // The vote keeps the answer from being worked out again for each block.
+  [[nodiscard]] PDLQ_DEVICE bool has_extreme_global_scale() const {
+    return recipe_.has_global_scale() && __any_sync(kAllLanes, !is_moderate(whole_.stored));
+  }
+
+  // One test in `encode` then stands in for those of NVFP4's scale.
+  [[nodiscard]] PDLQ_DEVICE bool defers_guards() const {
+    return recipe_.has_global_scale() && !recipe_.has_square_blocks() && recipe_.searches == 0;
+  }
+
   // Known to be alike in all lanes, so that the generator's keys take no thread's registers.
   [[nodiscard]] PDLQ_DEVICE Noise agreed_noise() const {
     if (recipe_.stochastic == 0) return {};
@@ -148,6 +171,7 @@ class Quantizer {
   const Recipe& recipe_;
   Noise noise_ = agreed_noise();
   Scale whole_{};
+  bool is_extreme_ = false;
   bool records_amax_ = false;
   Statistic seen_{};
 };

@@ -9,15 +9,16 @@ struct Target {
   Spot spot;
   uint8_t* codes;
   uint8_t* scale;
+  bool exists;
   bool opens_block;  // and so stores its scale
   bool is_transposed;
   int32_t* zero_point;
 };
 
-PDLQ_DEVICE bool opens_block(const Recipe& recipe, const Spot& spot) {
+PDLQ_DEVICE bool is_corner_of_block(const Recipe& recipe, const Spot& spot) {
   const bool is_corner = ((spot.col & ((1 << recipe.block.col_shift) - 1)) |
                           (spot.row & ((1 << recipe.scale_row_shift()) - 1))) == 0;
-  return is_corner && spot.count > 0 && !recipe.per_tensor();
+  return is_corner && !recipe.per_tensor();
 }
 
 // Moves `map` to the slot of the spot's row, if rows have slots. False if that row is skipped.
@@ -41,7 +42,8 @@ PDLQ_DEVICE Target aim(const Tile& tile, OutputMap map, Spot spot) {
   return {spot,
           map.codes_at(recipe, spot.row, spot.col),
           map.scale_at(recipe, spot.row, spot.col),
-          opens_block(recipe, spot),
+          spot.count > 0,
+          is_corner_of_block(recipe, spot) && spot.count > 0,
           map.is_transpose,
           map.zero_point_at(recipe, spot.row, spot.col)};
 }
@@ -52,8 +54,13 @@ PDLQ_DEVICE Target aim_beside(const Recipe& recipe, const OutputMap& map, const 
   const Spot spot = Spot::within(map.extent, other.spot.row + step.rows, other.spot.col + step.cols);
   const uint8_t* scale =
       map.scales.address(recipe, step.rows >> recipe.scale_row_shift(), step.cols >> recipe.block.col_shift);
-  return {spot, other.codes + (map.codes_at(recipe, step.rows, step.cols) - map.codes),
-          other.scale + (scale - map.scales.base), opens_block(recipe, spot), other.is_transposed};
+  const bool exists = spot.row < map.extent.rows && spot.col < map.extent.cols;
+  return {spot,
+          other.codes + (map.codes_at(recipe, step.rows, step.cols) - map.codes),
+          other.scale + (scale - map.scales.base),
+          exists,
+          exists && is_corner_of_block(recipe, spot),
+          other.is_transposed};
 }
 
 // The same for a body whose loads are in flight, which has time to spare now and none once they are back.

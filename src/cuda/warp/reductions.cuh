@@ -134,7 +134,9 @@ PDLQ_DEVICE uint32_t largest_sizes(const uint32_t* words) {
 template <Type kType, int kCount>
 PDLQ_DEVICE Magnitude amax_of(const Raw<kCount>& raw) {
   const uint32_t word = largest_sizes<kType, kCount * size_of(kType) / 4>(raw.words.data());
-  return magnitude(widen_one(kType, kType == Type::kFp32 ? word : larger_sizes<kType>(word, word >> 16)));
+  if (kType == Type::kFp32) return magnitude(from_bits(word));
+  if (kType == Type::kBf16) return larger_sizes<kType>(word, word << 16) & 0x7FFF0000U;
+  return magnitude(widen_one(kType, larger_sizes<kType>(word, word >> 16)));
 }
 
 template <int kCount>

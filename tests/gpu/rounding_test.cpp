@@ -1,0 +1,84 @@
+// The GPU's own ways to a code equal the CPU's, on the values at which they could part.
+#include <cmath>
+
+#include "gpu/selections.h"
+#include "support/fixtures.h"
+
+namespace pdlq::test {
+namespace {
+
+using Rounding = OnGpu;
+
+constexpr Recipe kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
+
+// Blocks of E2M1's ties and their neighbours under one `amax`, in units of `step`.
+std::vector<float> fp4_ties(float amax, float step) {
+  std::vector<float> row;
+  for (const float tie : {0.25F, 0.75F, 1.25F, 1.75F, 2.5F, 3.5F, 4.5F, 5.0F, 6.5F, 7.0F, 9.0F, 11.0F}) {
+    row.push_back(amax * step);
+    for (std::uint32_t i = 0; i < 15; ++i) {
+      const std::uint32_t distance = i % 3 == 1 ? 0 : 1U << (i / 3 * 4);
+      const std::uint32_t bits = to_bits(tie, PDLQ_TYPE_FP32) + (i % 3 == 0 ? distance : -distance);
+      row.push_back(std::fmin(from_bits(bits, PDLQ_TYPE_FP32), amax) * (i % 2 == 0 ? step : -step));
+    }
+  }
+  return row;
+}
+
+// A block's amax passes 6 where its scale is subnormal or at its largest, and then the encoders need help. A
+// whole warp gets it or none of it does, so each amax has a tensor to itself.
+TEST_F(Rounding, Fp4TiesInBlocksOfAnyOvershoot) {
+  const std::vector<Recipe> recipes = {kNvfp4,
+                                       {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO},
+                                       {.format = PDLQ_FORMAT_NVFP4, .block = PDLQ_BLOCK_16X16},
+                                       {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC},
+                                       {.format = PDLQ_FORMAT_NVFP4, .scale_search = 1},
+                                       {.format = PDLQ_FORMAT_MXFP4}};
+  for (const Recipe& recipe : recipes) {
+    for (const std::int32_t type : kTypes) {
+      std::vector<Case> cases;
+      for (const float step : {0x1p-9F, 1.0F, 448.0F}) {
+        for (const float amax :
+             {5.0F, 6.0F, 6.375F, 6.5F, 7.0F, 7.875F, 8.0F, 11.875F, 12.0F, 13.0F, 99.0F}) {
+          const std::vector<float> row = fp4_ties(amax, step);
+          Case c = {.recipe = recipe, .rows = 16, .cols = std::ssize(row), .type = type};
+          for (int i = 0; i < c.rows; ++i) c.values.insert(c.values.end(), row.begin(), row.end());
+          if (has_whole_scale(recipe)) c.given_scale = {1};
+          cases.push_back(c);
+        }
+      }
+      EXPECT_TRUE(gpu_equals_cpu(Group(cases), {{}, {.schedule = PDLQ_SCHEDULE_CHAIN}}));
+    }
+  }
+}
+
+// The sizes that some byte of noise just lifts to the next code, or just fails to. Each chunk's first value
+// makes its scale 1.
+std::vector<float> near_thresholds(float step, float largest) {
+  std::vector<float> row;
+  for (const float code : {0.0F, step, 3 * step}) {
+    for (int byte = 1; byte < 256; ++byte) {
+      const std::uint32_t threshold = to_bits(code + (step * static_cast<float>(byte) / 256), PDLQ_TYPE_FP32);
+      row.push_back(largest);
+      for (const std::uint32_t less : {0, 1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 128, 129})
+        row.push_back(from_bits(threshold - less, PDLQ_TYPE_FP32) * (byte % 3 == 0 ? -1.0F : 1.0F));
+    }
+  }
+  return row;
+}
+
+// In a thousand rows, nearly every value meets the byte that decides it.
+TEST_F(Rounding, StochasticNearEachThreshold) {
+  const auto rows_of = [](Recipe recipe, const std::vector<float>& row) {
+    recipe.rounding = PDLQ_ROUND_STOCHASTIC;
+    Case c = {
+        .recipe = recipe, .rows = 1000, .cols = std::ssize(row), .type = PDLQ_TYPE_FP32, .given_scale = {1}};
+    for (int i = 0; i < c.rows; ++i) c.values.insert(c.values.end(), row.begin(), row.end());
+    return c;
+  };
+  EXPECT_TRUE(gpu_equals_cpu(Group({rows_of(kPerTensor, near_thresholds(0x1p-9F, 448))}), {{}}));
+  EXPECT_TRUE(gpu_equals_cpu(Group({rows_of(kNvfp4, near_thresholds(0.5F, 6))}), {{}}));
+}
+
+}  // namespace
+}  // namespace pdlq::test
