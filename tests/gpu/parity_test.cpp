@@ -196,6 +196,19 @@ TEST_F(Parity, SegmentsOfManyTiles) {
   expect_equal_in_batches(cases, 4, {{}});
 }
 
+// A transposed row then starts and ends at every byte of a sector, and may lie within one.
+TEST_F(Parity, TransposedRowsOfEveryShortLength) {
+  std::vector<Case> cases;
+  for (const std::int32_t format : {PDLQ_FORMAT_FP8, PDLQ_FORMAT_MXFP8, PDLQ_FORMAT_NVFP4}) {
+    const Recipe recipe = for_gemm({.format = format, .transposed = PDLQ_TRANSPOSED_ALSO});
+    for (std::int64_t rows = 1; rows <= 67; ++rows) {
+      cases.push_back(simple_case(recipe, rows, 160, cases.size()));
+      cases.push_back(simple_case(recipe, 256 - rows, 160, cases.size()));
+    }
+  }
+  expect_equal_in_batches(cases, 67, {{}});
+}
+
 // Patches then go down bands of 8,192 rows, in clusters that may span tensors or segments.
 TEST_F(Parity, TransposedRowsThatShareSectors) {
   std::vector<Case> cases;

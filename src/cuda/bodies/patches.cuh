@@ -31,44 +31,15 @@ PDLQ_DEVICE int2 locate_patch(const Tile& tile) {
   return {top + static_cast<int>(in_band % height), across};
 }
 
-// Finds a patch's amax in registers, for a CTA whose shared memory holds another.
-template <Tiling kTiling>
-class PatchMeasurer {
- public:
-  PDLQ_DEVICE explicit PatchMeasurer(const Tile& tile) : tile_(tile) {}
-
-  PDLQ_DEVICE void load() {
-    const int2 patch = tile_.locate(tile_.index);
-    const int row = patch.x * kPatch + thread_index() / kChunksPerLine * kTiling.chunks;
-    const int col = patch.y * kPatch + thread_index() % kChunksPerLine * kChunk;
-#pragma unroll
-    for (int step = 0; step < kTiling.chunks; ++step)
-      chunks_[step] = Source<>(tile_).read(Spot::within(tile_.extent(), row + step, col));
-  }
-
-  [[nodiscard]] PDLQ_DEVICE Statistic measure() const {
-    Statistic statistic{};
-#pragma unroll
-    for (const Chunk<>& chunk : chunks_)
-      statistic = Merge{}(statistic, cuda::measure(tile_.scheme.recipe, chunk));
-    return statistic;
-  }
-
- private:
-  Tile tile_;
-  std::array<Chunk<>, kTiling.chunks> chunks_;
-};
-
-// A warp has 16 lines, so it holds one row of 16 x 16 squares. It fills them four at a time, and quantizes
-// them, and then 16 columns, eight at a time: a lane takes a chunk from either half of one, under one scale
-// if it can.
+// A warp has 16 lines, so it holds one row of 16 x 16 squares; a deep tiling's has 32. It fills them
+// four at a time, and quantizes them, and then as many columns, eight at a time: a lane takes a chunk from
+// either half of one, under one scale if it can.
 template <Tiling kTiling>
 class Patches {
  public:
-  using Measurer = PatchMeasurer<kTiling>;
   static constexpr int kSteps = kTiling.chunks;
-  static_assert(kTiling.threads / kWarp * kChunk == kPatch &&
-                kSteps * kTiling.threads * kChunk == kPatch * kPatch);
+  static constexpr int kWarpLines = kPatch / (kTiling.threads / kWarp);
+  static_assert(kSteps * kTiling.threads * kChunk == kPatch * kPatch);
 
   PDLQ_DEVICE explicit Patches(const Tile& tile) : Patches(tile, locate_patch(tile)) {}
 
@@ -80,7 +51,8 @@ class Patches {
         col_(patch.y * kPatch) {}
 
   static PDLQ_DEVICE Line line(int step) {
-    return {warp_index() * kChunk + lane_index() / kChunksPerLine, step * (kChunk / kSteps)};
+    return {warp_index() * kWarpLines + lane_index() / kChunksPerLine,
+            (step & (kSteps - 1)) * (kWarpLines / kSteps)};
   }
 
   [[nodiscard]] PDLQ_DEVICE Spot row_spot(int step) const {
@@ -109,7 +81,8 @@ class Patches {
     Statistic statistic{};
 #pragma unroll 1
     for (int step = 0; step < kSteps; ++step)
-      statistic = Merge{}(statistic, cuda::measure(recipe_, read<true>(step / 2 * kLines, step % 2)));
+      statistic =
+          Merge{}(statistic, cuda::measure(recipe_, read<true>(place_at<true>(step / 2 * kLines), step & 1)));
     return statistic;
   }
 
@@ -183,7 +156,7 @@ class Patches {
   template <class Measure>
   [[nodiscard]] PDLQ_DEVICE Statistic own_statistic(Measure measure_chunk) const {
     Statistic statistic{};
-#pragma unroll 2
+#pragma unroll(kIsUnrolled ? kSteps : 2)
     for (int step = 0; step < kSteps; ++step)
       statistic = Merge{}(statistic, measure_chunk(stage_.chunk(line(step), Stage::lane_in_line())));
     return statistic;
@@ -196,12 +169,20 @@ class Patches {
 
   static PDLQ_DEVICE int chunk_index(int half) { return half * kLanes + lane_index() % kLanes; }
 
-  // A lane takes a chunk from either half of one of the warp's kLines lines from `down` on.
+  // This lane's in the warp's kLines lines from `down` on.
   template <bool kTransposed>
-  [[nodiscard]] PDLQ_DEVICE Chunk<> read(int down, int half) const {
-    if (!kTransposed)
-      return stage_.chunk({warp_index() * kChunk + lane_index() / kLanes, down}, chunk_index(half));
-    const Chunk<> column = stage_.column_chunk(half * kHalf, warp_index() * kChunk + down);
+  [[nodiscard]] PDLQ_DEVICE Place place_at(int down) const {
+    const int first = warp_index() * kWarpLines;
+    down &= kWarpLines - kLines;  // which tells the compiler its bits
+    if (kTransposed) return stage_.moved(stage_.place_of_columns(first), 0, down);
+    return stage_.moved(stage_.place_of_chunk(first + lane_index() / kLanes, chunk_index(0)), down, 0);
+  }
+
+  // A lane takes a chunk from either half of one of them.
+  template <bool kTransposed>
+  [[nodiscard]] PDLQ_DEVICE Chunk<> read(Place place, int half) const {
+    if (!kTransposed) return stage_.chunk(stage_.moved(place, 0, half * kHalf));
+    const Chunk<> column = stage_.column_chunk(stage_.moved(place, half * kHalf, 0));
     if (recipe_.hadamard == 0) return column;
     Values<> values = column.values();
     hadamard(values);
@@ -217,7 +198,7 @@ class Patches {
   static PDLQ_DEVICE void put(Quantizer& quantizer, const OutputMap& map, const Target& target,
                               const auto& words) {
     if (!kTransposed) return quantizer.store(map, target, words);
-    if (target.spot.count > 0) store_words(target.codes, words);
+    if (target.exists) store_words(target.codes, words);
   }
 
   // `squares` holds the statistic of each 16 x 16 square.
@@ -274,31 +255,32 @@ class Patches {
     const bool by_squares = recipe_.block.row_shift == kChunkShift;
     std::array<Scale, 2> early{};
     if (kIsUnrolled && by_squares) early = {square_scale(0), square_scale(1)};
-    const int live_rows = map.extent.rows - top - warp * kChunk;
+    const int first = top + warp * kWarpLines;
+    const int live_rows = map.extent.rows - first;
     const int own = lane_index() / kLanes;
-    Target target =
-        aim(tile_, map, Spot::within(map.extent, top + warp * kChunk + own, left + chunk_index(0) * kChunk));
-    // The codes of all four chunks, for the realigner. They shift down, because an index would need memory.
-    std::array<uint4, 4> held;
+    Target target = aim(tile_, map, Spot::within(map.extent, first + own, left + chunk_index(0) * kChunk));
+    // The codes of all its chunks, for the realigner. They shift down, because an index would need memory.
+    std::array<uint4, kSteps> held;
 #pragma unroll 1
-    for (int down = 0; down < kChunk; down += kLines) {
-      held[0] = held[2];
-      held[1] = held[3];
+    for (int down = 0; down < kWarpLines; down += kLines) {
+#pragma unroll
+      for (int i = 2; i < kSteps; ++i) held[i - 2] = held[i];
       if (down >= live_rows) continue;
+      const Place place = place_at<kTransposed>(down);
       const bool one_block = recipe_.block == Shifts{0, kPatchShift};
       // Reading each half only when it is due saves registers, where the block is known.
       const bool reads_both = one_block || !kIsUnrolled;
       std::array<Chunk<>, 2> halves;
-      if (reads_both) halves = {read<kTransposed>(down, 0), read<kTransposed>(down, 1)};
+      if (reads_both) halves = {read<kTransposed>(place, 0), read<kTransposed>(place, 1)};
       if (one_block) {
         const Statistic both = Merge{}(quantizer.measure(halves[0]), quantizer.measure(halves[1]));
         scale = quantizer.scale_for(reduce_lanes(both, log2_of(kLanes), Merge{}));
       }
 #pragma unroll kTiling.batch
       for (int half = 0; half < 2; ++half, halves[0] = halves[1]) {
-        held[2] = held[3];
+        held[kSteps - 2] = held.back();
         if (half != 0 && live_cols <= kHalf) continue;
-        if (!reads_both) halves[0] = read<kTransposed>(down, half);
+        if (!reads_both) halves[0] = read<kTransposed>(place, half);
         if (by_squares) {
           scale = kIsUnrolled ? early[half] : square_scale(half);
         } else if (!one_block && !recipe_.has_square_blocks()) {
@@ -306,7 +288,7 @@ class Patches {
         }
         const Target beside = aim_beside(recipe_, map, target, {0, half * kHalf});
         quantizer.encode(beside, halves[0], scale, [&](const auto& words) {
-          held[3] = as_vector(words);
+          held.back() = as_vector(words);
           if (!realigns) put<kTransposed>(quantizer, map, beside, words);
         });
       }
@@ -314,11 +296,11 @@ class Patches {
     }
     if (!kTransposed) return;
     if (!realigns) return Realigner::pass();
-    const Realigner realigner(code_bytes(recipe_.element, kPatch));
+    const Realigner realigner(kWarpLines, code_bytes(recipe_.element, kPatch));
 #pragma unroll
-    for (int i = 0; i < 4; ++i) realigner.park(i / 2 * kLines + own, chunk_index(i % 2), held[i]);
-    realigner.flush(map.codes_at(recipe_, top + warp * kChunk, left), map.codes_stride,
-                    {live_rows, code_bytes(recipe_.element, live_cols)});
+    for (int i = 0; i < kSteps; ++i) realigner.park(i / 2 * kLines + own, chunk_index(i % 2), held[i]);
+    realigner.flush(map.codes_at(recipe_, first, left), map.codes_stride,
+                    {live_rows, code_bytes(recipe_.element, live_cols)}, tile_.aligned());
   }
 
   Tile tile_;

@@ -15,7 +15,8 @@ class Mirror {
            (recipe.stochastic | recipe.hadamard) == 0;
   }
 
-  PDLQ_DEVICE explicit Mirror(const Tile& tile) : stage_(tile), recipe_(tile.scheme.recipe) {}
+  PDLQ_DEVICE explicit Mirror(const Tile& tile)
+      : stage_(tile), recipe_(tile.scheme.recipe), aligned_(tile.aligned()) {}
 
   // Each code takes a byte of the stage. Of eight nibbles, the even ones come first.
   template <size_t kWords>
@@ -42,11 +43,11 @@ class Mirror {
       });
       return Realigner::pass();
     }
-    const Realigner realigner(code_bytes(recipe_.element, kPatch));
+    const Realigner realigner(kChunk, code_bytes(recipe_.element, kPatch));
     for_each_chunk(halves, [&](int row, int col, const auto& words) {
       realigner.park(row, col / kChunk, as_vector(words));
     });
-    realigner.flush(corner, map.codes_stride, {live.rows, code_bytes(recipe_.element, live.cols)});
+    realigner.flush(corner, map.codes_stride, {live.rows, code_bytes(recipe_.element, live.cols)}, aligned_);
   }
 
  private:
@@ -74,6 +75,7 @@ class Mirror {
 
   Stage stage_;
   Recipe recipe_;
+  bool aligned_;
 };
 
 }  // namespace pdlq::cuda

@@ -1,4 +1,4 @@
-// Writes a warp's 16 rows of transposed codes at any byte, as whole vectors but for each row's two ends.
+// Writes a warp's rows of transposed codes at any byte, as whole vectors but for each row's two ends.
 //
 // Two CTAs share the 32-byte sector at each end. L2 joins their parts for free only if they are few and come
 // close together, from neighbouring multiprocessors. So each end is one store, and such a launch runs patches
@@ -20,85 +20,115 @@ class Realigner {
   // racecheck would then hang.
   static PDLQ_DEVICE void pass() { keep_step_with_cluster(); }
 
-  // For the whole CTA, once it has read the stage, where the codes will wait. `row_bytes` is what a row of a
-  // full patch takes.
-  PDLQ_DEVICE explicit Realigner(int row_bytes)
-      : lanes_(row_bytes / kVectorBytes),
+  // For the whole CTA, once it has read the stage, where the codes will wait. A warp has `rows`, and
+  // `row_bytes` is what a row of a full patch takes.
+  PDLQ_DEVICE Realigner(int rows, int row_bytes)
+      : count_(rows),
+        lanes_(row_bytes / kVectorBytes),
         pitch_(row_bytes * 3 / 2),
-        rows_(reinterpret_cast<uint8_t*>(staged_vectors) + warp_index() * kRows * pitch_) {
+        parked_(shared_address(staged_vectors) + warp_index() * rows * pitch_) {
+    forget(parked_);
     __syncthreads();
     keep_step_with_cluster();
   }
 
   // A chunk's codes, in the first words.
   PDLQ_DEVICE void park(int row, int chunk, const uint4& words) const {
-    uint8_t* to = rows_ + row * pitch_;
+    const Place to = {parked_ + row * pitch_};
     if (lanes_ == kChunksPerLine) {
-      reinterpret_cast<uint4*>(to)[chunk] = words;
+      to.pointer<uint4>()[chunk] = words;
     } else {
-      reinterpret_cast<uint2*>(to)[chunk] = {words.x, words.y};
+      to.pointer<uint2>()[chunk] = {words.x, words.y};
     }
   }
 
-  // `corner` is the first row's first code.
-  PDLQ_DEVICE void flush(uint8_t* corner, int64_t stride, Extent live_bytes) const {
+  // `corner` is the first row's first code. If `in_bands`, the live rows are a multiple of kBand.
+  PDLQ_DEVICE void flush(uint8_t* corner, int64_t stride, Extent live_bytes, bool in_bands) const {
     const uint32_t odd =
         (misalignment(corner, kVectorBytes) | static_cast<uint32_t>(stride) | live_bytes.cols) % kVectorBytes;
     __syncwarp();
-    write_vectors(corner, stride, live_bytes, odd != 0 ? kSector : kVectorBytes);
-    if (odd % sizeof(uint32_t) != 0) return write_ends<uint8_t>(corner, stride, live_bytes);
-    if (odd != 0) write_ends<uint32_t>(corner, stride, live_bytes);
-  }
-
- private:
-  static constexpr int kRows = kChunk;
-
-  static PDLQ_DEVICE int head_bytes(const uint8_t* row, int unit) {
-    return -static_cast<int>(reinterpret_cast<uintptr_t>(row)) & (unit - 1);
-  }
-
-  PDLQ_DEVICE void write_vectors(uint8_t* corner, int64_t stride, Extent live, int unit) const {
-    const int step = kWarp >> log2_of(lanes_);
-    const int first = lane_index() >> log2_of(lanes_);
-    const int own = (lane_index() & (lanes_ - 1)) * kVectorBytes;
-    uint8_t* to = corner + first * stride + own;
-    const uint8_t* from = rows_ + first * pitch_ + own;
-#pragma unroll
-    for (int row = 0; row < kRows; row += step, to += step * stride) {
-      const int head = head_bytes(to - own, unit);
-      const auto* words = reinterpret_cast<const uint32_t*>(from + row * pitch_ + (head & -4));
-      const auto word = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 8 * head); };
-      const uint4 vector = {word(0), word(1), word(2), word(3)};
-      if (first + row < live.rows && (own | (unit - 1)) + head < live.cols) store(to + head, vector);
-    }
-  }
-
-  // A lane takes one piece of a row's head and tail together.
-  template <class Piece>
-  PDLQ_DEVICE void write_ends(uint8_t* corner, int64_t stride, Extent live) const {
-    constexpr int kSize = sizeof(Piece);
-    constexpr int kLanes = kSector / kSize;
-    constexpr int kStep = kWarp / kLanes;
-    const int first = lane_index() / kLanes;
-    const uint8_t* from = rows_ + first * pitch_;
-    // A full row's two ends add up to one sector, and a shorter row's to under two.
 #pragma unroll 1
-    for (int start = 0; start < (live.cols % kSector == 0 ? kSector : 2 * kSector); start += kSector) {
-      const int end = start + lane_index() % kLanes * kSize;
-      uint8_t* to = corner + first * stride;
-#pragma unroll(4 / kSize)
-      for (int row = 0; row < kRows; row += kStep, to += kStep * stride) {
-        const int head = head_bytes(to, kSector);
-        const auto at = static_cast<uint32_t>(end < head ? end : end + ((live.cols - head) & -kSector));
-        if (first + row < live.rows && at < static_cast<uint32_t>(live.cols))
-          store(to + at, *reinterpret_cast<const Piece*>(from + row * pitch_ + at));
+    for (int top = 0; top < count_; top += kBand) {
+      if (top >= live_bytes.rows) return;
+      const Band band = {corner + top * stride,
+                         stride,
+                         parked_ + top * pitch_,
+                         {in_bands ? kBand : live_bytes.rows - top, live_bytes.cols}};
+      write_vectors(band, odd != 0 ? kSector : kVectorBytes);
+      if (odd % sizeof(uint32_t) != 0) {
+        write_ends<uint8_t>(band);
+      } else if (odd != 0) {
+        write_ends<uint32_t>(band);
       }
     }
   }
 
-  int lanes_;  // the vectors of a full row
-  int pitch_;  // keeps the rows that are parked together on different banks
-  uint8_t* rows_;
+ private:
+  static constexpr int kBand = kChunk;
+
+  // Rows that are written together.
+  struct Band {
+    uint8_t* corner;
+    int64_t stride;
+    uint32_t parked;
+    Extent live;
+  };
+
+  PDLQ_DEVICE void write_vectors(const Band& band, int unit) const {
+    const int step = kWarp >> log2_of(lanes_);
+    const int first = lane_index() >> log2_of(lanes_);
+    const int own = (lane_index() & (lanes_ - 1)) * kVectorBytes;
+    uint8_t* to = band.corner + first * band.stride + own;
+    const uint32_t from = band.parked + first * pitch_ + own;
+#pragma unroll
+    for (int row = 0; row < kBand; row += step, to += step * band.stride) {
+      const int head = (own - static_cast<int>(reinterpret_cast<uintptr_t>(to))) & (unit - 1);
+      const auto* words = Place{from + (head & -4) + row * pitch_}.pointer<const uint32_t>();
+      const auto word = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 8 * head); };
+      const uint4 vector = {word(0), word(1), word(2), word(3)};
+      if (first + row < band.live.rows && (own | (unit - 1)) + head < band.live.cols)
+        store(to + head, vector);
+    }
+  }
+
+  // A lane takes the pieces that lie a fixed distance from a row's two ends, if they are in its end sectors.
+  template <class Piece>
+  PDLQ_DEVICE void write_ends(const Band& band) const {
+    constexpr int kSize = sizeof(Piece);
+    constexpr int kLanes = kSector / kSize;
+    constexpr int kStep = kWarp / kLanes;
+    // Offsets into a sector are kept in a word's top bits, where they wrap by themselves.
+    const auto in_sector = [](auto bytes) { return static_cast<uint32_t>(bytes) << 27; };
+    const int first = lane_index() / kLanes;
+    const int inset = lane_index() % kLanes * kSize;
+    const uint32_t least = inset < band.live.cols ? in_sector(inset) : UINT32_MAX;
+    const int last = max(band.live.cols - kSize - inset, 0);
+    uint8_t* row = band.corner + first * band.stride;
+    uint8_t* to_head = row + inset;
+    uint8_t* to_tail = row + last;
+    uint32_t head = in_sector(-reinterpret_cast<uintptr_t>(row));
+    uint32_t tail = in_sector(reinterpret_cast<uintptr_t>(row) + band.live.cols);
+    const uint32_t from = band.parked + first * pitch_;
+#pragma unroll 4
+    for (int down = 0; down < kBand; down += kStep) {
+      const bool exists = first + down < band.live.rows;
+      const auto copy = [&](uint8_t*& to, uint32_t parked, uint32_t bytes) {
+        const Piece piece = *Place{parked + down * pitch_}.pointer<const Piece>();
+        compute_now(to);
+        if (exists && bytes > least) store(to, piece);
+        to += kStep * band.stride;
+      };
+      copy(to_head, from + inset, head);
+      copy(to_tail, from + last, tail);
+      head -= in_sector(kStep * band.stride);
+      tail += in_sector(kStep * band.stride);
+    }
+  }
+
+  int count_;        // of the warp's rows
+  int lanes_;        // the vectors of a full row
+  int pitch_;        // keeps the rows that are parked together on different banks
+  uint32_t parked_;  // the address of the first row
 };
 
 }  // namespace pdlq::cuda

@@ -5,16 +5,31 @@
 
 namespace pdlq::cuda {
 
-// It follows a kernel's own variables. Unless it starts a line of the cache, each sector that is copied to it
-// may be fetched twice.
+// It follows a kernel's own variables. Its alignment lets Place swizzle whole addresses, and without it each
+// sector that is copied here may be fetched twice.
 // NOLINTNEXTLINE(modernize-avoid-c-arrays): the launch sets its size
 extern __shared__ __align__(128) uint4 staged_vectors[];
 
-// A line, as an even number of steps down from another in the same aligned run of 16. Such lines are laid out
-// alike, so an address serves for all of them.
+// A line, as a number of steps down from another, with only bits that the other's number lacks.
 struct Line {
   int first;
   int down = 0;
+};
+
+// The address of a lane's values in the stage. Others are an instruction away at most.
+struct Place {
+  uint32_t address;
+
+  // The swizzle is linear, so the offset of a line and vector moves any place whose own lack their bits.
+  [[nodiscard]] PDLQ_DEVICE Place moved(uint32_t offset) const {
+    constexpr uint32_t kSwizzled = 7 * kVectorBytes;
+    return {(address ^ (offset & kSwizzled)) + (offset & ~kSwizzled)};
+  }
+
+  template <class T = uint4>
+  [[nodiscard]] PDLQ_DEVICE T* pointer() const {
+    return static_cast<T*>(__cvta_shared_to_generic(address));
+  }
 };
 
 class Stage {
@@ -60,43 +75,55 @@ class Stage {
   // Applies the prologue to a line. The whole warp must call it; each lane may then read its own chunk.
   PDLQ_DEVICE void settle(Line line) const {
     if (!holds_operands()) return;
-    const Source<>::Operands operands = {read(input_type_, line, 0, lane_in_line()),
-                                         read(input_type_, line, kSecondOperand, lane_in_line())};
+    const Place place = place_of(input_type_, line, lane_in_line() * chunk_vectors(input_type_));
+    const Source<>::Operands operands = {read(input_type_, place), read(input_type_, place, kSecondOperand)};
     __syncwarp();
     put(line, source_.combine(operands).raw);
   }
 
   PDLQ_DEVICE void put(Line line, const Raw<>& raw) const { write(type_, line, 0, raw); }
 
-  [[nodiscard]] PDLQ_DEVICE Chunk<> chunk(Line line, int index) const {
-    return {type_, read(type_, line, 0, index)};
+  [[nodiscard]] PDLQ_DEVICE Place place_of_chunk(int line, int index) const {
+    return place_of(type_, {line}, index * chunk_vectors(type_));
   }
 
-  // For a warp that reads eight columns from `first_col` on, and 64 lines from `first_line` on: lane i gets
-  // chunk i % 4 of column i / 4.
-  [[nodiscard]] PDLQ_DEVICE Chunk<> column_chunk(int first_line, int first_col) const {
-    if (type_ != Type::kFp32) return {type_, column_of_halves(first_line, first_col)};
+  // By so many lines and values.
+  [[nodiscard]] PDLQ_DEVICE Place moved(Place place, int down, int across) const {
+    return place.moved(offset_of(type_, down, across * size_of(type_) / kVectorBytes));
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Chunk<> chunk(Place place) const { return {type_, read(type_, place)}; }
+
+  [[nodiscard]] PDLQ_DEVICE Chunk<> chunk(Line line, int index) const {
+    return chunk(moved(place_of_chunk(line.first, index), line.down, 0));
+  }
+
+  // For a warp that reads 64 lines of eight columns from `first_col` on: lane i gets chunk i % 4 of column
+  // i / 4.
+  [[nodiscard]] PDLQ_DEVICE Place place_of_columns(int first_col) const {
+    if (type_ != Type::kFp32) return place_of_halves(first_col);
+    const int col = first_col + lane_index() / 4;
+    return {place_of(type_, {lane_index() % 4 * kChunk}, col / 4).address + col % 4 * 4};
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Chunk<> column_chunk(Place place) const {
+    if (type_ != Type::kFp32) return {type_, column_of_halves(place)};
     Chunk<> chunk = {type_, {}};
-    const int lane = lane_index();
-    const int col = first_col + lane / 4;
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) {
-      const uint4* vector =
-          slot(type_, {lane % 4 * kChunk + i % 2}, 0, col / 4) + (first_line + i / 2 * 2) * line_vectors();
-      chunk.raw.words[i] = reinterpret_cast<const uint32_t*>(vector)[col % 4];
-    }
+    for (int i = 0; i < kChunk; ++i)
+      chunk.raw.words[i] = *place.moved(offset_of(type_, i, 0)).pointer<uint32_t>();
     return chunk;
   }
 
   // Replaces a line's values by their codes of a byte each. The whole warp must call it.
   PDLQ_DEVICE void put_codes(Line line, const uint4& codes) const {
     __syncwarp();
-    *slot(Type::kBf16, line, 0, lane_in_line()) = codes;
+    *place_of(Type::kBf16, line, lane_in_line()).pointer() = codes;
   }
 
   // As column_chunk, for 16 columns of such codes: a lane gets that chunk of two neighbouring ones.
   [[nodiscard]] PDLQ_DEVICE std::array<uint4, 2> column_codes(int first_line, int first_col) const {
-    const auto words = column_of_halves(first_line, first_col / 2).words;
+    const auto words = column_of_halves(moved(place_of_halves(first_col / 2), first_line, 0)).words;
     const auto bytes = [&](uint32_t which) {
       const auto word = [&](int i) { return __byte_perm(words[2 * i], words[2 * i + 1], which); };
       return uint4{word(0), word(1), word(2), word(3)};
@@ -113,45 +140,48 @@ class Stage {
   [[nodiscard]] PDLQ_DEVICE int line_vectors() const { return kPatch * size_of(type_) / kVectorBytes; }
   static PDLQ_DEVICE int chunk_vectors(Type type) { return kChunk * size_of(type) / kVectorBytes; }
 
-  // Of 128 values of `type` that start `first` vectors into a line. The swizzle keeps lanes on different
-  // banks, whether they read one line, halves of two lines, or down the columns. A chunk's vectors are its
-  // first and a `part`, so that they share most of the arithmetic.
-  [[nodiscard]] PDLQ_DEVICE uint4* slot(Type type, Line line, int first, int vector, int part = 0) const {
+  // Of a vector of 128 values of `type`. The swizzle keeps lanes on different banks, whether they read one
+  // line, halves of two lines, or down the columns.
+  [[nodiscard]] PDLQ_DEVICE uint32_t offset_of(Type type, int line, int vector) const {
     const int along = type == Type::kFp32 ? (vector >> 2 & 2) ^ (vector >> 4) : vector >> 3;
-    const int down = (line.first >> 3 & 6) | (line.first & 1);
-    return &staged_vectors[line.first * line_vectors() + (vector ^ along ^ down ^ part)] +
-           (line.down * line_vectors() + first);
+    const int down = (line >> 3 & 6) | (line & 1);
+    return static_cast<uint32_t>((line * line_vectors() + (vector ^ along ^ down)) * kVectorBytes);
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Place place_of(Type type, Line line, int vector) const {
+    return Place{shared_address(staged_vectors) + offset_of(type, line.first, vector)}.moved(
+        offset_of(type, line.down, 0));
   }
 
   // Each 8 x 8 matrix is a pair of lines from each of the four chunks, and gives every lane one word.
-  [[nodiscard]] PDLQ_DEVICE Raw<> column_of_halves(int first_line, int first_col) const {
+  [[nodiscard]] PDLQ_DEVICE Place place_of_halves(int first_col) const {
     const int lane = lane_index();
-    const uint4* row =
-        slot(Type::kBf16, {lane % 8 / 2 * kChunk + lane / 8 * 2 + lane % 2}, 0, first_col / 8) +
-        first_line * line_vectors();
+    return place_of(Type::kBf16, {lane % 8 / 2 * kChunk + lane / 8 * 2 + lane % 2}, first_col / 8);
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Raw<> column_of_halves(Place place) const {
     Raw<> raw{};
     auto& words = raw.words;
 #pragma unroll
     for (int i = 0; i < kChunk / 2; i += 4) {
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                    : "=r"(words[i]), "=r"(words[i + 1]), "=r"(words[i + 2]), "=r"(words[i + 3])
-                   : "r"(shared_address(row + 2 * i * line_vectors()))
+                   : "r"(place.address + 2 * i * line_vectors() * kVectorBytes)
                    : "memory");
     }
     return raw;
   }
 
-  [[nodiscard]] PDLQ_DEVICE Raw<> read(Type type, Line line, int first, int index) const {
+  // Of values that start `first` vectors into their line.
+  [[nodiscard]] PDLQ_DEVICE Raw<> read(Type type, Place place, int first = 0) const {
     Raw<> raw{};
-    for_each_vector(
-        type, [&](int i) { raw.set_vector(i, *slot(type, line, first, index * chunk_vectors(type), i)); });
+    for_each_vector(type, [&](int i) { raw.set_vector(i, place.moved(i * kVectorBytes).pointer()[first]); });
     return raw;
   }
 
   PDLQ_DEVICE void write(Type type, Line line, int first, const Raw<>& raw) const {
-    for_each_vector(type, [&](int i) {
-      *slot(type, line, first, lane_in_line() * chunk_vectors(type), i) = raw.vector(i);
-    });
+    const Place place = place_of(type, line, lane_in_line() * chunk_vectors(type));
+    for_each_vector(type, [&](int i) { place.moved(i * kVectorBytes).pointer()[first] = raw.vector(i); });
   }
 
   // Aligned input goes there without passing through registers.
@@ -162,13 +192,14 @@ class Stage {
       return write(input_type_, line, first,
                    load_raw(input_type_, from + skipped * size, min(count - skipped, kChunk), false));
     }
+    const Place to = place_of(input_type_, line, lane_in_line());
     for_each_vector(input_type_, [&](int i) {
       const int vector = i * kChunksPerLine + lane_in_line();
-      asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(
-                       shared_address(slot(input_type_, line, first, vector))),
-                   "l"(from + vector * kVectorBytes),
-                   "r"(vector * kVectorBytes < count * size ? kVectorBytes : 0)
-                   : "memory");
+      asm volatile(
+          "cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(
+              to.moved(offset_of(input_type_, 0, i * kChunksPerLine)).address + first * kVectorBytes),
+          "l"(from + vector * kVectorBytes), "r"(vector * kVectorBytes < count * size ? kVectorBytes : 0)
+          : "memory");
     });
   }
 
