@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(Compiled::template kBounds<Table>.threads,
   if constexpr (!Table::kInMemory) enter(table.header.roles);
   // A launch that joins starts while another is running, so its CTAs are not in step.
   if ((table.header.roles & PDLQ_ROLE_JOIN) == 0) Compiled::start_in_turn(table.header);
-  work.run();
+  Compiled::template run<Table>(work, table.header);
   leave(table.header.roles);
 }
 

@@ -63,9 +63,10 @@ bool fits(const Room& room, const Item& first, const Workload& family, bool is_a
   const int64_t bytes = family.values * size_of(scheme.type) * scheme.recipe.input_width();
   switch (scheme.segments) {
     // A family that the GPU cannot hold is measured twice. Only a list gains from that, as L2 would lose its
-    // tensors between two launches, and not after an activation.
+    // tensors between two launches, and not after an activation, or if it is too large even for patches.
     case Segments::kNone:
-      return bytes <= tuning::kMostHeldBytes && (room.holds(family) || (!is_alone && !combines(scheme)));
+      return bytes <= tuning::kMostHeldBytes &&
+             (room.holds(family) || (!is_alone && !combines(scheme) && !room.in_patches));
     case Segments::kOffsets: return bytes <= tuning::kMostHeldBytes * first.job.segment_count;
     // Most rows are dead, so their number says nothing of a segment's size.
     case Segments::kCounts: return true;

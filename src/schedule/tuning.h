@@ -23,6 +23,12 @@ constexpr Tiling static_only(Tiling tiling) {
   return tiling;
 }
 
+// Finding a tile's segment takes a brief call up to a third of its time.
+constexpr Tiling joined(Tiling tiling) {
+  tiling.joins_segments = true;
+  return tiling;
+}
+
 constexpr Tiling leaving(Bulk bulk, Tiling tiling) {
   tiling.leaves = bulk;
   return tiling;
@@ -80,8 +86,6 @@ inline constexpr Tiling kWideStrips = {Cut::kStrips, 256, 2};
 inline constexpr Tiling kLongFp4Strips = {Cut::kStrips, 128, 4};
 // Deep threads spend more of their registers on values, so the GPU holds half as much again. A lone tensor
 // that only they can hold takes a third less time, and large segments take up to a quarter less.
-inline constexpr Tiling kDeepStrips = {
-    .cut = Cut::kStrips, .threads = 128, .chunks = 16, .least_values = 8 << 20, .most_values = 12 << 20};
 inline constexpr Tiling kDeepPairs = {
     .cut = Cut::kStrips, .threads = 128, .chunks = 8, .least_values = 4 << 20, .most_values = 6 << 20};
 inline constexpr Tiling kDeepOffsetStrips = {
@@ -89,7 +93,7 @@ inline constexpr Tiling kDeepOffsetStrips = {
 inline constexpr Tiling kDeepOffsetPairs = {
     .cut = Cut::kStrips, .threads = 128, .chunks = 4, .least_values = 1 << 22};
 // Tickets take a while to fill and drain L2, and then run a twentieth faster than CTAs that hold their tiles
-// in registers, or on NVFP4's patches up to a sixth.
+// in registers.
 inline constexpr Tiling kTicketedStrips = {
     .cut = Cut::kStrips, .threads = 256, .chunks = 4, .least_values = 1 << 26, .tickets = true};
 inline constexpr Tiling kTicketedFp4Strips = batched(2, kTicketedStrips);
@@ -135,8 +139,9 @@ inline constexpr Tiling kPatches = {Cut::kPatches, 256, 4, 2};
 // Shared memory holds half as much again as registers, so more tiles load while others wait for their amax.
 inline constexpr Tiling kHeldPatches = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .least_values = 1 << 21};
-inline constexpr Tiling kTicketedPatches = {
-    .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .least_values = 1 << 24, .tickets = true};
+// With half the threads, NVFP4's transpose has the registers for a sixth CTA, and finds its place half as
+// often.
+inline constexpr Tiling kDeepPatches = {Cut::kPatches, 128, 8, 2};
 inline constexpr Tiling kSides = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .both_sides = true};
 inline constexpr Tiling kBands = {Cut::kBands, 256, 4, 1};
@@ -198,8 +203,14 @@ inline constexpr int64_t kLeastSlackBytes = 3 << 20;
 inline constexpr uint32_t kPatience = 128;
 
 // Staggered CTAs start a cycle apart for so many bytes of their tile. That saves up to a twentieth, and on an
-// H200 a tenth. A launch of one wave would take up to a twelfth longer.
-inline constexpr uint32_t kStaggerBytesPerCycle = 16;
+// H200 a tenth. With no more CTAs than these on a multiprocessor, a launch would take up to a twelfth longer.
+inline constexpr uint32_t kStaggerBytesPerCycle = 13;
+inline constexpr uint32_t kMostUnstaggeredCtas = 2;
+
+// In meetings and under tickets, a CTA's turn to end follows the last by this share of the usual time between
+// two. That saves up to a seventh. A launch of fewer waves would take up to a twelfth longer.
+inline constexpr uint32_t kTurnPercent = 95;
+inline constexpr uint32_t kLeastWavesForTurns = 3;
 
 // RMSNorm asks L2 for the row about this far ahead, because its CTAs spend long without a load in flight.
 // That saves a tenth; twice as far is too much for L2.

@@ -13,21 +13,24 @@ TEST_F(Meeting, AFamilyOfMoreTilesThanTheGpuHoldsMeasuresItselfByTickets) {
   for (const Recipe& recipe : {kPerTensor, Recipe{.format = PDLQ_FORMAT_NVFP4},
                                Recipe{.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO},
                                Recipe{.block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO}}) {
-    Case whole = simple_case(recipe, 3001, 4096);
-    whole.amax = true;
-    Case split = whole;
-    split.rows = 9000;
+    Case split = simple_case(recipe, 9000, 4096);
+    split.amax = true;
     split.split = Split::kOffsets;
     split.sizes = {5, 5, 8800, 8999};
-    const Group group({whole, whole, split});
-    EXPECT_EQ(Job(group, Backend::kCuda).describe().back().pass, PDLQ_PASS_AMAX_THEN_CAST);
+    std::vector<Case> cases = {split};
+    // A whole tensor that is too large for patches takes two launches, and these do not fill any.
+    Case whole = simple_case(recipe, 90, 136'544);
+    whole.amax = true;
+    if (recipe.transposed != PDLQ_TRANSPOSED_ALSO) cases.insert(cases.end(), 2, whole);
+    const Group group(cases);
+    for (const Launch& launch : Job(group, Backend::kCuda).describe()) EXPECT_NE(launch.pass, PDLQ_PASS_AMAX);
     EXPECT_TRUE(gpu_equals_cpu(group, {{}, {.plan = true}}));
   }
 }
 
-// FP8 takes tickets only for tensors that are too short to fill patches.
-std::vector<Case> long_list(const Recipe& recipe, std::int32_t type) {
-  const auto [rows, cols] = recipe.format == PDLQ_FORMAT_FP8 ? std::pair(60, 18432) : std::pair(700, 2048);
+// Most recipes take tickets only for tensors that are too short to fill patches.
+std::vector<Case> long_list(const Recipe& recipe, std::int32_t type, bool fills_patches = false) {
+  const auto [rows, cols] = fills_patches ? std::pair(700, 2048) : std::pair(60, 18432);
   std::vector<Case> cases;
   for (std::int64_t t = 0; t < 48; ++t) {
     cases.push_back(with_type(simple_case(recipe, t == 7 ? 3 : rows + t, cols, cases.size()), type));
@@ -37,20 +40,34 @@ std::vector<Case> long_list(const Recipe& recipe, std::int32_t type) {
   return cases;
 }
 
+void expect_one_launch_of(const std::string& variant, const std::vector<Case>& cases) {
+  const Group group(cases);
+  EXPECT_EQ(Job(group, Backend::kCuda).describe().back().variant, variant);
+  EXPECT_TRUE(gpu_equals_cpu(group, {{}, {.plan = true}})) << variant;
+}
+
 TEST_F(Meeting, ALongListTakesTicketsInstead) {
-  const auto check = [](const Recipe& recipe, std::int32_t type) {
-    const Group group(long_list(recipe, type));
-    EXPECT_TRUE(Job(group, Backend::kCuda).describe().back().variant.ends_with("tickets"));
-    EXPECT_TRUE(gpu_equals_cpu(group, {{}, {.plan = true}}));
-  };
-  for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP32}) {
-    check({.format = PDLQ_FORMAT_NVFP4}, type);
-    if (type == PDLQ_TYPE_BF16) check({.format = PDLQ_FORMAT_NVFP4, .scale_search = 1}, type);
-    check({.format = PDLQ_FORMAT_NVFP4, .block = PDLQ_BLOCK_16X16, .transposed = PDLQ_TRANSPOSED_ALSO}, type);
-  }
-  check(kPerTensor, PDLQ_TYPE_BF16);
-  check({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO}, PDLQ_TYPE_BF16);
-  check({.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC}, PDLQ_TYPE_BF16);
+  constexpr std::int32_t kBf16 = PDLQ_TYPE_BF16;
+  expect_one_launch_of("fp8_tensor_tickets", long_list(kPerTensor, kBf16));
+  expect_one_launch_of("nvfp4_tickets", long_list({.format = PDLQ_FORMAT_NVFP4}, kBf16));
+  expect_one_launch_of("nvfp4_search_tickets",
+                       long_list({.format = PDLQ_FORMAT_NVFP4, .scale_search = 1}, kBf16, true));
+  expect_one_launch_of(
+      "nvfp4_more_tickets",
+      long_list({.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC}, kBf16, true));
+}
+
+TEST_F(Meeting, PatchesOfManyWavesTakeTurnsToEnd) {
+  constexpr Recipe kPlain = {.format = PDLQ_FORMAT_NVFP4};
+  constexpr Recipe kBoth = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO};
+  constexpr Recipe kSquare = {
+      .format = PDLQ_FORMAT_NVFP4, .block = PDLQ_BLOCK_16X16, .transposed = PDLQ_TRANSPOSED_ALSO};
+  expect_one_launch_of("fp8_tensor_staged", long_list(kPerTensor, PDLQ_TYPE_BF16, true));
+  expect_one_launch_of("nvfp4_staged", long_list(kPlain, PDLQ_TYPE_BF16, true));
+  expect_one_launch_of("nvfp4_fp32_staged", long_list(kPlain, PDLQ_TYPE_FP32, true));
+  expect_one_launch_of("nvfp4_t_held", long_list(kBoth, PDLQ_TYPE_BF16, true));
+  expect_one_launch_of("nvfp4_square_held", long_list(kSquare, PDLQ_TYPE_BF16, true));
+  expect_one_launch_of("nvfp4_square_fp32_held", long_list(kSquare, PDLQ_TYPE_FP32, true));
 }
 
 // Its counts take eight bytes each, and its first word may be the first tensor's amax.

@@ -29,9 +29,20 @@ class Counters {
     return atomicAdd(tickets, 1);
   }
 
-  // Counts a tile in one of the two tallies.
-  PDLQ_DEVICE void add(int tally, Magnitude amax) const {
-    const Magnitude earlier = atomicMax(&tallies().highest[tally], amax);
+  // A tally's running maximum.
+  [[nodiscard]] PDLQ_DEVICE Magnitude highest(int tally) const {
+    Magnitude amax = 0;
+    asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];"
+                 : "=r"(amax)
+                 : "l"(&tallies().highest[tally])
+                 : "memory");
+    return amax;
+  }
+
+  // Counts a tile in one of the two tallies. Most cannot raise a maximum that was `seen` a moment before, and
+  // so save a trip to L2.
+  PDLQ_DEVICE void add(int tally, Magnitude amax, Magnitude seen = 0) const {
+    const Magnitude earlier = amax <= seen ? seen : atomicMax(&tallies().highest[tally], amax);
     const uint64_t share = uint64_t{1} << 32 | (max(amax, earlier) - earlier);
     asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(&tallies().sums[tally]), "l"(share)
                  : "memory");

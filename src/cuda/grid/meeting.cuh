@@ -25,10 +25,15 @@ class Meeting {
   PDLQ_DEVICE Meeting(const Tile& any, uint32_t tiles)
       : counters_(any.job, any.segment.index), tiles_(tiles) {}
 
+  // While its own tile loads.
+  [[nodiscard]] PDLQ_DEVICE Magnitude highest_so_far() const {
+    return counters_.highest(Counters::kArrivals);
+  }
+
   // After its own tile.
-  [[nodiscard]] PDLQ_DEVICE Order arrive(Magnitude amax, uint32_t patience) const {
+  [[nodiscard]] PDLQ_DEVICE Order arrive(Magnitude amax, Magnitude seen, uint32_t patience) const {
     if (tiles_ == 1) return {Order::kOwn, amax};
-    if (lane_index() == 0) counters_.add(Counters::kArrivals, amax);
+    if (lane_index() == 0) counters_.add(Counters::kArrivals, amax, seen);
     return wait(patience);
   }
 
@@ -80,12 +85,14 @@ PDLQ_DEVICE void measure_then_cast(uint32_t tiles, uint32_t resident, TileAt til
     Body body(tile);
     body.load();
     if (is_own) body.prepare();
+    const Magnitude seen =
+        !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? Meeting(tile, tiles).highest_so_far() : 0;
     const Magnitude amax = tile_amax(tile, body.measure());
     if (agreed_warp_index() == 0 && !(is_own && has_arrived)) {
       const Meeting meeting(tile, tiles);
       if (is_own && lane_index() == 0) raise_amax(tile.job.whole.amax, tile.segment, amax);
-      const Order order =
-          is_own ? meeting.arrive(amax, tiles > resident ? 0 : tuning::kPatience) : meeting.report(amax);
+      const Order order = is_own ? meeting.arrive(amax, seen, tiles > resident ? 0 : tuning::kPatience)
+                                 : meeting.report(amax);
       if (lane_index() == 0) posted = order;
     }
     __syncthreads();

@@ -16,20 +16,16 @@ PDLQ_DEVICE uint32_t take_ticket(const Job& first_job) {
   return ticket;
 }
 
-// The flagged amax, or zero if it is not there yet.
-PDLQ_DEVICE uint32_t look_for_amax(const Job& job) {
-  return Counters(job, 0).look(Counters::kArrivals, job.family.count);
-}
-
-// For every warp, so that none waits for the one that counts. `flagged` is from an earlier look.
-PDLQ_DEVICE Magnitude wait_for_amax(const Job& job, uint32_t flagged) {
+// For every warp, so that none waits for the one that counts.
+PDLQ_DEVICE Magnitude wait_for_amax(const Job& job) {
   constexpr unsigned kNapNanoseconds = 500;
   // A thread that spins must not hold up the one in its warp that counts.
   __syncwarp();
+  uint32_t flagged = 0;
   for (uint32_t looks = 0; flagged == 0; ++looks) {
     if (looks == Counters::kMostLooks) Counters::give_up();
     if (looks != 0) __nanosleep(kNapNanoseconds);
-    flagged = look_for_amax(job);
+    flagged = Counters(job, 0).look(Counters::kArrivals, job.family.count);
   }
   return flagged & ~kSignBit;
 }

@@ -92,13 +92,7 @@ class EachTile<Compiled, Table> {
   PDLQ_DEVICE explicit EachTile(const Table& table) : table_(table) {}
 
   PDLQ_DEVICE void run() const {
-    uint32_t ticket = take_ticket(table_.find(0).job);
-    uint32_t first_look = 0;
-    if (kOverlaps && ticket >= table_.header.lag) {
-      const Tile tile = trailing(ticket);
-      typename Compiled::Body(tile).load();
-      first_look = look_for_amax(tile.job);
-    }
+    const uint32_t ticket = take_ticket(table_.find(0).job);
     if (ticket < table_.header.ctas) measure(ticket);
     if (ticket < table_.header.lag) return;
     if (kOverlaps) forget(ticket);
@@ -106,7 +100,7 @@ class EachTile<Compiled, Table> {
     typename Compiled::Body body(tile);
     if (!kOverlaps) body.load();
     body.prepare();
-    cast(body, Quantizer(tile, Statistic{wait_for_amax(tile.job, first_look)}));
+    cast(body, Quantizer(tile, Statistic{wait_for_amax(tile.job)}));
   }
 
  private:
@@ -121,7 +115,7 @@ class EachTile<Compiled, Table> {
 
   PDLQ_DEVICE void measure(uint32_t ticket) const {
     const Tile tile = tile_of<Compiled>(table_.header, table_.find(ticket));
-    typename Compiled::Body::Measurer body(tile);
+    typename Compiled::Body body(tile);
     body.load();
     const Magnitude amax = tile_amax(tile, body.measure());
     if (thread_index() != 0) return;

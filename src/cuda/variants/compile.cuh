@@ -9,7 +9,7 @@
 #include "cuda/bodies/long_rows.cuh"
 #include "cuda/bodies/rows.cuh"
 #include "cuda/bodies/sides.cuh"
-#include "cuda/grid/stagger.cuh"
+#include "cuda/grid/spacing.cuh"
 #include "cuda/grid/walks.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/variants/entries.h"
@@ -34,6 +34,11 @@ struct Compiled {
   static constexpr Pass kPass = kVariant.pass;
   static constexpr Tiling kTiling = kVariant.tiling;
   static constexpr bool kStrides = kVariant.strides();
+  // A turn depends on the CTAs that run at once, which are known only where the registers are tuned. After an
+  // activation turns gain nothing.
+  static constexpr bool kTakesTurns =
+      kPass == Pass::kAmaxThenCast && (kTiling.cut == Cut::kPatches || kTiling.tickets) &&
+      kVariant.serves.values_of(option_of(&Recipe::prologue)) == 1 && kSpareRegisters == 0;
   static_assert(kTiling.chunk_shift == kChunkShift || kPass == Pass::kDequantize ||
                     kVariant.serves.values_of(option_of(&Scheme::unaligned)) == 1,
                 "short chunks must be aligned");
@@ -43,6 +48,10 @@ struct Compiled {
                 "noise comes in whole chunks");
   static_assert(!kTiling.clusters || kVariant.serves.values_of(option_of(&Recipe::affine)) == 1,
                 "a cluster merges no range");
+
+  static_assert(kTiling.cut != Cut::kPatches || kTiling.chunks == tuning::kPatches.chunks ||
+                    kVariant.serves.values_of(option_of(&Shifts::row_shift)) == 1,
+                "a warp holds one row of squares");
 
   using Body = BodyFor<kPass, kTiling>;
   template <class Table>
@@ -63,8 +72,15 @@ struct Compiled {
   static PDLQ_DEVICE void start_in_turn(const Header& header) {
     if constexpr (kTiling.cut == Cut::kPatches) {
       const bool pauses = kMeets<Compiled> || traits_of(scheme(header).recipe.prologue).activates;
-      if (pauses && header.ctas >= header.resident) stagger(header);
+      if (pauses && header.ctas > tuning::kMostUnstaggeredCtas * multiprocessors()) stagger(header);
     }
+  }
+
+  template <class Table>
+  static PDLQ_DEVICE void run(Work<Table>& work, const Header& header) {
+    const uint32_t birth = kTakesTurns ? cycle() : 0;
+    work.run();
+    if constexpr (kTakesTurns) await_turn(header, birth);
   }
 
   static PDLQ_DEVICE Tiling tiling() {
