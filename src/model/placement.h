@@ -59,6 +59,13 @@ PDLQ_SHARED constexpr bool scales_are_one_matrix(const Scheme& scheme) {
          (scheme.segments == Segments::kOffsets && recipe.scale_row_shift() == 0 && !recipe.swizzles());
 }
 
+// Whether no byte depends on where one segment ends and the next begins.
+PDLQ_SHARED constexpr bool segments_join(const Scheme& scheme) {
+  const Recipe& recipe = scheme.recipe;
+  return scales_are_one_matrix(scheme) && !recipe.has_whole_scale() && !recipe.writes_transposed() &&
+         (recipe.pad_shift | recipe.stochastic) == 0;
+}
+
 // An empty output may be null, and so may scales that would only repeat a given one.
 template <class T>
 PDLQ_SHARED T* advance(T* buffer, int64_t elements) {

@@ -61,9 +61,10 @@ struct Tiling {
   int most_cols = INT32_MAX;  // and at most this many
   Bulk leaves = {};           // to later variants, which run them faster
 
-  bool tickets = false;     // finds dynamic scales as cuda/grid/tickets.cuh does
-  bool is_static = false;   // it is only for given scales with no amax to record, where shifts_to_pages
-  bool both_sides = false;  // it is the only kind for joined jobs: see has_both_sides
+  bool tickets = false;         // finds dynamic scales as cuda/grid/tickets.cuh does
+  bool is_static = false;       // it is only for given scales with no amax to record, where shifts_to_pages
+  bool both_sides = false;      // it is the only kind for a job that has_both_sides
+  bool joins_segments = false;  // it is only for schemes whose segments_join
   // Kernels for calls of a bounded size are seldom in a chain, and would wait longer for their other
   // parameters.
   bool triggers_first = most_values == 0;
@@ -148,6 +149,15 @@ PDLQ_SHARED uint32_t tiles_of_values(const Tiling& tiling, const Recipe& recipe,
 PDLQ_SHARED uint32_t tile_count(const Tiling& tiling, const Recipe& recipe, Extent extent) {
   if (!recipe.has_whole_scale()) return tiles_of_values(tiling, recipe, extent);
   return extent.cols == 0 ? 1 : at_least(tiles_of_values(tiling, recipe, extent), 1U);
+}
+
+// Under offsets, a number for the first tile of `segment`, which follows the values `before`. It leaves each
+// earlier segment room for its padding and for a last tile that it does not fill, so some numbers go unused.
+PDLQ_SHARED uint32_t first_tile_at(const Tiling& tiling, const Recipe& recipe, Extent before, int segment) {
+  const auto tiles_of = [&](int rows) { return tiles_of_values(tiling, recipe, {rows, before.cols}); };
+  const int multiple = 1 << recipe.pad_shift;
+  const uint32_t room = tiling.cut == Cut::kPatches ? tiles_of(multiple) : tiles_of(multiple - 1) + 1;
+  return tiles_of(before.rows) + static_cast<uint32_t>(segment) * room;
 }
 
 // Whether each value comes of arithmetic on the input, before any statistic of its row.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/placement.h"
 #include "schedule/candidates.h"
 #include "schedule/variants.h"
 
@@ -58,6 +59,11 @@ bool fills_patches(const Workload& workload) {
   return workload.values / kPatch / kPatch * 100 >= workload.patches * tuning::kLeastPatchPercent;
 }
 
+bool needs_strides(const Tiling& tiling, const Workload& workload) {
+  return workload.most_segments > tuning::kMostUnstridedSegments ||
+         (tiling.cut == Cut::kPatches && workload.most_empty_patches > tuning::kMostEmptyPatches);
+}
+
 bool suits(const Variant& variant, const Recipe& recipe, const Workload& workload) {
   const Tiling& tiling = variant.tiling;
   // A cluster is one row's team, whose size follows the tensor's width.
@@ -69,12 +75,11 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
     return false;
   if (tiling.cut == Cut::kPatches && can_run(Cut::kStrips, variant.pass, recipe) && !fills_patches(workload))
     return false;
+  if (variant.walks_segments() && !variant.strides() && needs_strides(tiling, workload)) return false;
   if (tiling.is_bounded())
     return (workload.is_lone || variant.tables.has(TableForm::kSmall) ||
             (workload.tensors == 2 && variant.tables.has(TableForm::kPair))) &&
            workload.values <= tiling.most_values;
-  if (variant.walks_segments() && !variant.strides())
-    return workload.most_segments <= tuning::kMostUnstridedSegments;
   // One that takes a tensor at a time runs a list as a chain, which suits only large ones. Segments have no
   // other.
   const bool chains = variant.tables.bits == variants::kOne.bits && workload.tensors > 1;
@@ -103,6 +108,7 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
   for (const Variant& variant : variants_for(pass, scheme)) {
     const Tiling& tiling = variant.tiling;
     if (!can_run(tiling.cut, pass, scheme.recipe) || !suits(variant, scheme.recipe, workload)) continue;
+    if (tiling.joins_segments && !segments_join(scheme)) continue;
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
     if (gpu.has_pdl && may_share_sectors(kernel, workload)) kernel.cluster = tuning::kRaggedCluster;
@@ -138,15 +144,17 @@ uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident) {
     return tile_count(kernel.tiling, kernel.scheme.recipe, {rows, job.cols});
   };
   uint32_t ctas = tiles_of(job.rows);
-  // Each segment may end in a tile or a row of patches that it does not fill, or be empty and have a tile.
-  if (kernel.scheme.segments != Segments::kNone)
-    ctas += static_cast<uint32_t>(job.segment_count) +
-            static_cast<uint32_t>(std::min(job.segment_count, job.rows)) * (tiles_of(1) - 1);
   if (kernel.variant->strides()) {
+    // Each segment may end in a tile or a row of patches that it does not fill, or be empty and have a tile.
+    if (!kernel.tiling.joins_segments)
+      ctas += static_cast<uint32_t>(job.segment_count) +
+              static_cast<uint32_t>(std::min(job.segment_count, job.rows)) * (tiles_of(1) - 1);
     // Those that meet must all run at once.
     const bool is_dense =
         kernel.scheme.segments == Segments::kOffsets && kernel.pass() != Pass::kAmaxThenCast;
     ctas = std::min(ctas, (is_dense ? tuning::kOffsetWaves : 1) * resident);
+  } else if (kernel.variant->walks_segments()) {
+    ctas = first_tile_at(kernel.tiling, kernel.scheme.recipe, {job.slab_rows, job.cols}, job.segment_count);
   }
   const auto cluster = static_cast<uint32_t>(kernel.cluster);
   return (ctas + cluster - 1) & -cluster;

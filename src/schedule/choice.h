@@ -16,9 +16,10 @@ struct Workload {
   int64_t patches = 0;  // if each segment ends halfway down one
   int widest = 0;
   int most_segments = 0;
-  bool ragged = false;    // some transposed rows split sectors
-  bool is_static = true;  // see Tiling
-  bool is_lone = false;   // one tensor, with no chain of others to hide its latency
+  int64_t most_empty_patches = 0;  // a row of them for each segment of a tensor that must be empty
+  bool ragged = false;             // some transposed rows split sectors
+  bool is_static = true;           // see Tiling
+  bool is_lone = false;            // one tensor, with no chain of others to hide its latency
 
   void add(const Job& job, uint32_t copies) {
     tensors += copies;
@@ -28,6 +29,8 @@ struct Workload {
     patches += int64_t{down} * shift_up(job.cols, kPatchShift) * copies;
     widest = at_least(widest, job.cols);
     most_segments = at_least(most_segments, job.segment_count);
+    most_empty_patches = at_least(
+        most_empty_patches, int64_t{job.segment_count - job.slab_rows} * shift_up(job.cols, kPatchShift));
     ragged = ragged || splits_sectors(job.transposed.codes, job.transposed.codes_stride);
     is_static = is_static && job.whole.is_scale != 0 && job.whole.amax == nullptr && shifts_to_pages(job);
   }

@@ -44,6 +44,8 @@ inline constexpr Tiling kBriefStrips = {
 // A segment of a row or two would leave most of a larger CTA idle.
 inline constexpr Tiling kBriefSegments = {
     .cut = Cut::kStrips, .threads = 128, .chunk_shift = 3, .most_values = 1 << 18};
+// A SegmentIndex of hundreds of offsets would take a fifth of such a call.
+inline constexpr Tiling kBriefOffsets = {.cut = Cut::kStrips, .threads = 128, .most_values = 1 << 21};
 inline constexpr Tiling kBriefRows = {
     .cut = Cut::kRows, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 21};
 inline constexpr Tiling kBriefPairs = {
@@ -158,8 +160,10 @@ inline constexpr int kMostSoloChunks = 256;
 // Offsets seldom leave many rows dead, and more waves keep neighbouring tiles together in time.
 inline constexpr uint32_t kOffsetWaves = 2;
 
-// Each CTA reads the sizes up to its tile's, so beyond this many a CTA for each tile costs too much.
+// Each CTA reads all the offsets, so beyond this many a CTA for each tile costs too much. So do more idle
+// CTAs than these, which an empty segment has for each patch across.
 inline constexpr int kMostUnstridedSegments = 1024;
+inline constexpr int64_t kMostEmptyPatches = 1 << 15;
 
 // While a launch waits for its segments' sizes, it asks L2 for this much input on a guess. A right guess
 // saves half a microsecond, and a wrong one costs up to a quarter.

@@ -42,11 +42,13 @@ struct Variant {
     return serves.values_of(kOption) != 1;
   }
 
-  // Most slabs' rows are dead, so under counts each CTA takes tile after tile. A variant for offsets alone
-  // has a CTA for each tile that there may be, which keeps tiles in order and multiprocessors evenly loaded.
+  // Most slabs' rows are dead, so under counts each CTA takes tile after tile. So it does where segments are
+  // joined. Any other variant for offsets alone has a CTA for each tile that there may be, which keeps tiles
+  // in order and multiprocessors evenly loaded.
   [[nodiscard]] constexpr bool strides() const {
     constexpr size_t kOption = option_of(&Scheme::segments);
-    return (serves.values_of(kOption) >> static_cast<int>(Segments::kCounts) & 1U) != 0;
+    return tiling.joins_segments ||
+           (serves.values_of(kOption) >> static_cast<int>(Segments::kCounts) & 1U) != 0;
   }
 };
 

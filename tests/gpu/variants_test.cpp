@@ -91,15 +91,25 @@ std::vector<Case> rare_cases() {
   };
   constexpr Recipe kMxfp4 = {.format = PDLQ_FORMAT_MXFP4};
   constexpr Recipe kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
+  constexpr Recipe kFp8Blocks = {.block = PDLQ_BLOCK_1X128};
   constexpr Recipe kFp8Rows = {.block = PDLQ_BLOCK_ROW};
   constexpr Recipe kInt8Rows = {.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW};
-  for (const Recipe& recipe : {kMxfp4, kNvfp4, kFp8Rows, kInt8Rows, Recipe{.block = PDLQ_BLOCK_1X128}})
+  for (const Recipe& recipe : {kMxfp4, kNvfp4, kFp8Rows, kInt8Rows, kFp8Blocks})
     add(recipe, PDLQ_PROLOGUE_RMSNORM, 4099).weight_type = PDLQ_TYPE_BF16;
   for (const std::int32_t prologue : {PDLQ_PROLOGUE_NONE, PDLQ_PROLOGUE_SWIGLU}) {
     for (const Recipe& recipe : {kPerTensor, kMxfp4, kNvfp4}) add_split(recipe, prologue);
     add_split(kNvfp4, prologue).given_amax = {1, 2, 3, 4};
   }
-  for (const Recipe& recipe : {kFp8Rows, kInt8Rows}) add_split(recipe, PDLQ_PROLOGUE_SWIGLU).rows = 1301;
+  for (const Recipe& recipe : {kFp8Rows, kInt8Rows}) {
+    add_split(recipe, PDLQ_PROLOGUE_SWIGLU).rows = 1301;
+    add_split(recipe, PDLQ_PROLOGUE_SWIGLU).rows = 101;
+  }
+  for (const Recipe& recipe : {kPerTensor, Recipe{.format = PDLQ_FORMAT_MXFP8}, kMxfp4, kNvfp4, kFp8Blocks}) {
+    Case& c = add_split(recipe, PDLQ_PROLOGUE_SWIGLU);
+    c.rows = 201;
+    if (has_whole_scale(recipe)) c.given_amax = {1, 2, 3, 4};
+  }
+  add_split(kPerTensor, PDLQ_PROLOGUE_SWIGLU).rows = 2101;
   for (const Recipe& recipe : {kFp8Rows, kInt8Rows}) add(recipe, PDLQ_PROLOGUE_SWIGLU, 113).cols = 37'888;
   add_split(kPerTensor, PDLQ_PROLOGUE_NONE).rows = 1101;
   constexpr Recipe kNoisy = {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC};
@@ -118,7 +128,7 @@ std::vector<Case> rare_cases() {
     }
   }
   for (const std::int32_t type : kTypes) add(kPerTensor, PDLQ_PROLOGUE_NONE, 1031).type = type;
-  add(kNvfp4, PDLQ_PROLOGUE_NONE, 2051);
+  for (const std::int32_t type : kTypes) add(kNvfp4, PDLQ_PROLOGUE_NONE, 1031).type = type;
   add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1031);
   for (const std::int32_t prologue : {PDLQ_PROLOGUE_GEGLU, PDLQ_PROLOGUE_RELU2})
     add(kFp8Rows, prologue, 1301);

@@ -9,6 +9,7 @@
 #include "groups.h"
 #include "schedule/roles.h"
 #include "schedule/table.h"
+#include "schedule/variants.h"
 
 namespace pdlq {
 namespace {
@@ -199,17 +200,68 @@ TEST(Planner, RunsPatchesInWholeClustersOnlyWhereTheyShareSectors) {
   EXPECT_EQ(schedule_of({{161, 384}}, kFourBits).launches.at(0).kernel.cluster, 1);
 }
 
+Schedule under_offsets(Extent shape, int segments, const pdlq_recipe_options& recipe) {
+  GroupBuilder builder;
+  pdlq_tensor& tensor = builder.add(shape.rows, shape.cols, recipe);
+  const int32_t unread = 0;
+  tensor.offsets = &unread;
+  tensor.segments = segments;
+  return make_schedule(builder.build(), {});
+}
+
 // Each CTA reads the sizes, so with one for each tile the time would grow with their square.
 TEST(Planner, BoundsTheCtasOverThousandsOfSegments) {
   for (const int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_TENSOR}) {
-    GroupBuilder builder;
-    pdlq_tensor& tensor = builder.add(1 << 18, 4096, {.block = block, .transposed = PDLQ_TRANSPOSED_ALSO});
-    const int32_t unread = 0;
-    tensor.offsets = &unread;
-    tensor.segments = 65536;
-    for (const Launch& launch : make_schedule(builder.build(), {}).launches)
-      EXPECT_LE(launch.ctas, 2 * launch.resident) << launch.kernel.variant->name;
+    const pdlq_recipe_options recipe = {.block = block, .transposed = PDLQ_TRANSPOSED_ALSO};
+    for (const Schedule& schedule :
+         {under_offsets({1 << 18, 4096}, 65536, recipe), under_offsets({8, 65536}, 1024, recipe)}) {
+      for (const Launch& launch : schedule.launches)
+        EXPECT_LE(launch.ctas, 2 * launch.resident) << launch.kernel.variant->name;
+    }
   }
+}
+
+TEST(Planner, StartsFewCtasForSegmentsThatMustBeEmpty) {
+  EXPECT_EQ(under_offsets({8, 4096}, 256, {}).launches.at(0).ctas, 4U);
+  const Launch padded =
+      under_offsets({1, 65536}, 1024, {.transposed = PDLQ_TRANSPOSED_ALSO, .pad_rows = 16}).launches.at(0);
+  EXPECT_LE(padded.ctas, 2 * padded.resident);
+}
+
+TEST(Planner, JoinsSegmentsOnlyWhereNoByteDependsOnTheirBounds) {
+  const auto joins = [](const pdlq_recipe_options& recipe) {
+    return under_offsets({512, 7168}, 256, recipe).launches.back().kernel.tiling.joins_segments;
+  };
+  EXPECT_TRUE(joins({}));
+  EXPECT_TRUE(joins({.layout = PDLQ_LAYOUT_COL_MAJOR_4}));
+  EXPECT_TRUE(joins({.block = PDLQ_BLOCK_ROW}));
+  EXPECT_FALSE(joins({.block = PDLQ_BLOCK_128X128}));
+  EXPECT_FALSE(joins(kDynamic));
+  EXPECT_FALSE(joins(kBothSides));
+  EXPECT_FALSE(joins({.pad_rows = 16}));
+}
+
+TEST(Tiling, UnderOffsetsEachSegmentHasNumbersForAllItsTiles) {
+  uint32_t seed = 0;
+  for (const Variant& variant : variants::kAll) {
+    if (!variant.walks_segments() || variant.strides()) continue;
+    std::mt19937 random(++seed);
+    const auto below = [&](unsigned limit) { return static_cast<int>(random() % limit); };
+    for (int trial = 0; trial < 5'000; ++trial) {
+      const Recipe recipe = {.block = {.row_shift = 0, .col_shift = kPatchShift},
+                             .layout = Layout::kColMajor4,
+                             .pad_shift = trial % 2 == 0 ? 0 : 4 + below(4)};
+      const int cols = 1 + below(1U << below(16));
+      const int start = below(1U << below(16));
+      const int rows = below(1U << below(12));
+      const int segment = below(1024);
+      ASSERT_GE(first_tile_at(variant.tiling, recipe, {start + rows, cols}, segment + 1),
+                first_tile_at(variant.tiling, recipe, {start, cols}, segment) +
+                    tile_count(variant.tiling, recipe, {round_up(rows, recipe.pad_shift), cols}))
+          << variant.name << ", trial " << trial;
+    }
+  }
+  EXPECT_GT(seed, 0U);
 }
 
 TEST(Planner, GivesAnOddTensorALaunchApartOnlyBesideLargeOnes) {

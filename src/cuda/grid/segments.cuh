@@ -1,4 +1,4 @@
-// Finds the segment of a tile from sizes in device memory.
+// Finds the segments of tile after tile from sizes in device memory.
 #pragma once
 
 #include <array>
@@ -74,33 +74,6 @@ class SegmentIndex {
                                            end - first_row}
                                  : slab_segment(all_.scheme.recipe, all_.job, first_index_ + own, end);
     return tile;
-  }
-
-  // One warp does it, in the CTA that is likeliest to have no tile.
-  PDLQ_DEVICE void store_padded_sizes() const {
-    const Job& job = all_.job;
-    if (all_.scheme.recipe.pad_shift == 0 || job.sizes_out == nullptr || all_.index + 1 != all_.count ||
-        agreed_warp_index() != 0)
-      return;
-    uint32_t end = 0;
-    uint32_t padded_end = 0;
-#pragma unroll 1
-    for (int first = 0; first < job.segment_count; first += kWarp) {
-      const int index = first + lane_index();
-      const bool exists = index < job.segment_count;
-      Own<1> size = {exists ? static_cast<uint32_t>(clamp_size(job, job.sizes[index])) : 0};
-      uint32_t start = 0;
-      if (has_offsets()) {
-        start = scan<kRows>(size, end);
-        end = __shfl_sync(kAllLanes, size[0], kWarp - 1);
-      }
-      size[0] = static_cast<uint32_t>(padded_rows(static_cast<int>(size[0] - start)));
-      if (has_offsets()) {
-        scan<kPaddedRows>(size, padded_end);
-        padded_end = __shfl_sync(kAllLanes, size[0], kWarp - 1);
-      }
-      if (exists) store(reinterpret_cast<uint8_t*>(job.sizes_out + index), size[0]);
-    }
   }
 
  private:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/grid/meeting.cuh"
+#include "cuda/grid/offsets.cuh"
 #include "cuda/grid/segments.cuh"
 #include "cuda/grid/tables.cuh"
 #include "cuda/grid/tickets.cuh"
@@ -95,24 +96,15 @@ class EachTile<Compiled, Table> {
     const uint32_t ticket = take_ticket(table_.find(0).job);
     if (ticket < table_.header.ctas) measure(ticket);
     if (ticket < table_.header.lag) return;
-    if (kOverlaps) forget(ticket);
-    const Tile tile = trailing(ticket);
+    Tile tile = tile_of<Compiled>(table_.header, table_.find(ticket - table_.header.lag));
+    tile.cache = Cache::kEvictFirst;
     typename Compiled::Body body(tile);
-    if (!kOverlaps) body.load();
+    body.load();
     body.prepare();
     cast(body, Quantizer(tile, Statistic{wait_for_amax(tile.job)}));
   }
 
  private:
-  // A patch loads into shared memory, which leaves the registers free to measure another meanwhile.
-  static constexpr bool kOverlaps = Compiled::kTiling.cut == Cut::kPatches;
-
-  [[nodiscard]] PDLQ_DEVICE Tile trailing(uint32_t ticket) const {
-    Tile tile = tile_of<Compiled>(table_.header, table_.find(ticket - table_.header.lag));
-    tile.cache = kOverlaps ? Cache::kNormal : Cache::kEvictFirst;
-    return tile;
-  }
-
   PDLQ_DEVICE void measure(uint32_t ticket) const {
     const Tile tile = tile_of<Compiled>(table_.header, table_.find(ticket));
     typename Compiled::Body body(tile);
@@ -135,10 +127,12 @@ class OverSegments {
 
   PDLQ_DEVICE void run() const {
     const bool uses_shared_memory = all_.tiling.cut != Cut::kStrips || all_.scheme.recipe.has_whole_scale();
-    if constexpr (Compiled::kPass != Pass::kDequantize && Compiled::kStrides) prefetch_first_rows(all_);
-    SegmentIndex segments(all_);
+    if constexpr (Compiled::kPass != Pass::kDequantize &&
+                  (Compiled::kStrides || Compiled::kTiling.is_bounded()))
+      prefetch_first_rows(all_);
     if constexpr (Compiled::kPass == Pass::kCast || Compiled::kPass == Pass::kAmaxThenCast)
-      segments.store_padded_sizes();
+      store_padded_sizes(all_);
+    Finder segments(all_);
     for (uint32_t next = all_.index; segments.seek(next); next += all_.count) {
       const Tile tile = segments.tile(next);
       if constexpr (kMeets<Compiled>) {
@@ -154,9 +148,14 @@ class OverSegments {
       if (!Compiled::kStrides) return;
       if (uses_shared_memory) __syncthreads();
     }
+    // As in Realigner::pass.
+    if (!Compiled::kStrides && all_.tiling.cut == Cut::kPatches) keep_step_with_cluster();
   }
 
  private:
+  using Finder = std::conditional_t<Compiled::kTiling.joins_segments, JoinedSegments,
+                                    std::conditional_t<Compiled::kStrides, SegmentIndex, OffsetSearch>>;
+
   Tile all_;  // the tensor as one segment, with a tile for each of its CTAs
   uint32_t resident_;
 };

@@ -54,6 +54,23 @@ PDLQ_DEVICE Range merge_warp(Range value) {
   return {__reduce_max_sync(kAllLanes, value.high), __reduce_max_sync(kAllLanes, value.low)};
 }
 
+// Over the lanes up to this one.
+PDLQ_DEVICE int running_max(int value) {
+#pragma unroll
+  for (int distance = 1; distance < kWarp; distance *= 2)
+    value = max(value, __shfl_up_sync(kAllLanes, value, distance));  // the first lanes get their own back
+  return value;
+}
+
+PDLQ_DEVICE int running_sum(int value) {
+#pragma unroll
+  for (int distance = 1; distance < kWarp; distance *= 2) {
+    const int earlier = __shfl_up_sync(kAllLanes, value, distance);
+    if (lane_index() >= distance) value += earlier;
+  }
+  return value;
+}
+
 // Each warp posts the values of its first kEach lanes. Lane i gets value i % kEach of warp number i / kEach
 // in the aligned run of 2^shift threads that holds `warp`. The whole CTA must call it, and pass a barrier
 // before it calls it again with the same type.

@@ -1,0 +1,124 @@
+// Two ways to a tile under offsets that are quicker than a SegmentIndex. Each warp reads the offsets by
+// itself, so none waits for another, and neither way needs a running total.
+#pragma once
+
+#include "cuda/grid/sizes.cuh"
+
+namespace pdlq::cuda {
+
+// The sizes that a lane asks for at once.
+inline constexpr int kSizesAtOnce = 16;
+
+// Where segments_join, the rows up to the last offset are one segment.
+class JoinedSegments {
+ public:
+  PDLQ_DEVICE explicit JoinedSegments(const Tile& all) : live_(all) {
+    int end = 0;
+#pragma unroll 1
+    for (int first = 0; first < all.job.segment_count; first += kSizesAtOnce * kWarp) {
+#pragma unroll
+      for (const int offset : load_sizes<kSizesAtOnce>(all.job, first, 0)) end = max(end, offset);
+    }
+    live_.segment.rows = live_.segment.input_rows = clamp_size(all.job, __reduce_max_sync(kAllLanes, end));
+    live_.count = tile_count(all.tiling, all.scheme.recipe, live_.extent());
+  }
+
+  [[nodiscard]] PDLQ_DEVICE bool seek(uint32_t tile) const { return tile < live_.count; }
+
+  [[nodiscard]] PDLQ_DEVICE Tile tile(uint32_t number) const {
+    Tile tile = live_;
+    tile.index = number;
+    return tile;
+  }
+
+ private:
+  Tile live_;
+};
+
+// For a CTA's only tile. Tiles are numbered as first_tile_at says, so each segment's own offset tells whether
+// it comes before that tile.
+class OffsetSearch {
+ public:
+  PDLQ_DEVICE explicit OffsetSearch(const Tile& all) : found_(all) {}
+
+  // False if the number is one of those that no tile has.
+  PDLQ_DEVICE bool seek(uint32_t number) {
+    const Job& job = found_.job;
+    Passed own = pass<kSizesAtOnce, false>(number);
+    if (__any_sync(kAllLanes, own.decreases)) [[unlikely]]
+      own = pass<1, true>(number);
+    const auto total = [](int each) { return __reduce_add_sync(kAllLanes, each); };
+    const int index = total(own.segments);
+    if (index >= job.segment_count) return false;
+
+    const int start = __reduce_max_sync(kAllLanes, own.end);
+    const int rows =
+        max(clamp_size(job, load<int>(reinterpret_cast<const uint8_t*>(job.sizes + index))) - start, 0);
+    found_.segment = {index,
+                      recipe().pad_shift != 0 ? total(own.padded_rows) : start,
+                      round_up(rows, recipe().pad_shift),
+                      {},
+                      start,
+                      rows};
+    Footprint& before = found_.segment.before;
+    if (!scales_are_one_matrix(found_.scheme)) before.scale_rows = total(own.room.scale_rows);
+    if (recipe().writes_transposed()) {
+      before.transposed_scale_cols = total(own.room.transposed_scale_cols);
+      before.transposed_row_bytes = total(own.room.transposed_row_bytes);
+    }
+    found_.index = number - first_tile(index, start);
+    found_.count = tile_count(found_.tiling, recipe(), found_.extent());
+    return found_.index < found_.count;
+  }
+
+  [[nodiscard]] PDLQ_DEVICE const Tile& tile(uint32_t /*number*/) const { return found_; }
+
+ private:
+  // A lane's share of the segments before the tile's.
+  struct Passed {
+    int segments = 0;
+    int end = 0;
+    int padded_rows = 0;
+    Footprint room;
+    bool decreases = false;  // at any offset; the rest is then wrong
+  };
+
+  [[nodiscard]] PDLQ_DEVICE const Recipe& recipe() const { return found_.scheme.recipe; }
+
+  [[nodiscard]] PDLQ_DEVICE uint32_t first_tile(int segment, int row) const {
+    return first_tile_at(found_.tiling, recipe(), {row, found_.job.cols}, segment);
+  }
+
+  // With kRepairs, an offset counts as the largest so far.
+  template <int kCount, bool kRepairs>
+  [[nodiscard]] PDLQ_DEVICE Passed pass(uint32_t number) const {
+    const Job& job = found_.job;
+    Passed own;
+    int earlier = 0;  // this lane's last offset
+#pragma unroll 1
+    for (int first = 0; first < job.segment_count; first += kCount * kWarp) {
+      const auto offsets = load_sizes<kCount>(job, first, job.slab_rows);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        // Steps between these tests overlap.
+        if ((i == 2 || (i != 0 && i % 4 == 0)) && first + i * kWarp >= job.segment_count) break;
+        int end = __vimin_s32_relu(offsets[i], job.slab_rows);  // clamp_size
+        if (kRepairs) end = running_max(max(end, __shfl_sync(kAllLanes, earlier, kWarp - 1)));
+        const int start = __shfl_sync(kAllLanes, lane_index() == kWarp - 1 ? earlier : end, lane_index() - 1);
+        earlier = end;
+        own.decreases |= end < start;
+        if (first_tile(first + i * kWarp + lane_index() + 1, end) > number) continue;
+        const int rows = round_up(end - start, recipe().pad_shift);
+        own.segments += 1;
+        own.end = end;
+        own.padded_rows += rows;
+        own.room.add(footprint(recipe(), rows));
+      }
+    }
+    return own;
+  }
+
+  Tile found_;
+};
+
+}  // namespace pdlq::cuda
