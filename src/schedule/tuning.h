@@ -29,6 +29,13 @@ constexpr Tiling joined(Tiling tiling) {
   return tiling;
 }
 
+// The compiler may have a warp read its job as one, through a small cache whose misses stall it. A hundred
+// small tensors then take a third longer.
+constexpr Tiling by_lanes(Tiling tiling) {
+  tiling.lanes_read_job = true;
+  return tiling;
+}
+
 constexpr Tiling leaving(Bulk bulk, Tiling tiling) {
   tiling.leaves = bulk;
   return tiling;

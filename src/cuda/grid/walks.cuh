@@ -13,6 +13,9 @@ template <class Compiled>
 inline constexpr bool kMeets =
     Compiled::kPass == Pass::kAmaxThenCast && !Compiled::kTiling.clusters && !Compiled::kTiling.tickets;
 
+template <class Compiled, class Table>
+inline constexpr bool kLanesReadJob = Compiled::kTiling.lanes_read_job && std::same_as<Table, LargeTable>;
+
 template <class Compiled>
 PDLQ_DEVICE Tile tile_of(const Header& header, const Found& found) {
   const Scheme scheme = Compiled::scheme(header);
@@ -25,14 +28,17 @@ template <class Compiled, class Table>
 class EachTile {
  public:
   PDLQ_DEVICE explicit EachTile(const Table& table)
-      : tile_(tile_of<Compiled>(
-            table.header,
-            table.find(Compiled::kPass == Pass::kAmax ? gridDim.x - 1 - blockIdx.x : blockIdx.x))),
-        body_(tile_) {}
+      : tile_(tile_of<Compiled>(table.header, table.find(own_cta()))), body_(tile_) {}
 
   PDLQ_DEVICE void run() { run_pass<Compiled::kPass>(tile_, body_); }
 
  private:
+  static PDLQ_DEVICE uint32_t own_cta() {
+    if (Compiled::kPass == Pass::kAmax) return gridDim.x - 1 - blockIdx.x;
+    // A CTA has one row of threads, which the compiler does not know.
+    return blockIdx.x + (kLanesReadJob<Compiled, Table> ? threadIdx.y : 0);
+  }
+
   Tile tile_;
   Compiled::Body body_;
 };

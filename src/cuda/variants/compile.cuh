@@ -59,7 +59,8 @@ struct Compiled {
       std::conditional_t<kVariant.walks_segments(), OverSegments<Compiled, Table>, EachTile<Compiled, Table>>;
   template <class Table>
   static constexpr Bounds kBounds{kTiling.most_threads,
-                                  kVariant.registers + (Table::kInMemory ? kRegistersForJob : 0)};
+                                  kVariant.registers + (Table::kInMemory ? kRegistersForJob : 0) +
+                                      (kLanesReadJob<Compiled, Table> ? kRegistersForJob / 2 : 0)};
   // Whether `entry` has a second copy of the work. Only a pair's kernel is short enough to gain by it.
   template <class Table>
   static constexpr bool kCopiesForNoRoles = std::same_as<Table, PairTable>;
