@@ -102,7 +102,7 @@ inline constexpr Tiling kDeepOffsetStrips = {
 inline constexpr Tiling kDeepOffsetPairs = {
     .cut = Cut::kStrips, .threads = 128, .chunks = 4, .least_values = 1 << 22};
 // Tickets take a while to fill and drain L2, and then run a twentieth faster than CTAs that hold their tiles
-// in registers.
+// in registers. They also beat patches on NVFP4's row-major scales, of which a patch writes 8 bytes a row.
 inline constexpr Tiling kTicketedStrips = {
     .cut = Cut::kStrips, .threads = 256, .chunks = 4, .least_values = 1 << 26, .tickets = true};
 inline constexpr Tiling kTicketedFp4Strips = batched(2, kTicketedStrips);
@@ -214,7 +214,8 @@ inline constexpr int64_t kLeastSlackBytes = 3 << 20;
 inline constexpr uint32_t kPatience = 128;
 
 // Staggered CTAs start a cycle apart for so many bytes of their tile. That saves up to a twentieth, and on an
-// H200 a tenth. With no more CTAs than these on a multiprocessor, a launch would take up to a twelfth longer.
+// H200 a tenth. A launch of one wave would take up to a twelfth longer, unless it is a meeting with more CTAs
+// than these on a multiprocessor.
 inline constexpr uint32_t kStaggerBytesPerCycle = 13;
 inline constexpr uint32_t kMostUnstaggeredCtas = 2;
 

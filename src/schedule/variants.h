@@ -50,6 +50,7 @@ inline constexpr Serves kMxfp8 = kMx + to(Element::kE4m3);
 inline constexpr Serves kMxfp4 = kMx + to(Element::kE2m1);
 inline constexpr Serves kNvfp4 = one_of(&ScaleRule::type, ScaleType::kE4m3) + to(Element::kE2m1) + by(0, 4) +
                                  one_of(&Recipe::layout, Layout::kRowMajor, Layout::kSwizzled128x4);
+inline constexpr Serves kRowMajor = one_of(&Recipe::layout, Layout::kRowMajor);
 inline constexpr Serves kInt4 = to(Element::kInt4) + kByGroup + any(&Recipe::layout);
 // What most callers run.
 inline constexpr Serves kDefault = kBf16 + to(Element::kE4m3) + kBy128 + any(&ScaleRule::rounds_up) +
@@ -84,8 +85,7 @@ inline constexpr Serves kOnlyTransposed = one_of(&Recipe::transposed, Transposed
 inline constexpr Serves kBothSides = kHadamard + one_of(&Recipe::transposed, Transposed::kAlso);
 inline constexpr Serves kBackward = one_of(&Recipe::prologue, Prologue::kSwigluBackward);
 inline constexpr Serves kOrPadded = any(&Recipe::pad_shift);
-inline constexpr Serves kSlots =
-    one_of(&Scheme::slots, Slots::kInt32, Slots::kInt64) + one_of(&Recipe::layout, Layout::kRowMajor);
+inline constexpr Serves kSlots = one_of(&Scheme::slots, Slots::kInt32, Slots::kInt64) + kRowMajor;
 inline constexpr Serves kInt64Slots = kSlots + one_of(&Scheme::slots, Slots::kInt64);
 // An engine's options that cost a few instructions each, and so share their variants.
 inline constexpr Serves kMore = kOrPadded + any(&Scheme::caps_amax);

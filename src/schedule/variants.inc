@@ -172,6 +172,8 @@ PDLQ_VARIANT(nvfp4_swiglu_held_brief,           kAmaxThenCast, kBriefHeld,      
 PDLQ_VARIANT(fp8_tensor_staged,                 kAmaxThenCast, kHeldPatches,       kFp8 + kByTensor,                                    kPlans,      40)
 PDLQ_VARIANT(fp8_tensor_fp32_staged,            kAmaxThenCast, kHeldPatches,       kFp8 + kByTensor + kFp32,                            kOneOrPlans, 80)
 PDLQ_VARIANT(fp8_tensor_offsets_staged,         kAmaxThenCast, kHeldPatches,       kFp8 + kByTensor + kOffsets,                         kOne,        40)
+PDLQ_VARIANT(nvfp4_row_major_tickets,           kAmaxThenCast, kTicketedFp4Strips, kNvfp4 + kRowMajor + kBf16,                          kLongLists,  64)
+PDLQ_VARIANT(nvfp4_fp32_tickets,                kAmaxThenCast, kTicketedStrips,    kNvfp4 + kRowMajor + kFp32,                          kLongLists,  128)
 PDLQ_VARIANT(nvfp4_staged,                      kAmaxThenCast, kHeldPatches,       kNvfp4 + kBf16,                                      kPlans,      40)
 PDLQ_VARIANT(nvfp4_fp32_staged,                 kAmaxThenCast, kHeldPatches,       kNvfp4 + kFp32,                                      kOneOrPlans, 80)
 PDLQ_VARIANT(fp8_tensor_swiglu_offsets_staged,  kAmaxThenCast, kHeldPatches,       kFp8 + kByTensor + kSwiglu + kOffsets + kBf16,       kOne,        80)

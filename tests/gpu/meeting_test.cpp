@@ -49,7 +49,10 @@ void expect_one_launch_of(const std::string& variant, const std::vector<Case>& c
 TEST_F(Meeting, ALongListTakesTicketsInstead) {
   constexpr std::int32_t kBf16 = PDLQ_TYPE_BF16;
   expect_one_launch_of("fp8_tensor_tickets", long_list(kPerTensor, kBf16));
-  expect_one_launch_of("nvfp4_tickets", long_list({.format = PDLQ_FORMAT_NVFP4}, kBf16));
+  constexpr Recipe kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
+  expect_one_launch_of("nvfp4_tickets", long_list(for_gemm(kNvfp4), kBf16));
+  expect_one_launch_of("nvfp4_row_major_tickets", long_list(kNvfp4, kBf16, true));
+  expect_one_launch_of("nvfp4_fp32_tickets", long_list(kNvfp4, PDLQ_TYPE_FP32, true));
   expect_one_launch_of("nvfp4_search_tickets",
                        long_list({.format = PDLQ_FORMAT_NVFP4, .scale_search = 1}, kBf16, true));
   expect_one_launch_of(
@@ -58,7 +61,7 @@ TEST_F(Meeting, ALongListTakesTicketsInstead) {
 }
 
 TEST_F(Meeting, PatchesOfManyWavesTakeTurnsToEnd) {
-  constexpr Recipe kPlain = {.format = PDLQ_FORMAT_NVFP4};
+  constexpr Recipe kPlain = {.format = PDLQ_FORMAT_NVFP4, .layout = PDLQ_LAYOUT_SWIZZLED_128X4};
   constexpr Recipe kBoth = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO};
   constexpr Recipe kSquare = {
       .format = PDLQ_FORMAT_NVFP4, .block = PDLQ_BLOCK_16X16, .transposed = PDLQ_TRANSPOSED_ALSO};
