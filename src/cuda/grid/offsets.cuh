@@ -47,7 +47,7 @@ class OffsetSearch {
     Passed own = pass<kSizesAtOnce, false>(number);
     if (__any_sync(kAllLanes, own.decreases)) [[unlikely]]
       own = pass<1, true>(number);
-    const auto total = [](int each) { return __reduce_add_sync(kAllLanes, each); };
+    const auto total = [](int each) { return static_cast<int>(__reduce_add_sync(kAllLanes, each)); };
     const int index = total(own.segments);
     if (index >= job.segment_count) return false;
 
