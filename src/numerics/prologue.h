@@ -134,10 +134,10 @@ struct Swiglu {
 struct Geglu {
   static constexpr PrologueTraits kTraits = {.width = 2, .activates = true};
 
-  // (1 + tanh(y)) / 2 is sigmoid(2 * y), for y = sqrt(2 / pi) * (x + 0.044715 * x^3).
   static constexpr float kLinear = 1.5957691216F;
   static constexpr float kCubic = 0.07135481627F;
 
+  // (1 + tanh(y)) / 2 is sigmoid(2 * y), for y = sqrt(2 / pi) * (x + 0.044715 * x^3).
   static PDLQ_SHARED float activate(float gate, float up) {
     return gate * sigmoid(gate * fmaf(gate * gate, kCubic, kLinear)) * up;
   }

@@ -102,7 +102,7 @@ class OffsetSearch {
       for (int i = 0; i < kCount; ++i) {
         // Steps between these tests overlap.
         if ((i == 2 || (i != 0 && i % 4 == 0)) && first + i * kWarp >= job.segment_count) break;
-        int end = __vimin_s32_relu(offsets[i], job.slab_rows);  // clamp_size
+        int end = clamp_size(job, offsets[i]);
         if (kRepairs) end = running_max(max(end, __shfl_sync(kAllLanes, earlier, kWarp - 1)));
         const int start = __shfl_sync(kAllLanes, lane_index() == kWarp - 1 ? earlier : end, lane_index() - 1);
         earlier = end;

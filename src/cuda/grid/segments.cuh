@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "cuda/warp/tile.cuh"
+#include "cuda/warp/reductions.cuh"
 #include "schedule/tuning.h"
 
 namespace pdlq::cuda {
@@ -142,12 +142,7 @@ class SegmentIndex {
     for (size_t i = 1; i < kEach; ++i) own[i] = combine(own[i - 1], own[i]);
     uint32_t earlier = __shfl_up_sync(kAllLanes, own.back(), 1);
     if (lane_index() == 0) earlier = carried;
-#pragma unroll
-    for (int distance = 1; distance < kWarp; distance *= 2) {
-      const uint32_t further = __shfl_up_sync(kAllLanes, earlier, distance);
-      // The first lanes get their own back, which a maximum ignores.
-      if (kList == kRows || lane_index() >= distance) earlier = combine(further, earlier);
-    }
+    earlier = kList == kRows ? running_max(earlier) : running_sum(earlier);
 #pragma unroll
     for (uint32_t& value : own) value = combine(earlier, value);
     return earlier;
@@ -181,7 +176,7 @@ class SegmentIndex {
     for (int i = 0; i < kEach; ++i)
       rows[i] = i < existing ? load<uint32_t>(reinterpret_cast<const uint8_t*>(job.sizes + first + i)) : 0;
 #pragma unroll
-    for (uint32_t& size : rows) size = __vimin_s32_relu(static_cast<int>(size), job.slab_rows);  // clamp_size
+    for (uint32_t& size : rows) size = clamp_size(job, static_cast<int>(size));
     const uint32_t start = has_offsets() ? scan<kRows>(rows, first_row) : 0;
     if (warp == 0) publish<kRows>(rows, first_row);
     if (has_offsets()) {

@@ -55,17 +55,19 @@ PDLQ_DEVICE Range merge_warp(Range value) {
 }
 
 // Over the lanes up to this one.
-PDLQ_DEVICE int running_max(int value) {
+template <std::integral T>
+PDLQ_DEVICE T running_max(T value) {
 #pragma unroll
   for (int distance = 1; distance < kWarp; distance *= 2)
     value = max(value, __shfl_up_sync(kAllLanes, value, distance));  // the first lanes get their own back
   return value;
 }
 
-PDLQ_DEVICE int running_sum(int value) {
+template <std::integral T>
+PDLQ_DEVICE T running_sum(T value) {
 #pragma unroll
   for (int distance = 1; distance < kWarp; distance *= 2) {
-    const int earlier = __shfl_up_sync(kAllLanes, value, distance);
+    const T earlier = __shfl_up_sync(kAllLanes, value, distance);
     if (lane_index() >= distance) value += earlier;
   }
   return value;
