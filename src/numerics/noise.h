@@ -9,6 +9,17 @@ namespace pdlq {
 
 inline constexpr int kNoiseRun = 16;
 
+PDLQ_SHARED uint64_t wide_product(uint32_t a, uint32_t b) {
+#ifdef __CUDA_ARCH__
+  // The compiler would multiply by a constant of 64 bits, and add in the product with its zero half.
+  uint64_t product = 0;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+#else
+  return uint64_t{a} * b;
+#endif
+}
+
 // The noise of one output.
 struct Noise {
   // Philox4x32-10's.
@@ -36,8 +47,8 @@ struct Noise {
                                      static_cast<uint32_t>(row)};
     PDLQ_UNROLL
     for (uint32_t round = 0; round < kRounds; ++round) {
-      const uint64_t p = uint64_t{words[0]} * kLowFactor;
-      const uint64_t q = uint64_t{words[2]} * kHighFactor;
+      const uint64_t p = wide_product(words[0], kLowFactor);
+      const uint64_t q = wide_product(words[2], kHighFactor);
       words = {low(q >> 32) ^ words[1] ^ low_key(round), low(q), low(p >> 32) ^ words[3] ^ high_key(round),
                low(p)};
     }
