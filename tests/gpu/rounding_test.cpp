@@ -1,4 +1,5 @@
 // The GPU's own ways to a code equal the CPU's, on the values at which they could part.
+#include <algorithm>
 #include <cmath>
 
 #include "gpu/selections.h"
@@ -78,6 +79,59 @@ TEST_F(Rounding, StochasticNearEachThreshold) {
   };
   EXPECT_TRUE(gpu_equals_cpu(Group({rows_of(kPerTensor, near_thresholds(0x1p-9F, 448))}), {{}}));
   EXPECT_TRUE(gpu_equals_cpu(Group({rows_of(kNvfp4, near_thresholds(0.5F, 6))}), {{}}));
+}
+
+// Rows 8 apart meet in the last stage, where Inf and Inf give both Inf and NaN.
+TEST_F(Rounding, TheAmaxOfATransformThatIsNotFinite) {
+  for (const std::int32_t nonfinite : {PDLQ_NONFINITE_PROPAGATE, PDLQ_NONFINITE_SATURATE}) {
+    for (const float size : {0x1.FEp127F, INFINITY}) {
+      for (const std::size_t second : {1, 8}) {
+        Case c = simple_case({.format = PDLQ_FORMAT_NVFP4,
+                              .transposed = PDLQ_TRANSPOSED_ALSO,
+                              .nonfinite = nonfinite,
+                              .hadamard = 1},
+                             16, 16);
+        c.amax = true;
+        c.values.assign(256, 0x1p126F);
+        c.values[0] = c.values[16 * second] = size;
+        EXPECT_TRUE(gpu_equals_cpu(Group({c}), {{}})) << size << ' ' << second;
+      }
+    }
+  }
+}
+
+// Three runs of a patch have a largest result at a tie of bfloat16, which their tiny values break in a way
+// that depends on the order of summing.
+Case transform_near_a_tie(Random& random, float unit) {
+  constexpr std::int64_t kSide = 128;
+  Case c = simple_case({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .hadamard = 1},
+                       kSide, kSide);
+  c.amax = true;
+  c.values.resize(kSide * kSide);
+  for (int rival = 0; rival < 3; ++rival) {
+    const std::int64_t top = 16 * random.between(0, 7);
+    const std::int64_t col = random.between(0, kSide - 1);
+    const auto at = [&](std::int64_t row) -> float& {
+      return c.values[static_cast<std::size_t>(((top + row) * kSide) + col)];
+    };
+    for (int row = 0; row < 16; ++row)
+      at(row) = random.one_in(3) ? unit * static_cast<float>(random.between(-7, 7)) * 0x1p-27F : 0;
+    const std::int64_t large = random.between(0, 15);
+    at(large) = unit;
+    at(large ^ random.between(1, 15)) = unit / 256;
+  }
+  return c;
+}
+
+TEST_F(Rounding, TheAmaxOfATransformNearATie) {
+  Random random(36);
+  for (const float unit : {4.0F, 0x1p-100F, 0x1p-124F, 0x1p127F}) {
+    std::vector<Case> cases;
+    while (cases.size() < 200) cases.push_back(transform_near_a_tie(random, unit));
+    EXPECT_TRUE(gpu_equals_cpu(Group(cases), {{}, {.schedule = PDLQ_SCHEDULE_CHAIN}})) << unit;
+    std::ranges::transform(cases, cases.begin(), for_amax);
+    EXPECT_TRUE(gpu_equals_cpu(Group(cases, Operation::kAmax), {{}})) << unit;
+  }
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include "cuda/stages/mirror.cuh"
 #include "cuda/stages/quantizer.cuh"
-#include "numerics/hadamard.h"
+#include "cuda/stages/transform.cuh"
 #include "schedule/tuning.h"
 
 namespace pdlq::cuda {
@@ -73,17 +73,11 @@ class Patches {
 
   // This thread's share of the patch's.
   PDLQ_DEVICE Statistic measure() {
-    settle();
+    const Statistic of_results = settle();
     settled_ = true;
-    if (recipe_.hadamard == 0)
-      return own_statistic([&](const Chunk<>& chunk) { return cuda::measure(recipe_, chunk); });
-    __syncthreads();
-    Statistic statistic{};
-#pragma unroll 1
-    for (int step = 0; step < kSteps; ++step)
-      statistic =
-          Merge{}(statistic, cuda::measure(recipe_, read<true>(place_at<true>(step / 2 * kLines), step & 1)));
-    return statistic;
+    if (recipe_.hadamard != 0) return statistic_of_transform();
+    if (combines(tile_.scheme)) return of_results;
+    return own_statistic([&](const Chunk<>& chunk) { return cuda::measure(recipe_, chunk); });
   }
 
   // A patch's share of the padding is so small that finding it is most of the work, so a side takes one warp.
@@ -141,16 +135,19 @@ class Patches {
     }
   }
 
-  // Each step waits only for its own lines. Those past the last row are zeros either way.
-  PDLQ_DEVICE void settle() const {
+  // Each step waits only for its own lines. Those past the last row are zeros either way. It gives this
+  // thread's statistic of a prologue's results.
+  PDLQ_DEVICE Statistic settle() const {
+    Statistic statistic{};
     const int steps = combines(tile_.scheme) ? kSteps : 0;
 #pragma unroll 1
     for (int step = 0; step < steps && __any_sync(kAllLanes, row_spot(step).count > 0); ++step) {
       Stage::wait_for_all_but<kSteps - 1>();
       Stage::commit();
-      stage_.settle(line(step));
+      statistic = Merge{}(statistic, cuda::measure(recipe_, stage_.settle(line(step))));
     }
     Stage::wait();
+    return statistic;
   }
 
   template <class Measure>
@@ -162,6 +159,19 @@ class Patches {
     return statistic;
   }
 
+  [[nodiscard]] PDLQ_DEVICE Statistic statistic_of_transform() const {
+    const int skip = tile_.segment.rows - row_ > kHalf ? 1 : 2;  // over the lower halves, if they are zeros
+    __syncthreads();
+    Statistic statistic{};
+#pragma unroll 1
+    for (int step = 0; step < kSteps; step += skip) {
+      const Place upper = below<true>(own_place<true>(), step / 2 * kLines);
+      const Chunk<> column = stage_.column_chunk(stage_.moved(upper, step % 2 * kHalf, 0));
+      statistic = Merge{}(statistic, measure_transform(recipe_, column));
+    }
+    return statistic;
+  }
+
   template <bool kTransposed>
   [[nodiscard]] PDLQ_DEVICE int first_row() const {
     return kTransposed ? col_ : row_;
@@ -169,13 +179,19 @@ class Patches {
 
   static PDLQ_DEVICE int chunk_index(int half) { return half * kLanes + lane_index() % kLanes; }
 
-  // This lane's in the warp's kLines lines from `down` on.
+  // This lane's in the warp's first kLines lines.
   template <bool kTransposed>
-  [[nodiscard]] PDLQ_DEVICE Place place_at(int down) const {
+  [[nodiscard]] PDLQ_DEVICE Place own_place() const {
     const int first = warp_index() * kWarpLines;
+    return kTransposed ? stage_.place_of_columns(first)
+                       : stage_.place_of_chunk(first + lane_index() / kLanes, chunk_index(0));
+  }
+
+  // The same in its kLines lines from `down` on.
+  template <bool kTransposed>
+  [[nodiscard]] PDLQ_DEVICE Place below(Place first, int down) const {
     down &= kWarpLines - kLines;  // which tells the compiler its bits
-    if (kTransposed) return stage_.moved(stage_.place_of_columns(first), 0, down);
-    return stage_.moved(stage_.place_of_chunk(first + lane_index() / kLanes, chunk_index(0)), down, 0);
+    return kTransposed ? stage_.moved(first, 0, down) : stage_.moved(first, down, 0);
   }
 
   // A lane takes a chunk from either half of one of them.
@@ -183,10 +199,7 @@ class Patches {
   [[nodiscard]] PDLQ_DEVICE Chunk<> read(Place place, int half) const {
     if (!kTransposed) return stage_.chunk(stage_.moved(place, 0, half * kHalf));
     const Chunk<> column = stage_.column_chunk(stage_.moved(place, half * kHalf, 0));
-    if (recipe_.hadamard == 0) return column;
-    Values<> values = column.values();
-    hadamard(values);
-    return narrow_chunk<Overflow::kToInfinity>(Type::kBf16, values);
+    return recipe_.hadamard != 0 ? finish_transform(start_transform(column)) : column;
   }
 
   template <bool kTransposed>
@@ -261,12 +274,14 @@ class Patches {
     Target target = aim(tile_, map, Spot::within(map.extent, first + own, left + chunk_index(0) * kChunk));
     // The codes of all its chunks, for the realigner. They shift down, because an index would need memory.
     std::array<uint4, kSteps> held;
+    Place first_place = own_place<kTransposed>();
+    if (kIsUnrolled) forget(first_place.address);  // or else each round would work it out again
 #pragma unroll 1
     for (int down = 0; down < kWarpLines; down += kLines) {
 #pragma unroll
       for (int i = 2; i < kSteps; ++i) held[i - 2] = held[i];
       if (down >= live_rows) continue;
-      const Place place = place_at<kTransposed>(down);
+      const Place place = below<kTransposed>(first_place, down);
       const bool one_block = recipe_.block == Shifts{0, kPatchShift};
       // Reading each half only when it is due saves registers, where the block is known.
       const bool reads_both = one_block || !kIsUnrolled;

@@ -50,10 +50,12 @@ class Stage {
   PDLQ_DEVICE void fill(Line line, int row, int col) const {
     if (combines_ && !holds_operands())
       return put(line, source_.read(Spot::within(extent_, row + line.down, col)).raw);
-    const Spot start = Spot::within(extent_, row + line.down, col - lane_in_line() * kChunk, kPatch);
-    const uint8_t* from = source_.address({row, start.col}) + line.down * source_.row_bytes();
-    copy(line, 0, from, start.count);
-    if (source_.has_second()) copy(line, kSecondOperand, source_.second_address(start, from), start.count);
+    const Spot start = {row, col - lane_in_line() * kChunk};
+    const Extent live = {extent_.rows - row, min(extent_.cols - start.col, kPatch)};
+    const uint8_t* from = source_.address(start) + line.down * source_.row_bytes();
+    copy(line, 0, from, live);
+    if (source_.has_second())
+      copy(line, kSecondOperand, source_.second_address({row + line.down, start.col}, from), live);
   }
 
   // After this a warp may read its own lines.
@@ -72,13 +74,15 @@ class Stage {
     __syncwarp();
   }
 
-  // Applies the prologue to a line. The whole warp must call it; each lane may then read its own chunk.
-  PDLQ_DEVICE void settle(Line line) const {
-    if (!holds_operands()) return;
+  // Applies the prologue to a line, and gives this lane's chunk of it. The whole warp must call it.
+  PDLQ_DEVICE Chunk<> settle(Line line) const {
+    if (!holds_operands()) return chunk(line, lane_in_line());
     const Place place = place_of(input_type_, line, lane_in_line() * chunk_vectors(input_type_));
     const Source<>::Operands operands = {read(input_type_, place), read(input_type_, place, kSecondOperand)};
     __syncwarp();
-    put(line, source_.combine(operands).raw);
+    const Chunk<> result = source_.combine(operands);
+    put(line, result.raw);
+    return result;
   }
 
   PDLQ_DEVICE void put(Line line, const Raw<>& raw) const { write(type_, line, 0, raw); }
@@ -184,9 +188,11 @@ class Stage {
     for_each_vector(type, [&](int i) { place.moved(i * kVectorBytes).pointer()[first] = raw.vector(i); });
   }
 
-  // Aligned input goes there without passing through registers.
-  PDLQ_DEVICE void copy(Line line, int first, const uint8_t* from, int count) const {
+  // Aligned input goes there without passing through registers. `live` counts rows from the line's first.
+  PDLQ_DEVICE void copy(Line line, int first, const uint8_t* from, Extent live) const {
     const int size = size_of(input_type_);
+    const bool has_row = line.down < live.rows;
+    const int count = has_row ? live.cols : 0;
     if (!aligned_ && (misalignment(from, kVectorBytes) != 0 || count * size % kVectorBytes != 0)) {
       const int skipped = lane_in_line() * kChunk;
       return write(input_type_, line, first,
@@ -198,7 +204,8 @@ class Stage {
       asm volatile(
           "cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(
               to.moved(offset_of(input_type_, 0, i * kChunksPerLine)).address + first * kVectorBytes),
-          "l"(from + vector * kVectorBytes), "r"(vector * kVectorBytes < count * size ? kVectorBytes : 0)
+          "l"(from + vector * kVectorBytes),
+          "r"(has_row && vector * kVectorBytes < live.cols * size ? kVectorBytes : 0)
           : "memory");
     });
   }
