@@ -130,10 +130,16 @@ class Planner {
       if (family.workload.tensors == 0 || !family.held) continue;
       if (!room || room->scheme != first.scheme || room->aligned != family.aligned)
         room = room_for(first.scheme, family.aligned, is_alone ? family.workload : Workload{});
-      family.held = fits(*room, first, family.workload, is_alone) &&
+      family.held = fits(*room, first, family.workload, is_alone) && sides_agree(index) &&
                     (first.scheme.segments == Segments::kNone ||
                      choose(Pass::kAmaxThenCast, first.scheme, family.aligned, family.workload));
     }
+  }
+
+  // One meeting finds the amaxes of both sides, so the plain one's family must have no further tensor.
+  [[nodiscard]] bool sides_agree(size_t family) const {
+    return !has_both_sides(group_.items[family].scheme.recipe) ||
+           families_[group_.items[family - 1].family].workload.tensors == families_[family].workload.tensors;
   }
 
   // What one launch holds of such tensors. A call's only one, `lone`, may have a kernel of its own.

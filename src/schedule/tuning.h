@@ -153,6 +153,9 @@ inline constexpr Tiling kHeldPatches = {
 inline constexpr Tiling kDeepPatches = {Cut::kPatches, 128, 8, 2};
 inline constexpr Tiling kSides = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .both_sides = true};
+// For a meeting, as kDeepPatches is.
+inline constexpr Tiling kDeepSides = {
+    .cut = Cut::kPatches, .threads = 128, .chunks = 8, .batch = 2, .both_sides = true};
 inline constexpr Tiling kBands = {Cut::kBands, 256, 4, 1};
 
 // A recipe that needs no patches takes them only if its values fill this much of them.

@@ -9,10 +9,14 @@ namespace {
 
 using Meeting = OnGpu;
 
+constexpr Recipe kHadamard = {
+    .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .pad_rows = 16, .hadamard = 1};
+
 TEST_F(Meeting, AFamilyOfMoreTilesThanTheGpuHoldsMeasuresItselfByTickets) {
-  for (const Recipe& recipe : {kPerTensor, Recipe{.format = PDLQ_FORMAT_NVFP4},
-                               Recipe{.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO},
-                               Recipe{.block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO}}) {
+  for (const Recipe& recipe :
+       {kPerTensor, Recipe{.format = PDLQ_FORMAT_NVFP4},
+        Recipe{.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO},
+        Recipe{.block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO}, kHadamard}) {
     Case split = simple_case(recipe, 9000, 4096);
     split.amax = true;
     split.split = Split::kOffsets;
@@ -69,6 +73,7 @@ TEST_F(Meeting, PatchesOfManyWavesTakeTurnsToEnd) {
   expect_one_launch_of("nvfp4_staged", long_list(kPlain, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_fp32_staged", long_list(kPlain, PDLQ_TYPE_FP32, true));
   expect_one_launch_of("nvfp4_t_held", long_list(kBoth, PDLQ_TYPE_BF16, true));
+  expect_one_launch_of("nvfp4_sides_held", long_list(kHadamard, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_square_held", long_list(kSquare, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_square_fp32_held", long_list(kSquare, PDLQ_TYPE_FP32, true));
 }

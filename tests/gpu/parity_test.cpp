@@ -307,8 +307,15 @@ TEST_F(Parity, BothSidesOfAHadamardRecipeFromOneRead) {
       if (trial % 4 == 2) c.given_scale.assign(segments_of(c).size(), 0.01F);
       if (trial % 4 == 3) c.share_id = 1;
     }
+    // This one shares the plain scale alone, which rules out a meeting.
+    if (trial % 8 == 7) {
+      cases.insert(cases.begin(), cases.back());
+      cases.front().recipe.hadamard = 0;
+    }
     const Group group(cases);
-    EXPECT_TRUE(Job(group, Backend::kCuda).describe().back().variant.find("sides") != std::string::npos);
+    const std::string variant = Job(group, Backend::kCuda).describe().back().variant;
+    EXPECT_TRUE(variant.find("sides") != std::string::npos) << variant;
+    EXPECT_EQ(variant.ends_with("held"), trial % 4 == 0 || (trial % 8 == 3 && !splits)) << variant;
     EXPECT_TRUE(gpu_equals_cpu(group, every_way()));
     if (trial % 4 != 0) continue;
     std::ranges::transform(cases, cases.begin(), for_amax);

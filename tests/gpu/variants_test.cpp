@@ -158,7 +158,15 @@ std::map<std::string, std::vector<Call>> calls_by_variant() {
   };
   Random random(31);
   for (int trial = 0; trial < 3'000; ++trial) file(some_call(random));
-  for (const Case& c : rare_cases()) file({{c}, PDLQ_SCHEDULE_AUTO});
+  for (Case c : rare_cases()) {
+    file({{c}, PDLQ_SCHEDULE_AUTO});
+    if (c.recipe.hadamard == 0) continue;
+    // A tensor that shares only the plain scale rules out a meeting.
+    c.share_id = 1;
+    Case other = c;
+    other.recipe.hadamard = 0;
+    file({{c, other}, PDLQ_SCHEDULE_AUTO});
+  }
   const std::size_t wanted = describable_variants().size();
   for (int trial = 0; trial < 50'000 && calls.size() < wanted; ++trial) file(some_call(random));
   return calls;

@@ -28,9 +28,26 @@ std::vector<std::string_view> variants_of(const GroupBuilder& builder) {
   return names;
 }
 
-TEST(Sides, ShareOneAmaxPassAndOneCast) {
+TEST(Sides, ShareOneMeeting) {
   GroupBuilder builder;
-  for (const int rows : {128, 4096, 16}) builder.add(rows, 1024, kBoth);
+  for (const int rows : {128, 4096, 16}) builder.add(rows, 1024, kBoth).share_id = rows == 128 ? 0 : 3;
+  EXPECT_THAT(variants_of(builder), ElementsAre("clear", "nvfp4_sides_held"));
+  EXPECT_EQ(joined_schedule(builder).launches[0].tensors, 6U);
+}
+
+TEST(Sides, TakeNoMeetingWhereAnotherTensorSharesOnlyThePlainScale) {
+  for (const int other : {0, 1}) {
+    GroupBuilder builder;
+    for (const int at : {0, 1})
+      builder.add(128, 1024, at == other ? pdlq_recipe_options{.format = PDLQ_FORMAT_NVFP4} : kBoth)
+          .share_id = 3;
+    EXPECT_THAT(variants_of(builder), testing::IsSupersetOf({"amax", "amax_sides", "nvfp4_sides"}));
+  }
+}
+
+TEST(Sides, ShareOneAmaxPassAndOneCastWhereTheGpuCannotHoldThem) {
+  GroupBuilder builder;
+  for (const int rows : {128, 16384, 16}) builder.add(rows, 1024, kBoth).share_id = 3;
   EXPECT_THAT(variants_of(builder), ElementsAre("clear", "amax_sides", "nvfp4_sides"));
   const Schedule schedule = joined_schedule(builder);
   EXPECT_EQ(schedule.launches[0].tensors, 6U);

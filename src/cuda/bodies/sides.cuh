@@ -3,36 +3,33 @@
 #pragma once
 
 #include "cuda/bodies/patches.cuh"
-#include "cuda/grid/passes.cuh"
 
 namespace pdlq::cuda {
 
 template <Pass kPass, Tiling kTiling>
 class Sides {
  public:
-  PDLQ_DEVICE explicit Sides(const Tile& both) : both_(both) {}
+  PDLQ_DEVICE explicit Sides(const Tile& both)
+      : both_(both), patch_(kPass == Pass::kAmax ? both.locate(both.index) : locate_patch(both)) {}
 
-  // The plain side comes first, since the other may overwrite the stage.
-  PDLQ_DEVICE void run() const {
+  PDLQ_DEVICE void load() const { Patches<kTiling>(side(Side::kPlain, both_.job), patch_).load(); }
+
+  PDLQ_DEVICE void prepare() const {
+    for_each_side([](int /*side*/, const Tile& /*own*/, const Patches<kTiling>& body)
+                      PDLQ_INLINE { body.prepare(); });
+  }
+
+  // The plain side comes first, since casting the other may overwrite the stage.
+  template <class Visitor>
+  PDLQ_DEVICE void for_each_side(Visitor visit) const {
+    const auto visit_side = [&](int number, const Tile& tile) PDLQ_INLINE {
+      Patches<kTiling> body(tile, patch_);
+      visit(number, tile, body);
+    };
     Job plain_job = both_.job;
     plain_job.whole = plain_job.plain_whole;
-    const Tile plain = side(Side::kPlain, plain_job);
-    const Tile transposed = side(Side::kTransposed, both_.job);
-    const int2 patch = kPass == Pass::kAmax ? both_.locate(both_.index) : locate_patch(both_);
-    Patches<kTiling> first(plain, patch);
-    Patches<kTiling> second(transposed, patch);
-    first.load();
-    if constexpr (kPass == Pass::kAmax) {
-      record_amax(plain, first);
-      record_amax(transposed, second);
-    } else {
-      const float plain_given = load_whole(plain.job, plain.segment);
-      const float transposed_given = load_whole(transposed.job, transposed.segment);
-      first.prepare();
-      second.prepare();
-      cast(first, Quantizer(plain, plain_given));
-      cast(second, Quantizer(transposed, transposed_given));
-    }
+    visit_side(0, side(Side::kPlain, plain_job));
+    visit_side(1, side(Side::kTransposed, both_.job));
   }
 
  private:
@@ -44,6 +41,7 @@ class Sides {
   }
 
   Tile both_;
+  int2 patch_;
 };
 
 }  // namespace pdlq::cuda

@@ -20,11 +20,13 @@ class Counters {
   static constexpr int kArrivals = 0;
   static constexpr int kReports = 1;
 
-  PDLQ_DEVICE Counters(const Job& job, int segment) : job_(job), segment_(segment) {}
+  PDLQ_DEVICE Counters(const Job& job, int segment) : Counters(job, job.whole, segment) {}
+  PDLQ_DEVICE Counters(const Job& job, const Whole& whole, int segment)
+      : job_(job), whole_(whole), segment_(segment) {}
 
   // One thread's call is enough, here and in `add`.
   [[nodiscard]] PDLQ_DEVICE uint32_t take_ticket() const {
-    uint32_t* tickets = job_.whole.joint_amax + job_.segment_count + segment_;
+    uint32_t* tickets = whole_.joint_amax + job_.segment_count + segment_;
     assume_global(tickets);
     return atomicAdd(tickets, 1);
   }
@@ -47,7 +49,7 @@ class Counters {
     asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(&tallies().sums[tally]), "l"(share)
                  : "memory");
     // The caller's amax may be this word: see check_workspace_alias.
-    if (amax > earlier) raise_amax(job_.whole.joint_amax, {.index = segment_}, amax);
+    if (amax > earlier) raise_amax(whole_.joint_amax, {.index = segment_}, amax);
   }
 
   // The tally's amax with the sign bit as its flag, or zero while it has fewer `tiles`.
@@ -59,7 +61,7 @@ class Counters {
 
  private:
   [[nodiscard]] PDLQ_DEVICE Tallies& tallies() const {
-    Magnitude* words = job_.whole.joint_amax + 2 * job_.segment_count;
+    Magnitude* words = whole_.joint_amax + 2 * job_.segment_count;
     auto* all =
         reinterpret_cast<Tallies*>(words + reinterpret_cast<uintptr_t>(words) / sizeof(Magnitude) % 2);
     assume_global(all);
@@ -67,6 +69,7 @@ class Counters {
   }
 
   const Job& job_;
+  const Whole& whole_;
   int segment_;
 };
 

@@ -11,53 +11,82 @@
 
 namespace pdlq::cuda {
 
+// Stands for a CTA's own tile among the numbers of its family's.
+inline constexpr uint32_t kOwnTile = UINT32_MAX;
+
 // One warp of a CTA takes part. A lone thread would do, but after a wait that may split a warp the compiler
-// keeps nothing in uniform registers, and the cast then takes a dozen more of each thread's.
+// keeps nothing in uniform registers, and the cast then takes a dozen more of each thread's. A job that
+// has_both_sides has two amaxes, which one meeting finds.
+template <int kSides>
 class Meeting {
  public:
-  struct Order {
-    static constexpr uint32_t kOwn = UINT32_MAX;
+  using Amaxes = std::array<Magnitude, kSides>;
 
-    uint32_t tile;  // to measure next, or kOwn to cast that one under the family's amax
-    Magnitude amax;
+  struct Order {
+    uint32_t tile;  // to measure next, or kOwnTile to cast that one under the family's amaxes
+    Amaxes amaxes;
   };
 
   PDLQ_DEVICE Meeting(const Tile& any, uint32_t tiles)
-      : counters_(any.job, any.segment.index), tiles_(tiles) {}
+      : job_(any.job), segment_(any.segment.index), tiles_(tiles) {}
 
   // While its own tile loads.
-  [[nodiscard]] PDLQ_DEVICE Magnitude highest_so_far() const {
-    return counters_.highest(Counters::kArrivals);
+  [[nodiscard]] PDLQ_DEVICE Amaxes highest_so_far() const {
+    Amaxes seen;
+#pragma unroll
+    for (int side = 0; side < kSides; ++side) seen[side] = counters(side).highest(Counters::kArrivals);
+    return seen;
   }
 
   // After its own tile.
-  [[nodiscard]] PDLQ_DEVICE Order arrive(Magnitude amax, Magnitude seen, uint32_t patience) const {
-    if (tiles_ == 1) return {Order::kOwn, amax};
-    if (lane_index() == 0) counters_.add(Counters::kArrivals, amax, seen);
+  [[nodiscard]] PDLQ_DEVICE Order arrive(const Amaxes& amaxes, const Amaxes& seen, uint32_t patience) const {
+    if (tiles_ == 1) return {kOwnTile, amaxes};
+    count(Counters::kArrivals, amaxes, seen);
     return wait(patience);
   }
 
   // After a tile that it was ordered to measure.
-  [[nodiscard]] PDLQ_DEVICE Order report(Magnitude amax) const {
-    if (lane_index() == 0) counters_.add(Counters::kReports, amax);
+  [[nodiscard]] PDLQ_DEVICE Order report(const Amaxes& amaxes) const {
+    count(Counters::kReports, amaxes, {});
     const uint32_t ticket = take_ticket();
     return ticket < tiles_ ? order_for(ticket) : wait(tuning::kPatience);
   }
 
  private:
+  [[nodiscard]] PDLQ_DEVICE Counters counters(int side) const {
+    return {job_, side + 1 < kSides ? job_.plain_whole : job_.whole, segment_};
+  }
+
+  PDLQ_DEVICE void count(int tally, const Amaxes& amaxes, const Amaxes& seen) const {
+    if (lane_index() != 0) return;
+#pragma unroll
+    for (int side = 0; side < kSides; ++side) counters(side).add(tally, amaxes[side], seen[side]);
+  }
+
   // Last tile first, so that L2 holds those that are cast next.
-  [[nodiscard]] PDLQ_DEVICE Order order_for(uint32_t ticket) const { return {tiles_ - 1 - ticket, 0}; }
+  [[nodiscard]] PDLQ_DEVICE Order order_for(uint32_t ticket) const { return {tiles_ - 1 - ticket, {}}; }
 
   [[nodiscard]] PDLQ_DEVICE uint32_t take_ticket() const {
-    return agreed(lane_index() == 0 ? counters_.take_ticket() : 0);
+    return agreed(lane_index() == 0 ? counters(0).take_ticket() : 0);
+  }
+
+  // False while an amax is not yet known.
+  PDLQ_DEVICE bool look(Amaxes& amaxes) const {
+    uint32_t flags = kSignBit;
+#pragma unroll
+    for (int side = 0; side < kSides; ++side) {
+      // Either tally will do, and one request reads both.
+      const uint32_t flagged = __reduce_max_sync(kAllLanes, counters(side).look(lane_index() % 2, tiles_));
+      flags &= flagged;
+      amaxes[side] = flagged & ~kSignBit;
+    }
+    return flags != 0;
   }
 
   [[nodiscard]] PDLQ_DEVICE Order wait(uint32_t patience) const {
     constexpr unsigned kNapNanoseconds = 100;
     for (uint32_t looks = 0;; ++looks) {
-      // Either tally will do, and one request reads both.
-      const uint32_t flagged = __reduce_max_sync(kAllLanes, counters_.look(lane_index() % 2, tiles_));
-      if (flagged != 0) return {Order::kOwn, flagged & ~kSignBit};
+      if (Amaxes amaxes; look(amaxes)) return {kOwnTile, amaxes};
       if (looks == patience) {
         if (const uint32_t ticket = take_ticket(); ticket < tiles_) return order_for(ticket);
       }
@@ -66,38 +95,49 @@ class Meeting {
     }
   }
 
-  Counters counters_;
+  const Job& job_;
+  int segment_;
   uint32_t tiles_;
 };
 
 // Measures the CTA's own tile of a family, meets the others, and casts it. `tile_at` makes that one for
-// Order::kOwn, and any of the family's `tiles` by its number. Waiting is known to be useless if they are more
+// kOwnTile, and any of the family's `tiles` by its number. Waiting is known to be useless if they are more
 // than the `resident` CTAs that can run at once. One copy of the body serves the own tile, any that the
 // meeting hands out, and then the own one again.
-template <class Body, class TileAt>
+template <class Compiled, class TileAt>
 PDLQ_DEVICE void measure_then_cast(uint32_t tiles, uint32_t resident, TileAt tile_at) {
-  using Order = Meeting::Order;
-  __shared__ Order posted;
+  using Ours = Meeting<Compiled::kTiling.both_sides ? 2 : 1>;
+  using Amaxes = Ours::Amaxes;
+  __shared__ typename Ours::Order posted;
   bool has_arrived = false;
-  for (uint32_t index = Order::kOwn;; has_arrived = true) {
-    const bool is_own = index == Order::kOwn;
+  for (uint32_t index = kOwnTile;; has_arrived = true) {
+    const bool is_own = index == kOwnTile;
     const Tile tile = tile_at(index);
-    Body body(tile);
+    typename Compiled::Body body(tile);
     body.load();
     if (is_own) body.prepare();
-    const Magnitude seen =
-        !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? Meeting(tile, tiles).highest_so_far() : 0;
-    const Magnitude amax = tile_amax(tile, body.measure());
+    const Amaxes seen =
+        !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? Ours(tile, tiles).highest_so_far() : Amaxes{};
+    Amaxes amaxes;
+    for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
+      amaxes[side] = tile_amax(own, part.measure());
+    });
     if (agreed_warp_index() == 0 && !(is_own && has_arrived)) {
-      const Meeting meeting(tile, tiles);
-      if (is_own && lane_index() == 0) raise_amax(tile.job.whole.amax, tile.segment, amax);
-      const Order order = is_own ? meeting.arrive(amax, seen, tiles > resident ? 0 : tuning::kPatience)
-                                 : meeting.report(amax);
+      for_each_side(tile, body, [&](int side, const Tile& own, auto& /*part*/) PDLQ_INLINE {
+        if (is_own && lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
+      });
+      const Ours meeting(tile, tiles);
+      const auto order = is_own ? meeting.arrive(amaxes, seen, tiles > resident ? 0 : tuning::kPatience)
+                                : meeting.report(amaxes);
       if (lane_index() == 0) posted = order;
     }
     __syncthreads();
-    const Order order = posted;
-    if (is_own && order.tile == Order::kOwn) return cast(body, Quantizer(tile, Statistic{order.amax}));
+    const auto order = posted;
+    if (is_own && order.tile == kOwnTile) {
+      return for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
+        cast(part, Quantizer(own, Statistic{order.amaxes[side]}));
+      });
+    }
     index = order.tile;
   }
 }

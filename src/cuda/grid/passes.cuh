@@ -7,6 +7,17 @@
 
 namespace pdlq::cuda {
 
+// Calls `visit` with the number, the tile and the body of each output that has a whole-tensor scale of its
+// own.
+template <class Body, class Visitor>
+PDLQ_DEVICE void for_each_side(const Tile& tile, Body& body, Visitor visit) {
+  if constexpr (requires { body.for_each_side(visit); }) {
+    body.for_each_side(visit);
+  } else {
+    visit(0, tile, body);
+  }
+}
+
 template <class Body>
 PDLQ_DEVICE void cast(Body& body, Quantizer quantizer) {
   body.cast(quantizer);
@@ -28,12 +39,18 @@ PDLQ_DEVICE void run_pass(const Tile& tile, Body& body) {
     body.run();
   } else if constexpr (kPass == Pass::kCast) {
     body.load();
-    const float given = tile.scheme.recipe.has_whole_scale() ? load_whole(tile.job, tile.segment) : 0;
+    std::array<float, 2> given{};
+    for_each_side(tile, body, [&](int side, const Tile& own, auto& /*part*/) PDLQ_INLINE {
+      if (own.scheme.recipe.has_whole_scale()) given[side] = load_whole(own.job, own.segment);
+    });
     body.prepare();
-    cast(body, Quantizer(tile, given));
+    for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
+      cast(part, Quantizer(own, given[side]));
+    });
   } else if constexpr (kPass == Pass::kAmax) {
     body.load();
-    record_amax(tile, body);
+    for_each_side(tile, body,
+                  [](int /*side*/, const Tile& own, auto& part) PDLQ_INLINE { record_amax(own, part); });
   } else {
     // The launch is one cluster, which holds the whole tensor.
     body.load();

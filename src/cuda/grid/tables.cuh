@@ -14,23 +14,33 @@ struct Found {
   uint32_t cta;  // within the job
   uint32_t ctas;
   uint64_t reciprocal;
+  uint32_t tensor = 0;  // in a table that is searched
 };
 
-// Where tensors are alike the first guess is right. Otherwise it halves the search.
+// Tries `tensor` first, and then halves the search.
+template <class Table>
+PDLQ_DEVICE Found find_from(const Table& table, uint32_t tensor, uint32_t cta) {
+  if constexpr (requires { table.first_cta(tensor); }) {
+    for (uint32_t low = 0, high = table.header.tensors;; tensor = (low + high) / 2) {
+      const uint32_t first = table.first_cta(tensor);
+      const uint32_t end = table.first_cta(tensor + 1);
+      if (first <= cta && cta < end)
+        return {table.job(tensor), cta - first, end - first, table.reciprocal(tensor), tensor};
+      if (cta < first) {
+        high = tensor;
+      } else {
+        low = tensor + 1;
+      }
+    }
+  } else {
+    return table.find(cta);
+  }
+}
+
+// Where tensors are alike the first guess is right.
 template <class Table>
 PDLQ_DEVICE Found search(const Table& table, uint32_t cta) {
-  uint32_t tensor = __umulhi(2 * cta + 1, table.header.tensors_per_cta);
-  for (uint32_t low = 0, high = table.header.tensors;; tensor = (low + high) / 2) {
-    const uint32_t first = table.first_cta(tensor);
-    const uint32_t end = table.first_cta(tensor + 1);
-    if (first <= cta && cta < end)
-      return {table.job(tensor), cta - first, end - first, table.reciprocal(tensor)};
-    if (cta < first) {
-      high = tensor;
-    } else {
-      low = tensor + 1;
-    }
-  }
+  return find_from(table, __umulhi(2 * cta + 1, table.header.tensors_per_cta), cta);
 }
 
 // A launch costs more the larger its parameter is, so there are several sizes.

@@ -74,19 +74,24 @@ template <class Compiled, class Table>
   requires kMeets<Compiled>
 class EachTile<Compiled, Table> {
  public:
-  PDLQ_DEVICE explicit EachTile(const Table& table)
-      : table_(table), family_(table.find(blockIdx.x).job.family) {}
+  PDLQ_DEVICE explicit EachTile(const Table& table) : EachTile(table, table.find(blockIdx.x)) {}
 
   PDLQ_DEVICE void run() const {
-    measure_then_cast<typename Compiled::Body>(family_.count, table_.header.resident, [&](uint32_t index) {
-      const uint32_t cta = index == Meeting::Order::kOwn ? blockIdx.x : family_.first + index;
-      return tile_of<Compiled>(table_.header, table_.find(cta));
+    measure_then_cast<Compiled>(family_.count, table_.header.resident, [&](uint32_t index) {
+      const uint32_t cta = index == kOwnTile ? blockIdx.x : family_.first + index;
+      // A tile that waits in registers leaves none for the tensor's number.
+      const bool remembers = Compiled::kTiling.cut == Cut::kPatches;
+      return tile_of<Compiled>(table_.header, remembers ? find_from(table_, tensor_, cta) : table_.find(cta));
     });
   }
 
  private:
+  PDLQ_DEVICE EachTile(const Table& table, const Found& own)
+      : table_(table), family_(own.job.family), tensor_(own.tensor) {}
+
   const Table& table_;
   TileRange family_;
+  uint32_t tensor_;
 };
 
 // The CTA with ticket t measures tile t, then casts tile t - lag, which L2 still holds. The lag is at least a
@@ -142,9 +147,9 @@ class OverSegments {
     for (uint32_t next = all_.index; segments.seek(next); next += all_.count) {
       const Tile tile = segments.tile(next);
       if constexpr (kMeets<Compiled>) {
-        measure_then_cast<typename Compiled::Body>(tile.count, resident_, [&](uint32_t index) {
+        measure_then_cast<Compiled>(tile.count, resident_, [&](uint32_t index) {
           Tile other = tile;
-          if (index != Meeting::Order::kOwn) other.index = index;
+          if (index != kOwnTile) other.index = index;
           return other;
         });
       } else {

@@ -5,6 +5,8 @@
 #include "model/tiling.h"
 
 #define PDLQ_DEVICE __device__ __forceinline__
+// For a lambda too long to be inlined otherwise. Whatever it is handed would have to lie in memory.
+#define PDLQ_INLINE __attribute__((always_inline))
 
 namespace pdlq::cuda {
 
