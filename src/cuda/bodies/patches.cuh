@@ -161,7 +161,7 @@ class Patches {
 
   [[nodiscard]] PDLQ_DEVICE Statistic statistic_of_transform() const {
     const int skip = tile_.segment.rows - row_ > kHalf ? 1 : 2;  // over the lower halves, if they are zeros
-    __syncthreads();
+    __syncthreads();  // which also comes between the two sides' calls of tile_amax
     Statistic statistic{};
 #pragma unroll 1
     for (int step = 0; step < kSteps; step += skip) {
