@@ -115,7 +115,7 @@ Case transform_near_a_tie(Random& random, float unit) {
       return c.values[static_cast<std::size_t>(((top + row) * kSide) + col)];
     };
     for (int row = 0; row < 16; ++row)
-      at(row) = random.one_in(3) ? unit * static_cast<float>(random.between(-7, 7)) * 0x1p-27F : 0;
+      at(row) = random.one_in(3) ? unit * 0x1p-27F * static_cast<float>(random.between(-7, 7)) : 0;
     const std::int64_t large = random.between(0, 15);
     at(large) = unit;
     at(large ^ random.between(1, 15)) = unit / 256;
