@@ -61,13 +61,15 @@ bool fits(const Room& room, const Item& first, const Workload& family, bool is_a
   const Scheme& scheme = first.scheme;
   if (family.tensors > room.tensors) return false;
   const int64_t bytes = family.values * size_of(scheme.type) * scheme.recipe.input_width();
+  // Both sides hold their patches longer. On an H200, two launches are a sixth faster at 16 MiB.
+  const int64_t most_bytes = tuning::kMostHeldBytes / (has_both_sides(scheme.recipe) ? 2 : 1);
   switch (scheme.segments) {
     // A family that the GPU cannot hold is measured twice. Only a list gains from that, as L2 would lose its
     // tensors between two launches, and not after an activation, or if it is too large even for patches.
     case Segments::kNone:
-      return bytes <= tuning::kMostHeldBytes &&
+      return bytes <= most_bytes &&
              (room.holds(family) || (!is_alone && !combines(scheme) && !room.in_patches));
-    case Segments::kOffsets: return bytes <= tuning::kMostHeldBytes * first.job.segment_count;
+    case Segments::kOffsets: return bytes <= most_bytes * first.job.segment_count;
     // Most rows are dead, so their number says nothing of a segment's size.
     case Segments::kCounts: return true;
   }

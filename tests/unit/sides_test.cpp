@@ -45,6 +45,14 @@ TEST(Sides, TakeNoMeetingWhereAnotherTensorSharesOnlyThePlainScale) {
   }
 }
 
+TEST(Sides, MeetOnlyUpTo12MiB) {
+  for (const int rows : {1536, 1552}) {
+    GroupBuilder builder;
+    builder.add(rows, 4096, kBoth);
+    EXPECT_EQ(variants_of(builder).back(), rows == 1536 ? "nvfp4_sides_held" : "nvfp4_sides");
+  }
+}
+
 TEST(Sides, ShareOneAmaxPassAndOneCastWhereTheGpuCannotHoldThem) {
   GroupBuilder builder;
   for (const int rows : {128, 16384, 16}) builder.add(rows, 1024, kBoth).share_id = 3;
