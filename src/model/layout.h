@@ -29,12 +29,13 @@ PDLQ_SHARED constexpr Shifts padding_of(Layout layout) {
 }
 
 PDLQ_SHARED constexpr Extent padded(Layout layout, Extent scales) {
-  return {round_up(scales.rows, padding_of(layout).row_shift),
-          round_up(scales.cols, padding_of(layout).col_shift)};
+  const Shifts padding = padding_of(layout);
+  return {round_up(scales.rows, padding.row_shift), round_up(scales.cols, padding.col_shift)};
 }
 
 PDLQ_SHARED constexpr int dense_stride(Layout layout, Extent scales) {
-  return is_col_major(layout) ? padded(layout, scales).rows : padded(layout, scales).cols;
+  const Extent full = padded(layout, scales);
+  return is_col_major(layout) ? full.rows : full.cols;
 }
 
 // Pointers that come from a table say nothing of their address space, and generic accesses are slower.

@@ -27,11 +27,12 @@ inline Scale load_whole_scale(const Scheme& scheme, const Job& job, const Segmen
 }
 
 // `ScaleEncoding` is E4M3, as in block_scale.
-template <class ScaleEncoding = E4m3>
+template <class ScaleEncoding = E4m3, bool kMayBeInt4 = true>
 PDLQ_SHARED Scale scale_of_block(const Scheme& scheme, const Job& job, Statistic statistic,
                                  const Scale& whole) {
   statistic.amax = capped(scheme, job, statistic.amax);
-  if (scheme.recipe.element == Element::kInt4) return int4_scale(scheme.value_type(), false, statistic);
+  if (kMayBeInt4 && scheme.recipe.element == Element::kInt4)
+    return int4_scale(scheme.value_type(), false, statistic);
   return block_scale<ScaleEncoding>(scheme.recipe.rule, statistic, whole);
 }
 

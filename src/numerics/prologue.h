@@ -109,10 +109,12 @@ struct PrologueTraits {
 
 // Each prologue is a policy, with its row of traits.
 struct NoPrologue {
+  static constexpr Prologue kPrologue = Prologue::kNone;
   static constexpr PrologueTraits kTraits = {};
 };
 
 struct Swiglu {
+  static constexpr Prologue kPrologue = Prologue::kSwiglu;
   static constexpr PrologueTraits kTraits = {
       .width = 2, .activates = true, .takes_gate = true, .gains_if_coarse = true};
 
@@ -132,6 +134,7 @@ struct Swiglu {
 };
 
 struct Geglu {
+  static constexpr Prologue kPrologue = Prologue::kGeglu;
   static constexpr PrologueTraits kTraits = {.width = 2, .activates = true};
 
   static constexpr float kLinear = 1.5957691216F;
@@ -144,11 +147,13 @@ struct Geglu {
 };
 
 struct Relu2 {
+  static constexpr Prologue kPrologue = Prologue::kRelu2;
   static constexpr PrologueTraits kTraits = {.activates = true};
   static PDLQ_SHARED float activate(float x, float /*second*/) { return x < 0 ? 0 : x * x; }
 };
 
 struct SwigluBackward {
+  static constexpr Prologue kPrologue = Prologue::kSwigluBackward;
   static constexpr PrologueTraits kTraits = {.differentiates = true, .gains_if_coarse = true};
 
   static PDLQ_SHARED float gradient(float gate, float up, float grad, bool of_up, bool is_coarse = false) {
@@ -158,6 +163,7 @@ struct SwigluBackward {
 };
 
 struct Rmsnorm {
+  static constexpr Prologue kPrologue = Prologue::kRmsnorm;
   static constexpr PrologueTraits kTraits = {.normalizes = true};
 };
 

@@ -80,6 +80,13 @@ constexpr Serves any(Field... fields) {
   return serves;
 }
 
+template <class... Field>
+constexpr Serves none(Field... fields) {
+  Serves serves;
+  ((serves.values[option_of(fields)] = 1), ...);
+  return serves;
+}
+
 // What a general variant starts from. It alone gains new options unasked.
 inline constexpr Serves kAnything = [] {
   Serves serves;

@@ -176,7 +176,7 @@ inline constexpr int kMostUnstridedSegments = 1024;
 inline constexpr int64_t kMostEmptyPatches = 1 << 15;
 
 // While a launch waits for its segments' sizes, it asks L2 for this much input on a guess. A right guess
-// saves half a microsecond, and a wrong one costs up to a quarter.
+// saves a third of a microsecond, and a wrong one costs half.
 inline constexpr int kGuessBytesPerThread = 16;
 inline constexpr uint32_t kMostGuessBytes = 2 << 20;
 

@@ -112,17 +112,16 @@ inline constexpr Serves kUntransposed = one_of(&Recipe::transposed, Transposed::
 inline constexpr Serves kTransforms = kUntransposed + one_of(&Recipe::hadamard, 1);  // under the amax alone
 inline constexpr Serves kNoSlots = one_of(&Scheme::slots, Slots::kNone);
 inline constexpr Serves kSpansRows = to(Element::kE4m3, Element::kE5m2, Element::kInt8, Element::kE2m1) +
-                                     one_of(&Recipe::affine, 0) + one_of(&Recipe::searches, 0) + kNoSlots;
+                                     none(&Recipe::affine, &Recipe::searches) + kNoSlots;
 inline constexpr Serves kWholeRows = kByRow + to(Element::kE4m3, Element::kE5m2, Element::kInt8) +
-                                     one_of(&ScaleRule::type, ScaleType::kFloat32) +
-                                     one_of(&Recipe::searches, 0);
+                                     one_of(&ScaleRule::type, ScaleType::kFloat32) + none(&Recipe::searches);
 constexpr Serves prologues_that(bool normalize) {
   Serves serves;
   serves.values[option_of(&Recipe::prologue)] = prologues_with(&PrologueTraits::normalizes, normalize);
   return serves;
 }
-inline constexpr Serves kNoNorm = prologues_that(false) + one_of(&Scheme::adds_residual, 0);
-inline constexpr Serves kOnlyNorm = prologues_that(true) + kUntransposed + one_of(&Recipe::hadamard, 0);
+inline constexpr Serves kNoNorm = prologues_that(false) + none(&Scheme::adds_residual);
+inline constexpr Serves kOnlyNorm = prologues_that(true) + kUntransposed + none(&Recipe::hadamard);
 
 // Each form of table is a kernel to build and load, so a variant has only those that its callers need.
 inline constexpr TableForms kOne(TableForm::kSingle);
@@ -139,9 +138,11 @@ enum class Index : size_t {
 #define PDLQ_VARIANT(name, ...) name,
 #include "schedule/variants.inc"
 #undef PDLQ_VARIANT
+  kEnd,
 };
 
-inline constexpr std::array kAll = {
+// If its type were deduced, nvcc would spell out megabytes of conditions for the host's compiler.
+inline constexpr std::array<Variant, static_cast<size_t>(Index::kEnd)> kAll = {
 #define PDLQ_VARIANT(name, pass, tiling, serves, tables, registers) \
   Variant{#name, pass, tiling, (kUsual + (serves)).completed(), tables, registers},
 #include "schedule/variants.inc"

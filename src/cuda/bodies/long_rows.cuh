@@ -24,7 +24,7 @@ class LongRows {
   PDLQ_DEVICE void prepare() const { pad_scales(tile_, plain_map(tile_)); }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
-    const float inverse = recipe_.normalizes() ? inverse_of_row() : 1;
+    const float inverse = inverse_of_row();
     const auto normalize = [&](const Spot& spot, const Chunk<>& sum) {
       return source_.normalized(sum, inverse, source_.load_weights(spot));
     };
@@ -50,6 +50,7 @@ class LongRows {
   // chunks at most, which start a sum in either half of the row.
   PDLQ_DEVICE float inverse_of_row() {
     static_assert(kTiling.threads == kPartialSums && kTiling.chunks == 2);
+    if (!unit::kNormalizes || !recipe_.normalizes()) return 1;
     const bool halved = team_.shift < kPartialSumsShift;
     float2 halves = {0, 0};
     sweep([&](const Spot& spot, const Chunk<>& chunk) {

@@ -75,7 +75,7 @@ class Patches {
   PDLQ_DEVICE Statistic measure() {
     const Statistic of_results = settle();
     settled_ = true;
-    if (recipe_.hadamard != 0) return statistic_of_transform();
+    if (unit::kHadamard && recipe_.hadamard != 0) return statistic_of_transform();
     if (combines(tile_.scheme)) return of_results;
     return own_statistic([&](const Chunk<>& chunk) { return cuda::measure(recipe_, chunk); });
   }
@@ -85,7 +85,8 @@ class Patches {
     const int warp = agreed_warp_index();
     const auto lane = static_cast<uint32_t>(lane_index());
     if (warp == 0 && recipe_.writes_plain()) pad_scales(tile_, map_of<false>(), lane, kWarp);
-    if (warp == 1 && recipe_.writes_transposed()) pad_scales(tile_, map_of<true>(), lane, kWarp);
+    if (unit::kTransposes && warp == 1 && recipe_.writes_transposed())
+      pad_scales(tile_, map_of<true>(), lane, kWarp);
   }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) const {
@@ -100,16 +101,17 @@ class Patches {
 #pragma unroll 1
     for (int step = 0; step < (tile_.scheme.kept_type != Type::kAbsent ? kSteps : 0); ++step)
       Source<>(tile_).keep(row_spot(step), stage_.chunk(line(step), Stage::lane_in_line()));
-    if (recipe_.has_square_blocks()) {
+    if (unit::kSquareBlocks && recipe_.has_square_blocks()) {
       Statistic square = own_statistic([&](const Chunk<>& chunk) { return quantizer.measure(chunk); });
       square = Merge{}(square, exchange(square, kChunksPerLine));
       square = Merge{}(square, exchange(square, 2 * kChunksPerLine));
       if (lane_index() < kChunksPerLine) squares[warp_index() * kSquares + lane_index()] = square;
       __syncthreads();
     }
-    if (kIsUnrolled && Mirror::serves(recipe_)) return write_mirrored(quantizer, squares.data());
+    if (unit::kTransposes && unit::kTallBlocks && kIsUnrolled && Mirror::serves(recipe_))
+      return write_mirrored(quantizer, squares.data());
     if (recipe_.writes_plain()) write_side<false>(quantizer, squares.data());
-    if (!recipe_.writes_transposed()) return;
+    if (!unit::kTransposes || !recipe_.writes_transposed()) return;
     __syncthreads();
     write_side<true>(quantizer, squares.data());
   }
@@ -199,7 +201,8 @@ class Patches {
   [[nodiscard]] PDLQ_DEVICE Chunk<> read(Place place, int half) const {
     if (!kTransposed) return stage_.chunk(stage_.moved(place, 0, half * kHalf));
     const Chunk<> column = stage_.column_chunk(stage_.moved(place, half * kHalf, 0));
-    return recipe_.hadamard != 0 ? finish_transform(start_transform(column)) : column;
+    if (unit::kHadamard && recipe_.hadamard != 0) return finish_transform(start_transform(column));
+    return column;
   }
 
   template <bool kTransposed>
@@ -216,7 +219,7 @@ class Patches {
 
   // `squares` holds the statistic of each 16 x 16 square.
   [[nodiscard]] PDLQ_DEVICE Scale scale_of_patch(const Quantizer& quantizer, const Statistic* squares) const {
-    if (recipe_.block.row_shift != kPatchShift) return {};
+    if (!unit::kSquareBlocks || recipe_.block.row_shift != kPatchShift) return {};
     return quantizer.scale_for(merge_warp(Merge{}(squares[lane_index()], squares[kWarp + lane_index()])));
   }
 
@@ -263,7 +266,8 @@ class Patches {
 
     const int warp = agreed_warp_index();
     const auto square_scale = [&](int half) {
-      return quantizer.scale_for(squares[square_index<kTransposed>(warp, half)]);
+      return unit::kSquareBlocks ? quantizer.scale_for(squares[square_index<kTransposed>(warp, half)])
+                                 : Scale{};
     };
     const bool by_squares = recipe_.block.row_shift == kChunkShift;
     std::array<Scale, 2> early{};

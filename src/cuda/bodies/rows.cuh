@@ -58,8 +58,7 @@ class Rows {
 #pragma unroll
       for (int step = 0; step < kHeld; ++step) weights_[step] = source_.load_weights(spot(step));
     }
-    const float inverse =
-        recipe_.normalizes() ? inverse_rms(sum_of_squares(chunks), tile_.job.cols, tile_.job.epsilon) : 1;
+    const float inverse = inverse_of_row(chunks);
     if (is_tight() && !combines(tile_.scheme)) {
 #pragma unroll
       for (Chunk<>& chunk : chunks) chunk.forget_values();
@@ -106,10 +105,10 @@ class Rows {
     return !kIsBrief && recipe_.normalizes() && (!combines(tile_.scheme) || kTiling.batch == 1);
   }
   // There are no registers for the spots with four chunks on a GPU that has no instruction for FP8, or beside
-  // RMSNorm's weights and a global scale.
+  // RMSNorm's weights and either a global scale or kept values.
   PDLQ_DEVICE void forget_spots() {
-    const bool is_cramped =
-        (kIsFull && !kConvertsFp8) || (!kIsBrief && recipe_.normalizes() && recipe_.has_global_scale());
+    const bool has_more = recipe_.has_global_scale() || tile_.scheme.kept_type != Type::kAbsent;
+    const bool is_cramped = (kIsFull && !kConvertsFp8) || (!kIsBrief && recipe_.normalizes() && has_more);
     if (is_tight() || is_cramped) forget(first_chunk_);
   }
 
@@ -143,6 +142,11 @@ class Rows {
       source_.write_back(spot(step), chunks[step]);
     }
     return chunks;
+  }
+
+  [[nodiscard]] PDLQ_DEVICE float inverse_of_row(const std::array<Chunk<>, kHeld>& chunks) const {
+    if (!unit::kNormalizes || !recipe_.normalizes()) return 1;
+    return inverse_rms(sum_of_squares(chunks), tile_.job.cols, tile_.job.epsilon);
   }
 
   // In the order of numerics/prologue.h. A team of several spans hands the partial sums from each to the

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "cuda/warp/reductions.cuh"
-#include "schedule/tuning.h"
 
 namespace pdlq::cuda {
 
@@ -187,10 +186,12 @@ class SegmentIndex {
                       [&](int count) { return tile_count(all_.tiling, recipe, {count, job.cols}); });
     list_sums<kScaleRows>(warp, rows, existing,
                           [&](int count) { return footprint(recipe, count).scale_rows; });
-    list_sums<kTransposedScaleCols>(
-        warp, rows, existing, [&](int count) { return footprint(recipe, count).transposed_scale_cols; });
-    list_sums<kTransposedBytes>(warp, rows, existing,
-                                [&](int count) { return footprint(recipe, count).transposed_row_bytes; });
+    if constexpr (unit::kTransposes) {
+      list_sums<kTransposedScaleCols>(
+          warp, rows, existing, [&](int count) { return footprint(recipe, count).transposed_scale_cols; });
+      list_sums<kTransposedBytes>(warp, rows, existing,
+                                  [&](int count) { return footprint(recipe, count).transposed_row_bytes; });
+    }
     list_sums<kPaddedRows>(warp, rows, existing, [](int count) { return count; });
   }
 

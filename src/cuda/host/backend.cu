@@ -7,7 +7,7 @@
 #include "cuda/launch.cuh"
 #include "cuda/variants/entries.h"
 #include "schedule/roles.h"
-#include "schedule/variants.h"
+#include "schedule/units.h"
 
 namespace pdlq::cuda {
 namespace {
@@ -18,7 +18,7 @@ const auto& all_entries() {
     std::array<Entries, variants::kAll.size()> entries{};
     [&]<size_t... kUnit>(std::index_sequence<kUnit...>) {
       (add_entries<kUnit>(entries), ...);
-    }(std::make_index_sequence<kUnits>());
+    }(std::make_index_sequence<variants::kUnits.size()>());
     return entries;
   }();
   return kEntries;

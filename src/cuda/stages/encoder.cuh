@@ -20,7 +20,7 @@ PDLQ_DEVICE Values<kCount> values_to_encode(const Recipe& recipe, const Chunk<kC
 template <size_t kCount>
 PDLQ_DEVICE void apply_scale(const Scheme& scheme, std::array<float, kCount>& values, Scale scale) {
   const Recipe& recipe = scheme.recipe;
-  if (recipe.element == Element::kInt4) {
+  if (unit::kInt4 && recipe.element == Element::kInt4) {
     // `divide` needs a moderate scale. A power of two on both sides changes no quotient that matters.
     if (!is_moderate(scale.stored)) [[unlikely]] {
       const float factor = from_bits(scale.stored) < 1 ? 0x1p64F : 0x1p-64F;
@@ -78,9 +78,10 @@ PDLQ_DEVICE Words<kCount * kBits / 32> encode_values(const Tile& tile, const Tar
                                                      const Words<4>& noise) {
   const Recipe& recipe = tile.scheme.recipe;
   if constexpr (kBits == E2m1::kBits) {
-    if (recipe.element == Element::kE2m1) {
-      return recipe.stochastic != 0 ? Fp4Dither::encode(values, scale.multiplier, noise)
-                                    : Fp4Encoder::encode(values, scale.multiplier, spreads_wide(recipe));
+    if (!unit::kInt4 || recipe.element == Element::kE2m1) {
+      if (unit::kStochastic && recipe.stochastic != 0)
+        return Fp4Dither::encode(values, scale.multiplier, noise);
+      return Fp4Encoder::encode(values, scale.multiplier, spreads_wide(recipe));
     }
   }
   // A block's own scale brings all its values into range, unless one poisons it.
@@ -89,8 +90,9 @@ PDLQ_DEVICE Words<kCount * kBits / 32> encode_values(const Tile& tile, const Tar
   Words<kCount * kBits / 32> words{};
   with_encoding(recipe.element, [&]<class Encoding>(Encoding) {
     constexpr Element kElement = Encoding::kElement;
-    if constexpr (Encoding::kBits == kBits && kElement != Element::kE2m1) {
-      if (kElement == Element::kE4m3 && recipe.stochastic != 0) dither_e4m3(values, noise, !is_own);
+    if constexpr (unit::kEncodes<kElement> && Encoding::kBits == kBits && kElement != Element::kE2m1) {
+      if (unit::kStochastic && kElement == Element::kE4m3 && recipe.stochastic != 0)
+        dither_e4m3(values, noise, !is_own);
       if ((kElement == Element::kInt4 || kElement == Element::kInt8) && recipe.affine != 0) {
 #pragma unroll
         for (float& value : values)

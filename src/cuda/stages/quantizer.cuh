@@ -18,7 +18,7 @@ struct RowMeter {
 
   PDLQ_DEVICE void add(const Tile& tile, const Spot& spot, const Chunk<>& chunk) {
     const Recipe& recipe = tile.scheme.recipe;
-    if (recipe.affine != 0) {
+    if (unit::kAffine && recipe.affine != 0) {
       range = Merge{}(range, measure_range(recipe, chunk, spot.count, !tile.aligned()));
     } else {
       statistic = Merge{}(statistic, measure(recipe, chunk));
@@ -53,15 +53,16 @@ class Quantizer {
   }
 
   [[nodiscard]] PDLQ_DEVICE Scale scale_for(Statistic statistic) const {
-    return recipe_.per_tensor() ? whole_
-                                : scale_of_block<ScaleEncoding>(tile_.scheme, tile_.job, statistic, whole_);
+    return recipe_.per_tensor()
+               ? whole_
+               : scale_of_block<ScaleEncoding, unit::kInt4>(tile_.scheme, tile_.job, statistic, whole_);
   }
 
   // `merge` takes a thread's statistic or range, and gives the row's.
   template <class Reduce>
   [[nodiscard]] PDLQ_DEVICE Scale scale_of_row(const RowMeter& meter, Reduce merge) const {
-    return recipe_.affine != 0 ? affine_int8_scale(recipe_.rule, merge(meter.range))
-                               : scale_for(merge(meter.statistic));
+    if (unit::kAffine && recipe_.affine != 0) return affine_int8_scale(recipe_.rule, merge(meter.range));
+    return scale_for(merge(meter.statistic));
   }
 
   // The scale of a block within a row, whose chunks are in neighbouring lanes. It is only for `encode`.
@@ -74,7 +75,8 @@ class Quantizer {
     };
     const bool affine = recipe_.element == Element::kInt4 && recipe_.affine != 0;
     const Statistic statistic = affine ? Statistic{} : merge(measure(chunk));
-    if (defers_guards()) return unguarded_nvfp4_scale<ScaleEncoding>(statistic.amax, whole_);
+    if (unit::kE2m1 && defers_guards()) return unguarded_nvfp4_scale<ScaleEncoding>(statistic.amax, whole_);
+    if (!unit::kAffine && !unit::kSearches) return scale_for(statistic);
     const Ends ends = affine ? Ends(merge(measure_range(recipe_, chunk))) : Ends(statistic);
     const Scale plain = affine ? int4_scale(tile_.scheme.value_type(), true, ends) : scale_for(statistic);
     return recipe_.searches != 0 ? search_scale(tile_.scheme, chunk, ends, plain, whole_) : plain;
@@ -84,12 +86,13 @@ class Quantizer {
   template <int kCount, class Put>
   PDLQ_DEVICE void encode(const Target& target, const Chunk<kCount>& chunk, Scale scale, Put put) const {
     Values<kCount> values = values_to_encode(recipe_, chunk);
-    if (recipe_.element == Element::kE2m1 && __any_sync(kAllLanes, needs_taming(scale))) [[unlikely]] {
+    if (unit::kE2m1 && recipe_.element == Element::kE2m1 && __any_sync(kAllLanes, needs_taming(scale)))
+        [[unlikely]] {
       if (defers_guards()) scale = scale_for({scale.amax});
       tame_for_fp4(values, scale);
     }
-    const Words<4> noise = recipe_.stochastic != 0 ? noise_at(target) : Words<4>{};
-    if (traits_of(recipe_.element).bits == 4) {
+    const Words<4> noise = noise_at(target);
+    if (!unit::kBytes || (unit::kNibbles && traits_of(recipe_.element).bits == 4)) {
       put(encode_values<4>(tile_, target, values, scale, noise));
     } else {
       put(encode_values<8>(tile_, target, values, scale, noise));
@@ -114,7 +117,7 @@ class Quantizer {
   template <size_t kWords>
   PDLQ_DEVICE void store(const OutputMap& map, const Target& target,
                          const std::array<uint32_t, kWords>& words) const {
-    if (tile_.aligned()) {
+    if (!unit::kUnaligned || tile_.aligned()) {
       if (target.exists) store_words(target.codes, words, tile_.cache);
       return;
     }
@@ -161,6 +164,7 @@ class Quantizer {
   }
 
   [[nodiscard]] PDLQ_DEVICE Words<4> noise_at(const Target& target) const {
+    if (!unit::kStochastic || recipe_.stochastic == 0) return {};
     int col = target.spot.col;
     // A patch's chunks share their columns, and keeping the generator's first rounds for them would spill.
     if (tile_.tiling.cut == Cut::kPatches) forget(col);

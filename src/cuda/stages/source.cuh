@@ -45,7 +45,7 @@ class Source {
   [[nodiscard]] PDLQ_DEVICE Operands load(const Spot& spot, const uint8_t* from) const {
     if (scheme_.recipe.differentiates()) return {gradients(spot).raw, {}};
     Operands operands = {load_raw<kCount>(scheme_.type, from, live(spot), aligned(), cache_), {}};
-    if (has_second())
+    if (unit::kAnyPrologue && has_second())
       operands.second =
           load_raw<kCount>(scheme_.type, second_address(spot, from), live(spot), aligned(), cache_);
     return operands;
@@ -61,28 +61,13 @@ class Source {
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> combine(const Operands& operands) const {
     const Chunk<kCount> input = {scheme_.type, operands.first};
     // The search needs the values several times, and has no registers for both forms.
-    if (!combines(scheme_)) return scheme_.recipe.searches != 0 ? Chunk<kCount>::of(input.values()) : input;
+    if (!unit::kAnyPrologue || !combines(scheme_))
+      return scheme_.recipe.searches != 0 ? Chunk<kCount>::of(input.values()) : input;
     const bool is_done = scheme_.recipe.differentiates();
     Values<kCount> values = Chunk<kCount>{is_done ? Type::kFp32 : scheme_.type, operands.first}.values();
     const Values<kCount> second = Chunk<kCount>{scheme_.type, operands.second}.values();
     with_prologue(scheme_.recipe.prologue, [&]<class Policy>(Policy) {
-      if constexpr (Policy::kTraits.takes_gate) {
-        if (scheme_.shapes_gate != 0) {
-#pragma unroll
-          for (int i = 0; i < kCount; ++i) values[i] = Policy::activate(values[i], second[i], job_.gate);
-          return;
-        }
-      }
-      if constexpr (Policy::kTraits.activates && Policy::kTraits.gains_if_coarse) coarsen(values);
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        if constexpr (Policy::kTraits.activates && Policy::kTraits.gains_if_coarse) {
-          values[i] = Policy::activate(values[i], second[i], true);
-        } else if constexpr (Policy::kTraits.activates) {
-          values[i] = Policy::activate(values[i], second[i]);
-        }
-        if constexpr (Policy::kTraits.normalizes) values[i] += second[i];
-      }
+      if constexpr (unit::kApplies<Policy::kPrologue>) apply<Policy>(values, second);
     });
     return scheme_.recipe.normalizes() ? Chunk<kCount>::of(values) : as_kept(values);
   }
@@ -93,7 +78,7 @@ class Source {
 
   // The residual may be updated in place, so this must follow the last read of the spot.
   PDLQ_DEVICE void write_back(const Spot& spot, const Chunk<kCount>& sum) const {
-    if (scheme_.adds_residual == 0) return;
+    if (!unit::kNormalizes || scheme_.adds_residual == 0) return;
     store_values<Overflow::kToInfinity>(
         scheme_.type, job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col), live(spot),
         Chunk<kCount>{Type::kFp32, sum.raw}.values(), aligned());
@@ -101,7 +86,7 @@ class Source {
 
   // Writes the prologue's result to values_out.
   PDLQ_DEVICE void keep(const Spot& spot, const Chunk<kCount>& result) const {
-    if (scheme_.kept_type == Type::kAbsent || job_.values_out == nullptr) return;
+    if (!unit::kKeeps || scheme_.kept_type == Type::kAbsent || job_.values_out == nullptr) return;
     const int64_t first = (first_row_ + spot.row) * job_.values_out_stride + spot.col;
     store_values<Overflow::kToInfinity>(kept_type(), job_.values_out + first * size_of(kept_type()),
                                         live(spot), Chunk<kCount>{Type::kFp32, result.raw}.values(),
@@ -109,7 +94,7 @@ class Source {
   }
 
   [[nodiscard]] PDLQ_DEVICE Raw<kCount> load_weights(const Spot& spot) const {
-    if (!scheme_.recipe.normalizes() || scheme_.weight_type == Type::kAbsent) return {};
+    if (!unit::kNormalizes || !scheme_.recipe.normalizes() || scheme_.weight_type == Type::kAbsent) return {};
     const uint8_t* from = weight_address(spot);
     return load_raw<kCount>(scheme_.weight_type, from, live(spot), aligned());
   }
@@ -122,7 +107,7 @@ class Source {
 
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> normalized(const Chunk<kCount>& sum, float inverse,
                                                      const Raw<kCount>& raw_weights) const {
-    if (!scheme_.recipe.normalizes()) return sum;
+    if (!unit::kNormalizes || !scheme_.recipe.normalizes()) return sum;
     const Values<kCount> weights = scheme_.weight_type == Type::kAbsent
                                        ? from_pairs<kCount>([](int) { return float2{1, 1}; })
                                        : Chunk<kCount>{scheme_.weight_type, raw_weights}.values();
@@ -142,14 +127,33 @@ class Source {
     return scheme_.kept_type == Type::kBf16 ? Type::kBf16 : Type::kFp16;
   }
 
+  template <class Policy>
+  PDLQ_DEVICE void apply(Values<kCount>& values, const Values<kCount>& second) const {
+    if constexpr (unit::kShapesGate && Policy::kTraits.takes_gate) {
+      if (scheme_.shapes_gate != 0) {
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) values[i] = Policy::activate(values[i], second[i], job_.gate);
+        return;
+      }
+    }
+    if constexpr (Policy::kTraits.activates && Policy::kTraits.gains_if_coarse) coarsen(values);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if constexpr (Policy::kTraits.activates && Policy::kTraits.gains_if_coarse) {
+        values[i] = Policy::activate(values[i], second[i], true);
+      } else if constexpr (Policy::kTraits.activates) {
+        values[i] = Policy::activate(values[i], second[i]);
+      }
+      if constexpr (Policy::kTraits.normalizes) values[i] += second[i];
+    }
+  }
+
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> as_kept(const Values<kCount>& values) const {
-    if (scheme_.kept_type == Type::kAbsent) return Chunk<kCount>::of(values);
+    if (!unit::kKeeps || scheme_.kept_type == Type::kAbsent) return Chunk<kCount>::of(values);
     return Chunk<kCount>::of(narrow_chunk<Overflow::kToInfinity>(kept_type(), values).values());
   }
 
-  // Both halves of the result come of the same three operands. Unless the rows are aligned a chunk may span
-  // them, and goes value by value.
-  // NOLINTNEXTLINE(readability-function-cognitive-complexity): most of it is nested lambdas
+  // Unless the rows are aligned a chunk may span both halves, and goes value by value.
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> gradients(const Spot& spot) const {
     const Type type = scheme_.type;
     const int half = job_.cols / 2;
@@ -193,7 +197,6 @@ class Source {
         }
       }
     });
-    return Chunk<kCount>::of(values);
   }
 
   PDLQ_DEVICE void coarsen(Values<kCount>& gates) const {

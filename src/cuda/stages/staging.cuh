@@ -48,14 +48,14 @@ class Stage {
   // and as far down from `row` as the line is from its first. `wait` and `settle` finish it. Two 16-bit
   // operands take the room of their float32 result.
   PDLQ_DEVICE void fill(Line line, int row, int col) const {
-    if (combines_ && !holds_operands())
+    if (unit::kAnyPrologue && combines_ && !holds_operands())
       return put(line, source_.read(Spot::within(extent_, row + line.down, col)).raw);
     const Spot start = {row, col - lane_in_line() * kChunk};
     const Extent live = {extent_.rows - row, min(extent_.cols - start.col, kPatch)};
     const uint8_t* from = source_.address(start) + line.down * source_.row_bytes();
     copy(line, 0, from, live);
-    if (source_.has_second())
-      copy(line, kSecondOperand, source_.second_address({row + line.down, start.col}, from), live);
+    if (unit::kAnyPrologue && source_.has_second())
+      copy(line, 1, source_.second_address({row + line.down, start.col}, from), live);
   }
 
   // After this a warp may read its own lines.
@@ -193,7 +193,8 @@ class Stage {
     const int size = size_of(input_type_);
     const bool has_row = line.down < live.rows;
     const int count = has_row ? live.cols : 0;
-    if (!aligned_ && (misalignment(from, kVectorBytes) != 0 || count * size % kVectorBytes != 0)) {
+    if (unit::kUnaligned && !aligned_ &&
+        (misalignment(from, kVectorBytes) != 0 || count * size % kVectorBytes != 0)) {
       const int skipped = lane_in_line() * kChunk;
       return write(input_type_, line, first,
                    load_raw(input_type_, from + skipped * size, min(count - skipped, kChunk), false));

@@ -1,8 +1,6 @@
 // Turns rows of schedule/variants.inc into kernels.
 #pragma once
 
-#include <string_view>
-
 #include "cuda/bodies/bands.cuh"
 #include "cuda/bodies/clear.cuh"
 #include "cuda/bodies/decode.cuh"
@@ -14,7 +12,7 @@
 #include "cuda/launch.cuh"
 #include "cuda/variants/entries.h"
 #include "cuda/variants/narrow.cuh"
-#include "schedule/variants.h"
+#include "schedule/units.h"
 
 namespace pdlq::cuda {
 
@@ -69,7 +67,7 @@ struct Compiled {
     return narrowed<kVariant.serves>(header.scheme, std::make_index_sequence<kOptions>{});
   }
 
-  // For waves of patches that go long without a load in flight: after an activation, or in meetings.
+  // For waves of patches that go long without a load in flight: after a prologue, or in meetings.
   static PDLQ_DEVICE void start_in_turn(const Header& header) {
     if constexpr (kTiling.cut == Cut::kPatches) {
       const bool pauses = kMeets<Compiled> ? header.ctas > tuning::kMostUnstaggeredCtas * multiprocessors()
@@ -95,11 +93,6 @@ struct Compiled {
   }
 };
 
-constexpr size_t unit_of(size_t variant) {
-  return std::string_view(variants::kAll[variant].name).starts_with("default") ? 0
-                                                                               : 1 + variant % (kUnits - 1);
-}
-
 template <class Name, size_t kForm>
 const void* entry_if_wanted() {
   if constexpr (variants::kAll[Name::kIndex].tables.has(static_cast<TableForm>(kForm))) {
@@ -109,15 +102,17 @@ const void* entry_if_wanted() {
   }
 }
 
-template <size_t kUnit, class Name, size_t... kForm>
+template <bool kIsMember, class Name, size_t... kForm>
 void add_variant(std::span<Entries> entries, std::index_sequence<kForm...> /*forms*/) {
-  if constexpr (unit_of(Name::kIndex) == kUnit) entries[Name::kIndex] = {entry_if_wanted<Name, kForm>()...};
+  if constexpr (kIsMember) entries[Name::kIndex] = {entry_if_wanted<Name, kForm>()...};
 }
 
 template <size_t kUnit>
 void add_entries(std::span<Entries> entries) {
-#define PDLQ_VARIANT(name, ...) \
-  add_variant<kUnit, variants::name>(entries, std::make_index_sequence<kTableForms>{});
+  constexpr auto kMembers = variants::members_of(kUnit);
+#define PDLQ_VARIANT(name, ...)                                          \
+  add_variant<kMembers[variants::name::kIndex], variants::name>(entries, \
+                                                                std::make_index_sequence<kTableForms>{});
 #include "schedule/variants.inc"
 #undef PDLQ_VARIANT
 }

@@ -11,11 +11,7 @@ namespace pdlq::cuda {
 // A variant's kernel for each TableForm, or null.
 using Entries = std::array<const void*, kTableForms>;
 
-// The variants are dealt out to this many units, which compile side by side. The first has the default
-// recipe's.
-inline constexpr size_t kUnits = 11;
-
-// Fills in the entries of one unit.
+// Fills in the entries of one of variants::kUnits.
 template <size_t kUnit>
 void add_entries(std::span<Entries> entries);
 

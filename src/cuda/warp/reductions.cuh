@@ -163,7 +163,7 @@ PDLQ_DEVICE Statistic measure(const Recipe& recipe, const Chunk<kCount>& chunk) 
   Magnitude amax = chunk.type == Type::kBf16   ? amax_of<Type::kBf16>(chunk.raw)
                    : chunk.type == Type::kFp16 ? amax_of<Type::kFp16>(chunk.raw)
                                                : amax_of<Type::kFp32>(chunk.raw);
-  if (recipe.saturates != 0 && !is_finite(amax)) {
+  if (unit::kSaturates && recipe.saturates != 0 && !is_finite(amax)) {
     amax = 0;
 #pragma unroll
     for (const float value : chunk.values()) amax = max(amax, finite_magnitude(value));

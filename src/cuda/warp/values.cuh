@@ -4,6 +4,7 @@
 #include <array>
 
 #include "cuda/warp/device.cuh"
+#include "cuda/warp/unit.cuh"
 
 namespace pdlq::cuda {
 
@@ -90,7 +91,8 @@ PDLQ_DEVICE Raw<> load_scattered(Type type, const uint8_t* from, int count) {
   return raw;
 }
 
-// Reads only the first `count` values; the rest are zero. Chunks shorter than kChunk must be aligned.
+// Reads only the first `count` values; the rest are zero. Chunks shorter than kChunk must be aligned, and so
+// must all those of an aligned scheme.
 template <int kCount = kChunk>
 PDLQ_DEVICE Raw<kCount> load_raw(Type type, const uint8_t* from, int count, bool aligned,
                                  Cache cache = Cache::kNormal) {
@@ -98,7 +100,7 @@ PDLQ_DEVICE Raw<kCount> load_raw(Type type, const uint8_t* from, int count, bool
   if (are_vectors<kCount>(from, count, aligned)) {
     for_each_vector<kCount>(type,
                             [&](int i) { raw.set_vector(i, load_vector(from + i * kVectorBytes, cache)); });
-  } else if constexpr (kCount == kChunk) {
+  } else if constexpr (unit::kUnaligned && kCount == kChunk) {
     if (count > 0) return load_scattered(type, from, count);
   }
   return raw;
