@@ -41,14 +41,9 @@ PDLQ_SHARED Segment only_segment(const Scheme& scheme, const Job& job) {
   return {0, 0, job.rows, {}, 0, scheme.recipe.pad_shift != 0 ? job.slab_rows : job.rows};
 }
 
-// Clamps an entry of `sizes`. Offsets must also be made non-decreasing.
-PDLQ_SHARED int clamp_size(const Job& job, int size) {
-#ifdef __CUDA_ARCH__
-  return __vimin_s32_relu(size, job.slab_rows);
-#else
-  return at_most(at_least(size, 0), job.slab_rows);
-#endif
-}
+// Clamps an entry of `sizes`. Offsets must also be made non-decreasing. In the other order this is one
+// instruction, but ptxas 13.0 then compiles a test for a full slab as a test for an unclamped size.
+PDLQ_SHARED int clamp_size(const Job& job, int size) { return at_most(at_least(size, 0), job.slab_rows); }
 
 // Segment `index` under counts, whose slabs are all laid out for their full height.
 PDLQ_SHARED Segment slab_segment(const Recipe& recipe, const Job& job, int index, int rows) {

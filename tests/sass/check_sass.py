@@ -133,6 +133,10 @@ def faults(kernel: Kernel) -> dict[str, str]:
             found.setdefault("non-coherent load", str(instruction))
         if instruction.opcode in ("STL", "LDL"):
             found.setdefault("register spill or local array", str(instruction))
+        # ptxas 13.0 gives this predicate one meaning, whichever operand the result was compared with.
+        is_clamp = instruction.opcode == "VIMNMX" and "RELU" in instruction.modifiers
+        if is_clamp and re.fullmatch(r"P\d", instruction.operands[1]):
+            found.setdefault("comparison fused into a clamp", str(instruction))
     return found
 
 

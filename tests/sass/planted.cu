@@ -34,6 +34,7 @@ enum class Fault {
   late_blocks_exit,
   join_under_wrong_role,
   non_coherent_load,
+  fused_clamp,
   spill,
 };
 
@@ -88,6 +89,10 @@ __device__ void body(const Parameters& p, unsigned i, float divisor) {
   }
   __syncthreads();
   if (i >= p.count) return;
+  if (fault == Fault::fused_clamp) {
+    const int clamped = __vimin_s32_relu(__float_as_int(values[0]), static_cast<int>(p.count));
+    values[1] = clamped == static_cast<int>(p.count) ? values[1] : __int_as_float(clamped);
+  }
 #pragma unroll
   for (unsigned k = 0; k < kLive; ++k) p.output[i + k] = values[k] / divisor;
 }

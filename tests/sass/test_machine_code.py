@@ -45,6 +45,7 @@ EXPECTED = {
     "late_blocks_exit": EARLY_EXIT,
     "join_under_wrong_role": EARLY_EXIT,
     "non_coherent_load": "non-coherent load",
+    "fused_clamp": "comparison fused into a clamp",
     "spill": "register spill or local array",
 }
 
@@ -65,4 +66,6 @@ def planted(request, compile_for):
 
 @pytest.mark.parametrize(("fault", "rule"), EXPECTED.items(), ids=EXPECTED)
 def test_planted_fault_breaks_its_rule_and_no_other(planted, fault, rule):
+    if fault == "fused_clamp" and planted[fault].architecture == 120:
+        pytest.skip("sm_120's clamp gives no predicate")
     assert list(faults(planted[fault])) == ([rule] if rule else [])
