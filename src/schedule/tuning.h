@@ -15,7 +15,10 @@ constexpr Tiling batched(int batch, Tiling tiling) {
 }
 
 // For variants whose code would otherwise be several times as long.
-constexpr Tiling rolled(Tiling tiling) { return batched(1, tiling); }
+constexpr Tiling rolled(Tiling tiling) {
+  tiling.tries_shares = false;
+  return batched(1, tiling);
+}
 
 // Without the code for an amax, a brief call takes up to 0.2 us less.
 constexpr Tiling static_only(Tiling tiling) {
@@ -26,6 +29,7 @@ constexpr Tiling static_only(Tiling tiling) {
 // Finding a tile's segment takes a brief call up to a third of its time.
 constexpr Tiling joined(Tiling tiling) {
   tiling.joins_segments = true;
+  tiling.tries_shares = false;
   return tiling;
 }
 
@@ -79,8 +83,9 @@ inline constexpr Tiling kStrips = {.cut = Cut::kStrips, .threads = 256, .gathers
 inline constexpr Tiling kDoubleStrips = {Cut::kStrips, 128, 2};
 // A thread has 64 bytes of input in flight: two chunks of one operand, or one of two. With twice that, and
 // half the threads, masked SwiGLU takes a seventh longer.
-inline constexpr Tiling kSegmentStrips = {Cut::kStrips, 256, 2};
-inline constexpr Tiling kSegmentPairs = {Cut::kStrips, 128, 1};
+inline constexpr Tiling kSegmentStrips = {
+    .cut = Cut::kStrips, .threads = 256, .chunks = 2, .tries_shares = true};
+inline constexpr Tiling kSegmentPairs = {.cut = Cut::kStrips, .threads = 128, .tries_shares = true};
 // Where instructions bind, many rows under offsets gain a sixth from long tiles, which find their segment
 // less often.
 inline constexpr Tiling kOffsetStrips = {
@@ -141,8 +146,10 @@ inline constexpr Tiling kWidePairRows = {.cut = Cut::kRows,
                                          .clusters = true,
                                          .least_cols = 16384 + 1,
                                          .leaves = {.least_values = 1 << 25, .most_cols = 20480}};
-inline constexpr Tiling kSegmentRows = {.cut = Cut::kRows, .threads = 256, .chunks = 2, .most_threads = 512};
-inline constexpr Tiling kSegmentPairRows = {.cut = Cut::kRows, .threads = 64, .most_threads = 1024};
+inline constexpr Tiling kSegmentRows = {
+    .cut = Cut::kRows, .threads = 256, .chunks = 2, .most_threads = 512, .tries_shares = true};
+inline constexpr Tiling kSegmentPairRows = {
+    .cut = Cut::kRows, .threads = 64, .most_threads = 1024, .tries_shares = true};
 inline constexpr Tiling kLongRows = {Cut::kLongRows, 256, 2};
 inline constexpr Tiling kPatches = {Cut::kPatches, 256, 4, 2};
 // Shared memory holds half as much again as registers, so more tiles load while others wait for their amax.
@@ -178,7 +185,11 @@ inline constexpr int64_t kMostEmptyPatches = 1 << 15;
 // While a launch waits for its segments' sizes, it asks L2 for this much input on a guess. A right guess
 // saves a third of a microsecond, and a wrong one costs half.
 inline constexpr int kGuessBytesPerThread = 16;
-inline constexpr uint32_t kMostGuessBytes = 2 << 20;
+inline constexpr int kMostGuessBytes = 2 << 20;
+// So many slabs often have only a row or two each, so it asks for half as much. Fewer experts have more
+// tokens each, and with more the guess is only a row or two of each anyway.
+inline constexpr int kLeastSparseSlabs = 17;
+inline constexpr int kMostSparseSlabs = 64;
 
 // Where transposed rows share sectors, patches run down bands of this many, in clusters of this many, with at
 // most this many on a multiprocessor. Clusters of 8 gain 1% on tall tensors and lose more on short ones, and

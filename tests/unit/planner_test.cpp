@@ -209,6 +209,22 @@ Schedule under_offsets(Extent shape, int segments, const pdlq_recipe_options& re
   return make_schedule(builder.build(), {});
 }
 
+TEST(Planner, GuessesHalfAsMuchUnderCountsOfDozensOfSlabs) {
+  const auto mebibytes = [](int slabs) {
+    GroupBuilder builder;
+    pdlq_tensor& tensor = builder.add(slabs * 512, 4096, {.prologue = PDLQ_PROLOGUE_SWIGLU});
+    const int32_t unread = 0;
+    tensor.counts = &unread;
+    tensor.segments = slabs;
+    const Launch launch = make_schedule(builder.build(), {}).launches.at(0);
+    return launch.guessers * launch.kernel.tiling.threads * tuning::kGuessBytesPerThread >> 20;
+  };
+  EXPECT_EQ(mebibytes(16), 2);
+  EXPECT_EQ(mebibytes(17), 1);
+  EXPECT_EQ(mebibytes(64), 1);
+  EXPECT_EQ(mebibytes(65), 2);
+}
+
 // Each CTA reads the sizes, so with one for each tile the time would grow with their square.
 TEST(Planner, BoundsTheCtasOverThousandsOfSegments) {
   for (const int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_TENSOR}) {

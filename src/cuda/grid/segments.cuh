@@ -7,20 +7,6 @@
 
 namespace pdlq::cuda {
 
-// Memory would idle until the sizes are read, so the last threads ask L2 for what is likeliest to be live:
-// the start of each slab, or of the tensor.
-PDLQ_DEVICE void prefetch_first_rows(const Tile& all) {
-  constexpr int kPiece = 128;
-  const Job& job = all.job;
-  const auto pieces = static_cast<uint32_t>(all.tiling.threads * tuning::kGuessBytesPerThread / kPiece);
-  const auto own = static_cast<uint32_t>(all.tiling.threads - 1 - thread_index());
-  if (own >= pieces || all.index >= tuning::kMostGuessBytes / kPiece / pieces) return;
-  const auto slabs = static_cast<uint32_t>(all.scheme.segments == Segments::kCounts ? job.segment_count : 1);
-  const int64_t slab_bytes = job.slab_rows * job.values_stride * size_of(all.scheme.type);
-  const uint32_t offset = (all.index / slabs * pieces + own) * kPiece;
-  if (offset < slab_bytes) prefetch(job.values + all.index % slabs * slab_bytes + offset);
-}
-
 // A few warps read a batch of sizes at once, and list in shared memory where each segment starts. A tile's
 // segment is then two looks away. It moves only forwards, so the number of segments has no limit. The whole
 // CTA must make each call.

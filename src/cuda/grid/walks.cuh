@@ -4,6 +4,7 @@
 #include "cuda/grid/meeting.cuh"
 #include "cuda/grid/offsets.cuh"
 #include "cuda/grid/segments.cuh"
+#include "cuda/grid/shares.cuh"
 #include "cuda/grid/tables.cuh"
 #include "cuda/grid/tickets.cuh"
 
@@ -134,15 +135,22 @@ template <class Compiled, class Table>
 class OverSegments {
  public:
   PDLQ_DEVICE explicit OverSegments(const Table& table)
-      : all_(tile_of<Compiled>(table.header, table.find(blockIdx.x))), resident_(table.header.resident) {}
+      : all_(tile_of<Compiled>(table.header, table.find(blockIdx.x))),
+        share_(all_),
+        resident_(table.header.resident),
+        guessers_(table.header.guessers) {}
 
   PDLQ_DEVICE void run() const {
     const bool uses_shared_memory = all_.tiling.cut != Cut::kStrips || all_.scheme.recipe.has_whole_scale();
     if constexpr (Compiled::kPass != Pass::kDequantize &&
                   (Compiled::kStrides || Compiled::kTiling.is_bounded()))
-      prefetch_first_rows(all_);
+      share_.prefetch_first_rows(all_, guessers_);
     if constexpr (Compiled::kPass == Pass::kCast || Compiled::kPass == Pass::kAmaxThenCast)
       store_padded_sizes(all_);
+    if constexpr (Compiled::kTiling.tries_shares && Compiled::kStrides) {
+      static_assert(!kMeets<Compiled>, "CTAs that meet must be neighbours");
+      if (share_.try_to_run(all_, [](const Tile& tile) PDLQ_INLINE { run_tile(tile); })) return;
+    }
     Finder segments(all_);
     for (uint32_t next = all_.index; segments.seek(next); next += all_.count) {
       const Tile tile = segments.tile(next);
@@ -153,8 +161,7 @@ class OverSegments {
           return other;
         });
       } else {
-        typename Compiled::Body body(tile);
-        run_pass<Compiled::kPass>(tile, body);
+        run_tile(tile);
       }
       if (!Compiled::kStrides) return;
       if (uses_shared_memory) __syncthreads();
@@ -167,8 +174,15 @@ class OverSegments {
   using Finder = std::conditional_t<Compiled::kTiling.joins_segments, JoinedSegments,
                                     std::conditional_t<Compiled::kStrides, SegmentIndex, OffsetSearch>>;
 
+  static PDLQ_DEVICE void run_tile(const Tile& tile) {
+    typename Compiled::Body body(tile);
+    run_pass<Compiled::kPass>(tile, body);
+  }
+
   Tile all_;  // the tensor as one segment, with a tile for each of its CTAs
+  Share share_;
   uint32_t resident_;
+  uint32_t guessers_;
 };
 
 }  // namespace pdlq::cuda
