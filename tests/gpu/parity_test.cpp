@@ -465,5 +465,22 @@ TEST_F(Parity, GradientsOfEvenAndOddNumbersOfPatches) {
   expect_equal_in_batches(cases, 1, {{}});
 }
 
+// Their operands are asked for a line ahead, and the line that is due may be the last or have no values.
+TEST_F(Parity, GatedPatchesThatEndInEachLineOfAWarp) {
+  for (const std::int32_t prologue : {PDLQ_PROLOGUE_SWIGLU, PDLQ_PROLOGUE_SWIGLU_BACKWARD}) {
+    const Recipe recipe = {
+        .block = PDLQ_BLOCK_1X128, .transposed = PDLQ_TRANSPOSED_ALSO, .prologue = prologue};
+    std::vector<Case> cases;
+    for (std::int64_t rows = 129; rows <= 145; ++rows) {
+      cases.push_back(simple_case(recipe, rows, 32 * (rows - 128), cases.size()));
+      cases.back().input.gap = 8 * (rows % 3);
+    }
+    const Group group(cases);
+    const std::string variant = Job(group, Backend::kCuda).describe().back().variant;
+    EXPECT_EQ(variant, prologue == PDLQ_PROLOGUE_SWIGLU ? "fp8_128_t_swiglu" : "fp8_128_t_backward");
+    EXPECT_TRUE(gpu_equals_cpu(group, {{}}, Placement::kExact));
+  }
+}
+
 }  // namespace
 }  // namespace pdlq::test

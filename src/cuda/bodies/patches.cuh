@@ -2,6 +2,9 @@
 // memory, then quantized along its rows, its columns or both.
 #pragma once
 
+#include <optional>
+
+#include "cuda/stages/feed.cuh"
 #include "cuda/stages/mirror.cuh"
 #include "cuda/stages/quantizer.cuh"
 #include "cuda/stages/transform.cuh"
@@ -60,15 +63,21 @@ class Patches {
                         col_ + Stage::lane_in_line() * kChunk);
   }
 
-  PDLQ_DEVICE void load() const {
+  PDLQ_DEVICE void load() {
     // Unaligned lines pass through registers one after another, so their misses are started together.
     if (!tile_.aligned()) {
 #pragma unroll 1
       for (int step = 1; step < kSteps; ++step) Source<>(tile_).prefetch(row_spot(step));
     }
-    // A gradient is worked out as it loads, and four copies of that code take up to a twelfth longer.
-    if (kIsUnrolled && !recipe_.differentiates()) return fill<kSteps>();
-    fill<1>();
+    if (unit::kAnyPrologue && is_fed()) {
+      feed_.emplace(tile_, line(0), row_spot(0));
+      return Stage::commit();
+    }
+#pragma unroll(kIsUnrolled ? kSteps : 1)
+    for (int step = 0; step < kSteps; ++step) {
+      stage_.fill(line(step), row_spot(0).row, row_spot(0).col);
+      if (combines(tile_.scheme)) Stage::commit();
+    }
   }
 
   // This thread's share of the patch's.
@@ -89,7 +98,7 @@ class Patches {
       pad_scales(tile_, map_of<true>(), lane, kWarp);
   }
 
-  PDLQ_DEVICE void cast(Quantizer& quantizer) const {
+  PDLQ_DEVICE void cast(Quantizer& quantizer) {
     if (!settled_) settle();
     quantize(quantizer);
   }
@@ -117,6 +126,8 @@ class Patches {
   }
 
  private:
+  using OwnFeed = Feed<kWarpLines / kSteps>;
+
   static constexpr bool kIsUnrolled = kTiling.batch == 2;
   static constexpr int kSquares = kPatch / kChunk;
   static constexpr int kHalf = kPatch / 2;
@@ -128,27 +139,33 @@ class Patches {
     return kTransposed ? transposed_map(tile_.scheme, tile_.job, tile_.segment) : plain_map(tile_);
   }
 
-  template <int kBatch>
-  PDLQ_DEVICE void fill() const {
-#pragma unroll kBatch
-    for (int step = 0; step < kSteps; ++step) {
-      stage_.fill(line(step), row_spot(0).row, row_spot(0).col);
-      if (combines(tile_.scheme)) Stage::commit();
-    }
+  // A rolled variant has no code to spare for it.
+  [[nodiscard]] PDLQ_DEVICE bool is_fed() const {
+    return kIsUnrolled && kWarpLines == kChunk && OwnFeed::serves(tile_);
   }
 
-  // Each step waits only for its own lines. Those past the last row are zeros either way. It gives this
-  // thread's statistic of a prologue's results.
-  PDLQ_DEVICE Statistic settle() const {
+  // It gives this thread's statistic of a prologue's results.
+  PDLQ_DEVICE Statistic settle() {
     Statistic statistic{};
-    const int steps = combines(tile_.scheme) ? kSteps : 0;
-#pragma unroll 1
-    for (int step = 0; step < steps && __any_sync(kAllLanes, row_spot(step).count > 0); ++step) {
-      Stage::wait_for_all_but<kSteps - 1>();
-      Stage::commit();
-      statistic = Merge{}(statistic, cuda::measure(recipe_, stage_.settle(line(step))));
-    }
+    if (unit::kAnyPrologue && combines(tile_.scheme)) statistic = apply_prologue();
     Stage::wait();
+    return statistic;
+  }
+
+  // Each step waits only for its own lines. Those past the last row are zeros either way.
+  PDLQ_DEVICE Statistic apply_prologue() {
+    Statistic statistic{};
+#pragma unroll 1
+    for (int step = 0; step < kSteps; ++step) {
+      const bool has_values =
+          is_fed() ? feed_->has_values() : __any_sync(kAllLanes, row_spot(step).count > 0);
+      if (is_fed()) feed_->look_ahead(step + 1 < kSteps);
+      if (!has_values) continue;
+      Stage::commit();
+      is_fed() ? Stage::wait_for_all_but<1>() : Stage::wait_for_all_but<kSteps>();
+      const Chunk<> chunk = is_fed() ? feed_->settle() : stage_.settle(line(step));
+      statistic = Merge{}(statistic, cuda::measure(recipe_, chunk));
+    }
     return statistic;
   }
 
@@ -328,6 +345,7 @@ class Patches {
   int row_;
   int col_;
   bool settled_ = false;
+  std::optional<OwnFeed> feed_;
 };
 
 }  // namespace pdlq::cuda

@@ -43,7 +43,7 @@ class Source {
   }
 
   [[nodiscard]] PDLQ_DEVICE Operands load(const Spot& spot, const uint8_t* from) const {
-    if (scheme_.recipe.differentiates()) return {gradients(spot).raw, {}};
+    if (unit::kDifferentiates && scheme_.recipe.differentiates()) return {gradients(spot).raw, {}};
     Operands operands = {load_raw<kCount>(scheme_.type, from, live(spot), aligned(), cache_), {}};
     if (unit::kAnyPrologue && has_second())
       operands.second =
@@ -74,6 +74,43 @@ class Source {
 
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> read(const Spot& spot) const {
     return combine(load(spot, address(spot)));
+  }
+
+  // Both halves of a gradient come of the same three operands.
+  struct GradientInputs {
+    const uint8_t* first;
+    const uint8_t* second;
+    const uint8_t* grad;
+  };
+
+  [[nodiscard]] PDLQ_DEVICE GradientInputs gradient_inputs(int row, int col) const {
+    const int half = job_.cols / 2;
+    const int own = is_of_second(col) ? col - half : col;
+    const uint8_t* first = address({row, own});
+    return {first, first + offset(0, 0, half), job_.grad + offset(first_row_ + row, job_.grad_stride, own)};
+  }
+
+  // The second half needs no `second`.
+  [[nodiscard]] PDLQ_DEVICE bool is_of_second(int col) const { return col >= job_.cols / 2; }
+
+  [[nodiscard]] PDLQ_DEVICE Chunk<kCount> differentiate(int col, const Raw<kCount>& first,
+                                                        const Raw<kCount>& second,
+                                                        const Raw<kCount>& grad) const {
+    const auto widened = [&](const Raw<kCount>& raw) { return Chunk<kCount>{scheme_.type, raw}.values(); };
+    Values<kCount> values = widened(first);
+    with_gradient([&]<class Policy>(Policy) {
+      static_assert(Policy::kTraits.gains_if_coarse);
+      coarsen(values);
+      const auto of_half = [&](bool is_second) {
+        const Values<kCount> seconds = widened(second);
+        const Values<kCount> grads = widened(grad);
+#pragma unroll
+        for (int i = 0; i < kCount; ++i)
+          values[i] = Policy::gradient(values[i], seconds[i], grads[i], is_second, true);
+      };
+      is_of_second(col) ? of_half(true) : of_half(false);
+    });
+    return Chunk<kCount>::of(values);
   }
 
   // The residual may be updated in place, so this must follow the last read of the spot.
@@ -156,46 +193,38 @@ class Source {
   // Unless the rows are aligned a chunk may span both halves, and goes value by value.
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> gradients(const Spot& spot) const {
     const Type type = scheme_.type;
-    const int half = job_.cols / 2;
-    const auto with_operands = [&](int col, auto read, auto use) {
-      const bool of_second = col >= half;
-      const uint8_t* first = address({spot.row, of_second ? col - half : col});
-      const uint8_t* grad =
-          job_.grad + offset(first_row_ + spot.row, job_.grad_stride, of_second ? col - half : col);
-      use(read(first, true), read(first + offset(0, 0, half), !of_second), read(grad, true), of_second);
-    };
+    if (aligned()) {
+      const GradientInputs from = gradient_inputs(spot.row, spot.col);
+      const auto read = [&](const uint8_t* at, bool is_needed) {
+        return load_raw<kCount>(type, at, is_needed ? live(spot) : 0, true);
+      };
+      return differentiate(spot.col, read(from.first, true), read(from.second, !is_of_second(spot.col)),
+                           read(from.grad, true));
+    }
     Values<kCount> values{};
-    with_prologue(scheme_.recipe.prologue, [&]<class Policy>(Policy) {
-      if constexpr (Policy::kTraits.differentiates) {
-        const auto read_chunk = [&](const uint8_t* from, bool is_needed) {
-          return Chunk<kCount>{type, load_raw<kCount>(type, from, is_needed ? live(spot) : 0, true)}.values();
-        };
-        const auto use_chunks = [&](auto first, const auto& second, const auto& grad, bool of_second) {
-          static_assert(Policy::kTraits.gains_if_coarse);
-          coarsen(first);
-          const auto of_half = [&](bool is_second) {
-#pragma unroll
-            for (int i = 0; i < kCount; ++i)
-              values[i] = Policy::gradient(first[i], second[i], grad[i], is_second, true);
-          };
-          of_second ? of_half(true) : of_half(false);
-        };
-        if (aligned()) return with_operands(spot.col, read_chunk, use_chunks);
 #pragma unroll 1
-        for (int at = 0; at < kCount; ++at) {
-          const auto read_one = [&](const uint8_t* from, bool is_needed) {
-            if (!is_needed || at >= live(spot)) return 0.0F;
-            return type == Type::kFp32 ? cuda::load<float>(from)
-                                       : widen_one(type, cuda::load<uint16_t>(from));
-          };
-          // Registers cannot be indexed at run time, so the values move up instead.
+    for (int at = 0; at < kCount; ++at) {
+      const auto read = [&](const uint8_t* from, bool is_needed) {
+        if (!is_needed || at >= live(spot)) return 0.0F;
+        return type == Type::kFp32 ? cuda::load<float>(from) : widen_one(type, cuda::load<uint16_t>(from));
+      };
+      const GradientInputs from = gradient_inputs(spot.row, spot.col + at);
+      const bool of_second = is_of_second(spot.col + at);
+      // Registers cannot be indexed at run time, so the values move up instead.
 #pragma unroll
-          for (int i = 1; i < kCount; ++i) values[i - 1] = values[i];
-          with_operands(spot.col + at, read_one, [&](float first, float second, float grad, bool of_second) {
-            values.back() = Policy::gradient(first, second, grad, of_second);
-          });
-        }
-      }
+      for (int i = 1; i < kCount; ++i) values[i - 1] = values[i];
+      with_gradient([&]<class Policy>(Policy) {
+        values.back() = Policy::gradient(read(from.first, true), read(from.second, !of_second),
+                                         read(from.grad, true), of_second);
+      });
+    }
+    return Chunk<kCount>::of(values);
+  }
+
+  template <class Visitor>
+  PDLQ_DEVICE void with_gradient(Visitor visit) const {
+    with_prologue(scheme_.recipe.prologue, [&]<class Policy>(Policy policy) {
+      if constexpr (Policy::kTraits.differentiates) visit(policy);
     });
   }
 

@@ -76,16 +76,49 @@ class Stage {
 
   // Applies the prologue to a line, and gives this lane's chunk of it. The whole warp must call it.
   PDLQ_DEVICE Chunk<> settle(Line line) const {
-    if (!holds_operands()) return chunk(line, lane_in_line());
-    const Place place = place_of(input_type_, line, lane_in_line() * chunk_vectors(input_type_));
-    const Source<>::Operands operands = {read(input_type_, place), read(input_type_, place, kSecondOperand)};
+    if (!unit::kAnyPrologue || !holds_operands()) return chunk(line, lane_in_line());
+    return replace_operands(places_of(line), [&](const Raw<>& first, const Raw<>& second) {
+      return source_.combine({first, second});
+    });
+  }
+
+  // Where this lane's chunk of a line is, before and after the prologue.
+  struct Places {
+    Place operands;
+    Place result;
+  };
+
+  [[nodiscard]] PDLQ_DEVICE Places places_of(Line line) const {
+    return {place_of(input_type_, line, lane_in_line() * chunk_vectors(input_type_)),
+            place_of(type_, line, lane_in_line() * chunk_vectors(type_))};
+  }
+
+  // As `settle`, with any function of the two operands.
+  template <class Combine>
+  PDLQ_DEVICE Chunk<> replace_operands(const Places& places, Combine combine) const {
+    const Raw<> first = read(input_type_, places.operands);
+    const Raw<> second = read(input_type_, places.operands, kSecondOperand);
     __syncwarp();
-    const Chunk<> result = source_.combine(operands);
-    put(line, result.raw);
+    const Chunk<> result = combine(first, second);
+    write(type_, places.result, 0, result.raw);
     return result;
   }
 
-  PDLQ_DEVICE void put(Line line, const Raw<>& raw) const { write(type_, line, 0, raw); }
+  // Of the first vector that this lane copies to a line. Its others are kChunksPerLine apart.
+  [[nodiscard]] PDLQ_DEVICE Place place_of_operands(Line line) const {
+    return place_of(input_type_, line, lane_in_line());
+  }
+
+  // Starts to copy number `i` of those, or else zeros, without passing through registers.
+  PDLQ_DEVICE void copy_operand(Place place, int operand, int i, const uint8_t* from, bool exists) const {
+    const Place to = place.moved(offset_of(input_type_, 0, i * kChunksPerLine));
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::256B [%0], [%1], 16, %2, %3;" ::"r"(
+                     to.address + operand * kSecondOperand * kVectorBytes),
+                 "l"(from), "r"(exists ? kVectorBytes : 0), "l"(policy_)
+                 : "memory");
+  }
+
+  PDLQ_DEVICE void put(Line line, const Raw<>& raw) const { write(type_, places_of(line).result, 0, raw); }
 
   [[nodiscard]] PDLQ_DEVICE Place place_of_chunk(int line, int index) const {
     return place_of(type_, {line}, index * chunk_vectors(type_));
@@ -183,31 +216,25 @@ class Stage {
     return raw;
   }
 
-  PDLQ_DEVICE void write(Type type, Line line, int first, const Raw<>& raw) const {
-    const Place place = place_of(type, line, lane_in_line() * chunk_vectors(type));
+  PDLQ_DEVICE void write(Type type, Place place, int first, const Raw<>& raw) const {
     for_each_vector(type, [&](int i) { place.moved(i * kVectorBytes).pointer()[first] = raw.vector(i); });
   }
 
-  // Aligned input goes there without passing through registers. `live` counts rows from the line's first.
-  PDLQ_DEVICE void copy(Line line, int first, const uint8_t* from, Extent live) const {
+  // `live` counts rows from the line's first.
+  PDLQ_DEVICE void copy(Line line, int operand, const uint8_t* from, Extent live) const {
     const int size = size_of(input_type_);
     const bool has_row = line.down < live.rows;
     const int count = has_row ? live.cols : 0;
     if (unit::kUnaligned && !aligned_ &&
         (misalignment(from, kVectorBytes) != 0 || count * size % kVectorBytes != 0)) {
       const int skipped = lane_in_line() * kChunk;
-      return write(input_type_, line, first,
+      return write(input_type_, places_of(line).operands, operand * kSecondOperand,
                    load_raw(input_type_, from + skipped * size, min(count - skipped, kChunk), false));
     }
-    const Place to = place_of(input_type_, line, lane_in_line());
+    const Place to = place_of_operands(line);
     for_each_vector(input_type_, [&](int i) {
-      const int vector = i * kChunksPerLine + lane_in_line();
-      asm volatile(
-          "cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(
-              to.moved(offset_of(input_type_, 0, i * kChunksPerLine)).address + first * kVectorBytes),
-          "l"(from + vector * kVectorBytes),
-          "r"(has_row && vector * kVectorBytes < live.cols * size ? kVectorBytes : 0)
-          : "memory");
+      const int skipped = (i * kChunksPerLine + lane_in_line()) * kVectorBytes;
+      copy_operand(to, operand, i, from + skipped, has_row && skipped < live.cols * size);
     });
   }
 

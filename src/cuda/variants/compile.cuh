@@ -51,6 +51,9 @@ struct Compiled {
                     kVariant.serves.values_of(option_of(&Shifts::row_shift)) == 1,
                 "a warp holds one row of squares");
 
+  static_assert(!kTiling.both_sides || kVariant.serves.values_of(option_of(&Recipe::prologue)) == 1,
+                "the sides do not share a Feed");
+
   using Body = BodyFor<kPass, kTiling>;
   template <class Table>
   using Work =
