@@ -34,6 +34,9 @@ enum class Cut : uint8_t {
   kBands,     // 128 whole rows, patch by patch
 };
 
+// What L2 should make of an access.
+enum class Cache : uint8_t { kNormal, kEvictFirst };
+
 // The launches of at least so many values and rows, whose widest row is within a range. By default, none.
 struct Bulk {
   int64_t least_values = INT64_MAX;

@@ -160,4 +160,27 @@ uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident) {
   return (ctas + cluster - 1) & -cluster;
 }
 
+Cache cache_for(const Kernel& kernel, const Workload& workload) {
+  // A cast follows an amax, and the other half of a gradient has the same operands.
+  const bool is_read_again = kernel.pass() == Pass::kAmax || kernel.scheme.recipe.differentiates();
+  return is_read_again || workload.bytes(kernel.scheme) > tuning::kMostEvictedBytes ? Cache::kNormal
+                                                                                    : Cache::kEvictFirst;
+}
+
+uint16_t guessers_for(const Kernel& kernel, const Workload& workload) {
+  const int slabs = workload.most_segments;
+  const bool may_be_sparse = kernel.tiling.tries_shares && kernel.scheme.segments == Segments::kCounts &&
+                             slabs >= tuning::kLeastSparseSlabs && slabs <= tuning::kMostSparseSlabs;
+  const int bytes = tuning::kMostGuessBytes / (may_be_sparse ? 2 : 1);
+  return static_cast<uint16_t>(bytes / tuning::kGuessBytesPerThread / kernel.tiling.threads);
+}
+
+bool gains_by_stagger(const Launch& launch, const Gpu& gpu, bool is_dynamic) {
+  if (launch.kernel.pass() == Pass::kAmaxThenCast)
+    return launch.ctas > tuning::kMostUnstaggeredCtas * static_cast<uint32_t>(gpu.multiprocessors);
+  // After an amax, the first CTAs find their input in L2.
+  const bool follows_amax = is_dynamic && launch.kernel.pass() == Pass::kCast;
+  return launch.ctas >= launch.resident * (follows_amax ? tuning::kLeastWavesAfterAmax : 1);
+}
+
 }  // namespace pdlq

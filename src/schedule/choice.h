@@ -21,6 +21,11 @@ struct Workload {
   bool is_static = true;           // see Tiling
   bool is_lone = false;            // one tensor, with no chain of others to hide its latency
 
+  // Of the input.
+  [[nodiscard]] int64_t bytes(const Scheme& scheme) const {
+    return values * size_of(scheme.type) * scheme.recipe.input_width();
+  }
+
   void add(const Job& job, uint32_t copies) {
     tensors += copies;
     rows += int64_t{job.rows} * copies;
@@ -53,5 +58,14 @@ uint32_t resident_ctas(const Kernel& kernel, int shared_bytes, const Gpu& gpu,
 
 // `resident` is resident_ctas.
 uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident);
+
+// What L2 should make of what patches read.
+Cache cache_for(const Kernel& kernel, const Workload& workload);
+
+// The CTAs that ask L2 for input on a guess, in a kernel that waits for sizes.
+uint16_t guessers_for(const Kernel& kernel, const Workload& workload);
+
+// Whether its first CTAs should start one after another.
+bool gains_by_stagger(const Launch& launch, const Gpu& gpu, bool is_dynamic);
 
 }  // namespace pdlq

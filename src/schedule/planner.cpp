@@ -259,6 +259,9 @@ class Planner {
         launch.ctas = 2 * std::ranges::max(schedule_.members_of(launch), {}, &Member::ctas).ctas;
       if (launch.table == TableForm::kMemory)
         launch.resident = resident_ctas(*kernel, shared_bytes, policy_.gpu, launch.table);
+      launch.reads = cache_for(*kernel, workload);
+      launch.staggers = gains_by_stagger(launch, policy_.gpu, item_of(schedule_.members[first]).dynamic);
+      launch.guessers = guessers_for(*kernel, workload);
       first += launch.member_count;
     }
     return first;

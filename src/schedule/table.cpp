@@ -80,7 +80,10 @@ Header header_of(const Launch& launch, uint32_t roles) {
           .lag = launch.lag,
           .resident = launch.resident,
           .shared_bytes = launch.shared_bytes,
-          .scheme = launch.kernel.scheme};
+          .scheme = launch.kernel.scheme,
+          .reads = launch.reads,
+          .staggers = launch.staggers,
+          .guessers = launch.guessers};
 }
 
 void write_table(const Group& group, const Schedule& schedule, const Launch& launch, std::byte* table) {

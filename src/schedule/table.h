@@ -22,6 +22,9 @@ struct alignas(Job) Header {
   uint32_t resident;
   int32_t shared_bytes;
   Scheme scheme;
+  Cache reads;
+  bool staggers;
+  uint16_t guessers;
 };
 
 // CUDA's limit on a kernel's parameters, less the header.

@@ -232,6 +232,8 @@ inline constexpr uint32_t kPatience = 128;
 // than these on a multiprocessor.
 inline constexpr uint32_t kStaggerBytesPerCycle = 13;
 inline constexpr uint32_t kMostUnstaggeredCtas = 2;
+// So would a cast of fewer waves than these that follows its amax.
+inline constexpr uint32_t kLeastWavesAfterAmax = 3;
 
 // In meetings and under tickets, a CTA's turn to end follows the last by this share of the usual time between
 // two. That saves up to a seventh. A launch of fewer waves would take up to a twelfth longer.

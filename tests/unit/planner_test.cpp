@@ -200,6 +200,31 @@ TEST(Planner, RunsPatchesInWholeClustersOnlyWhereTheyShareSectors) {
   EXPECT_EQ(schedule_of({{161, 384}}, kFourBits).launches.at(0).kernel.cluster, 1);
 }
 
+TEST(Planner, EvictsFirstOnlyASmallInputThatIsReadOnce) {
+  EXPECT_EQ(schedule_of({{2816, 4096}}, kBothSides).launches.at(0).reads, Cache::kEvictFirst);
+  EXPECT_EQ(schedule_of({{2816, 4096}, {16, 4096}}, kBothSides).launches.at(0).reads, Cache::kNormal);
+  constexpr pdlq_recipe_options kTwoPasses = {
+      .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ONLY, .hadamard = 1};
+  const Schedule schedule = schedule_of({{128, 4096}}, kTwoPasses);
+  ASSERT_THAT(passes(schedule), ElementsAre(Pass::kClear, Pass::kAmax, Pass::kCast));
+  EXPECT_EQ(schedule.launches[1].reads, Cache::kNormal);
+  EXPECT_EQ(schedule.launches[2].reads, Cache::kEvictFirst);
+}
+
+TEST(Planner, StaggersPatchesFromAFullWaveOnAndLaterAfterAnAmax) {
+  const auto staggers = [](int32_t block, int patches) {
+    const pdlq_recipe_options recipe = {
+        .block = block, .transposed = PDLQ_TRANSPOSED_ALSO, .prologue = PDLQ_PROLOGUE_SWIGLU};
+    const Launch launch = schedule_of({{patches * kPatch, 2 * kPatch}}, recipe).launches.back();
+    EXPECT_EQ(launch.resident, 396U);
+    return launch.staggers;
+  };
+  EXPECT_FALSE(staggers(PDLQ_BLOCK_1X128, 395));
+  EXPECT_TRUE(staggers(PDLQ_BLOCK_1X128, 396));
+  EXPECT_FALSE(staggers(PDLQ_BLOCK_TENSOR, (3 * 396) - 1));
+  EXPECT_TRUE(staggers(PDLQ_BLOCK_TENSOR, 3 * 396));
+}
+
 Schedule under_offsets(Extent shape, int segments, const pdlq_recipe_options& recipe) {
   GroupBuilder builder;
   pdlq_tensor& tensor = builder.add(shape.rows, shape.cols, recipe);

@@ -36,8 +36,8 @@ class Sides {
   [[nodiscard]] PDLQ_DEVICE Tile side(Side which, const Job& job) const {
     Scheme scheme = both_.scheme;
     scheme.recipe = scheme.recipe.on(which);
-    return {scheme,           both_.tiling,      job, both_.segment, both_.index, both_.count,
-            both_.reciprocal, both_.shared_bytes};
+    return {scheme,           both_.tiling,       job,          both_.segment, both_.index, both_.count,
+            both_.reciprocal, both_.shared_bytes, both_.staging};
   }
 
   Tile both_;

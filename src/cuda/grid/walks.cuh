@@ -20,8 +20,15 @@ inline constexpr bool kLanesReadJob = Compiled::kTiling.lanes_read_job && std::s
 template <class Compiled>
 PDLQ_DEVICE Tile tile_of(const Header& header, const Found& found) {
   const Scheme scheme = Compiled::scheme(header);
-  return {scheme,    Compiled::tiling(), found.job,        only_segment(scheme, found.job),
-          found.cta, found.ctas,         found.reciprocal, header.shared_bytes};
+  return {scheme,
+          Compiled::tiling(),
+          found.job,
+          only_segment(scheme, found.job),
+          found.cta,
+          found.ctas,
+          found.reciprocal,
+          header.shared_bytes,
+          Compiled::kTiling.cut == Cut::kPatches ? header.reads : Cache::kNormal};
 }
 
 // One tile for each CTA. An amax goes backwards, so that L2 holds the tiles that its cast starts with.
@@ -109,7 +116,7 @@ class EachTile<Compiled, Table> {
     if (ticket < table_.header.ctas) measure(ticket);
     if (ticket < table_.header.lag) return;
     Tile tile = tile_of<Compiled>(table_.header, table_.find(ticket - table_.header.lag));
-    tile.cache = Cache::kEvictFirst;
+    tile.cache = Cache::kEvictFirst;  // L2 needs the room for the tiles that will be read again
     typename Compiled::Body body(tile);
     body.load();
     body.prepare();

@@ -39,6 +39,7 @@ class Stage {
         extent_(tile.input_extent()),
         input_type_(tile.scheme.type),
         type_(staged_type(tile.tiling, tile.scheme)),
+        policy_(policy_for(tile.staging)),
         combines_(combines(tile.scheme)),
         aligned_(tile.aligned()) {}
 
@@ -242,6 +243,7 @@ class Stage {
   Extent extent_;
   Type input_type_;
   Type type_;
+  uint64_t policy_;
   bool combines_;
   bool aligned_;
 };

@@ -73,10 +73,7 @@ struct Compiled {
   // For waves of patches that go long without a load in flight: after a prologue, or in meetings.
   static PDLQ_DEVICE void start_in_turn(const Header& header) {
     if constexpr (kTiling.cut == Cut::kPatches) {
-      const bool pauses = kMeets<Compiled> ? header.ctas > tuning::kMostUnstaggeredCtas * multiprocessors()
-                                           : traits_of(scheme(header).recipe.prologue).activates &&
-                                                 header.ctas >= header.resident;
-      if (pauses) stagger(header);
+      if ((kMeets<Compiled> || combines(scheme(header))) && header.staggers) stagger(header);
     }
   }
 

@@ -50,13 +50,13 @@ PDLQ_DEVICE void store(uint8_t* to, T value) {
   *reinterpret_cast<T*>(to) = value;
 }
 
-// What L2 should make of an access. A launch that reads its input twice needs the room for what it will read
-// again, so it marks the last read and the codes as the first to go.
-enum class Cache : bool { kNormal, kEvictFirst };
-
-PDLQ_DEVICE uint64_t evict_first_policy() {
+PDLQ_DEVICE uint64_t policy_for(Cache cache) {
   uint64_t policy = 0;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  if (cache == Cache::kEvictFirst) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  } else {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  }
   return policy;
 }
 
@@ -65,14 +65,14 @@ PDLQ_DEVICE uint4 load_vector(const uint8_t* from, Cache cache) {
   uint4 vector;
   asm volatile("ld.global.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(vector.x), "=r"(vector.y), "=r"(vector.z), "=r"(vector.w)
-               : "l"(from), "l"(evict_first_policy()));
+               : "l"(from), "l"(policy_for(cache)));
   return vector;
 }
 
 PDLQ_DEVICE void store_vector(uint8_t* to, uint4 vector, Cache cache) {
   if (cache == Cache::kNormal) return store(to, vector);
   asm volatile("st.global.L2::cache_hint.v4.u32 [%4], {%0, %1, %2, %3}, %5;" ::"r"(vector.x), "r"(vector.y),
-               "r"(vector.z), "r"(vector.w), "l"(to), "l"(evict_first_policy())
+               "r"(vector.z), "r"(vector.w), "l"(to), "l"(policy_for(cache))
                : "memory");
 }
 

@@ -15,7 +15,8 @@ struct Tile {
   uint32_t count;
   uint64_t reciprocal;
   int shared_bytes;
-  Cache cache = Cache::kNormal;
+  Cache staging;                 // for values on their way to shared memory
+  Cache cache = Cache::kNormal;  // for other values, and for codes
 
   // Whether each chunk of the input and of the plain codes is whole or absent, and on a vector's boundary.
   [[nodiscard]] PDLQ_DEVICE bool aligned() const { return scheme.unaligned == 0; }
