@@ -60,16 +60,14 @@ struct Room {
 bool fits(const Room& room, const Item& first, const Workload& family, bool is_alone) {
   const Scheme& scheme = first.scheme;
   if (family.tensors > room.tensors) return false;
-  const int64_t bytes = family.values * size_of(scheme.type) * scheme.recipe.input_width();
-  // Both sides hold their patches longer. On an H200, two launches are a sixth faster at 16 MiB.
-  const int64_t most_bytes = tuning::kMostHeldBytes / (has_both_sides(scheme.recipe) ? 2 : 1);
+  const int64_t bytes = family.bytes(scheme);
   switch (scheme.segments) {
     // A family that the GPU cannot hold is measured twice. Only a list gains from that, as L2 would lose its
     // tensors between two launches, and not after an activation, or if it is too large even for patches.
     case Segments::kNone:
-      return bytes <= most_bytes &&
+      return bytes <= tuning::kMostHeldBytes &&
              (room.holds(family) || (!is_alone && !combines(scheme) && !room.in_patches));
-    case Segments::kOffsets: return bytes <= most_bytes * first.job.segment_count;
+    case Segments::kOffsets: return bytes <= tuning::kMostHeldBytes * first.job.segment_count;
     // Most rows are dead, so their number says nothing of a segment's size.
     case Segments::kCounts: return true;
   }
@@ -135,6 +133,31 @@ class Planner {
       family.held = fits(*room, first, family.workload, is_alone) && sides_agree(index) &&
                     (first.scheme.segments == Segments::kNone ||
                      choose(Pass::kAmaxThenCast, first.scheme, family.aligned, family.workload));
+    }
+    settle_sides();
+  }
+
+  // All families with both sides meet or none does, since a list that is split pays for four launches.
+  void settle_sides() {
+    const auto has_sides = [&](size_t index) {
+      return families_[index].workload.tensors != 0 && has_both_sides(group_.items[index].scheme.recipe);
+    };
+    bool all_fit = true;
+    int64_t bytes = 0;
+    int64_t most_bytes = 0;
+    for (size_t index = 0; index < families_.size(); ++index) {
+      if (!has_sides(index)) continue;
+      const Item& first = group_.items[index];
+      const bool is_noisy = first.scheme.recipe.stochastic != 0;
+      all_fit = all_fit && families_[index].held;
+      bytes += families_[index].workload.bytes(first.scheme);
+      most_bytes +=
+          first.job.segment_count * (is_noisy ? tuning::kMostNoisySidesBytes : tuning::kMostSidesBytes);
+    }
+    if (all_fit && bytes >= tuning::kLeastSidesBytes && bytes <= std::max(most_bytes, tuning::kMostHeldBytes))
+      return;
+    for (size_t index = 0; index < families_.size(); ++index) {
+      if (has_sides(index)) families_[index].held = false;
     }
   }
 

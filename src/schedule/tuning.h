@@ -219,6 +219,17 @@ inline constexpr int kMostRowBytes = 112 << 10;
 // A dynamic scale takes one launch for families up to this much input, which L2 holds until their cast.
 inline constexpr int64_t kMostHeldBytes = 24 << 20;
 
+// Up to this much input, patches ask L2 to evict what they read first. That saves up to a fifteenth, probably
+// as L2 then writes lines back while they compute. Larger launches would lose a tenth.
+inline constexpr int64_t kMostEvictedBytes = 22 << 20;
+
+// Both sides of a Hadamard recipe hold their patches long. So they meet only in a call with at least this
+// much such input, and beyond kMostHeldBytes of it only if the average tensor or segment is this small,
+// without or with noise.
+inline constexpr int64_t kLeastSidesBytes = 5 << 20;
+inline constexpr int64_t kMostSidesBytes = 8 << 20;
+inline constexpr int64_t kMostNoisySidesBytes = 4 << 20;
+
 // Under tickets a cast trails its tile's amax by this much input, and its family's last amax by this much.
 // With less it waits, and with more L2 has lost the tile: 2 MiB either way takes 3% longer.
 inline constexpr int64_t kLeastLagBytes = 11 << 20;

@@ -20,7 +20,7 @@ TEST_F(Meeting, AFamilyOfMoreTilesThanTheGpuHoldsMeasuresItselfByTickets) {
     Case split = simple_case(recipe, 9000, 4096);
     split.amax = true;
     split.split = Split::kOffsets;
-    split.sizes = {5, 5, 5, 5, 5, 5, 8800, 8999};
+    split.sizes = {5, 5, 5, 5, 5, 5, 5, 5, 8800, 8999};
     std::vector<Case> cases = {split};
     // A whole tensor that is too large for patches takes two launches, and these do not fill any.
     Case whole = simple_case(recipe, 90, 136'544);

@@ -296,10 +296,13 @@ TEST_F(Parity, BothSidesOfAHadamardRecipeFromOneRead) {
     if (random.one_in(2)) recipe.rounding = PDLQ_ROUND_STOCHASTIC;
     if (random.one_in(2)) recipe = for_gemm(recipe);
     const bool splits = random.one_in(2);
+    const bool is_large = trial % 8 != 4;  // enough for a meeting
     std::vector<Case> cases;
     while (cases.size() < 3) {
       Case& c = cases.emplace_back(
           simple_case(recipe, random.between(1, 400), 32 * random.between(1, 20), random.next()));
+      if (is_large && cases.size() == 2)
+        c = simple_case(recipe, random.between(1300, 1400), 2080, random.next());
       c.fill = random.pick(std::array{Fill::kOrdinary, Fill::kExtreme, Fill::kNonfinite});
       c.amax = random.one_in(2);
       if (splits) split_randomly(random, c, Split::kOffsets, 5);
@@ -315,7 +318,7 @@ TEST_F(Parity, BothSidesOfAHadamardRecipeFromOneRead) {
     const Group group(cases);
     const std::string variant = Job(group, Backend::kCuda).describe().back().variant;
     EXPECT_TRUE(variant.find("sides") != std::string::npos) << variant;
-    EXPECT_EQ(variant.ends_with("held"), trial % 4 == 0 || (trial % 8 == 3 && !splits)) << variant;
+    EXPECT_EQ(variant.ends_with("held"), trial % 8 == 0 || (trial % 8 == 3 && !splits)) << variant;
     EXPECT_TRUE(gpu_equals_cpu(group, every_way()));
     if (trial % 4 != 0) continue;
     std::ranges::transform(cases, cases.begin(), for_amax);

@@ -121,10 +121,12 @@ std::vector<Case> rare_cases() {
       recipe.transposed = transposed;
       recipe.hadamard = 1;
       recipe.pad_rows = 16;
-      Case c = cases.emplace_back(simple_case(recipe, 131, 288));
-      c.split = Split::kOffsets;
-      c.sizes = {1, 1, 130};
-      cases.push_back(c);
+      for (const std::int64_t cols : {288, 20'032}) {
+        Case c = cases.emplace_back(simple_case(recipe, 131, cols));
+        c.split = Split::kOffsets;
+        c.sizes = {1, 1, 130};
+        cases.push_back(c);
+      }
     }
   }
   for (const std::int32_t type : kTypes) add(kPerTensor, PDLQ_PROLOGUE_NONE, 1031).type = type;
@@ -158,15 +160,7 @@ std::map<std::string, std::vector<Call>> calls_by_variant() {
   };
   Random random(31);
   for (int trial = 0; trial < 3'000; ++trial) file(some_call(random));
-  for (Case c : rare_cases()) {
-    file({{c}, PDLQ_SCHEDULE_AUTO});
-    if (c.recipe.hadamard == 0) continue;
-    // A tensor that shares only the plain scale rules out a meeting.
-    c.share_id = 1;
-    Case other = c;
-    other.recipe.hadamard = 0;
-    file({{c, other}, PDLQ_SCHEDULE_AUTO});
-  }
+  for (const Case& c : rare_cases()) file({{c}, PDLQ_SCHEDULE_AUTO});
   const std::size_t wanted = describable_variants().size();
   for (int trial = 0; trial < 50'000 && calls.size() < wanted; ++trial) file(some_call(random));
   return calls;

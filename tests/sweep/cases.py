@@ -210,6 +210,9 @@ def trainers(s: Shapes) -> Iterator[str]:
         yield f"{recipe} {s.prefill}x{hidden}"
         yield f"{recipe} n={some} ragged=1 384x{hidden}"
         yield f"{recipe} {some * 384}x{hidden} offsets={some}"
+    # Too small and too large for both amaxes to be found in one launch.
+    yield f"nvfp4 swizzled_128x4 T pad16 hadamard {4 * s.decode[2]}x{hidden // 4}"
+    yield f"nvfp4 swizzled_128x4 T pad16 hadamard n={s.experts[0]} ragged=1 {s.prefill // 2}x{hidden}"
 
 
 def converters(s: Shapes) -> Iterator[str]:

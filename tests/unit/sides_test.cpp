@@ -39,18 +39,42 @@ TEST(Sides, TakeNoMeetingWhereAnotherTensorSharesOnlyThePlainScale) {
   for (const int other : {0, 1}) {
     GroupBuilder builder;
     for (const int at : {0, 1})
-      builder.add(128, 1024, at == other ? pdlq_recipe_options{.format = PDLQ_FORMAT_NVFP4} : kBoth)
+      builder.add(4096, 1024, at == other ? pdlq_recipe_options{.format = PDLQ_FORMAT_NVFP4} : kBoth)
           .share_id = 3;
     EXPECT_THAT(variants_of(builder), testing::IsSupersetOf({"amax", "amax_sides", "nvfp4_sides"}));
   }
 }
 
-TEST(Sides, MeetOnlyUpTo12MiB) {
-  for (const int rows : {1536, 1552}) {
-    GroupBuilder builder;
-    builder.add(rows, 4096, kBoth);
-    EXPECT_EQ(variants_of(builder).back(), rows == 1536 ? "nvfp4_sides_held" : "nvfp4_sides");
+// A row takes 8 KiB.
+bool meet(const std::vector<int>& rows, const pdlq_recipe_options& recipe = kBoth) {
+  const std::array<int64_t, 2> seed{};
+  GroupBuilder builder;
+  for (const int count : rows) {
+    pdlq_tensor& tensor = builder.add(count, 4096, recipe);
+    if (recipe.rounding == PDLQ_ROUND_STOCHASTIC) tensor.seed = seed.data();
   }
+  const std::vector<std::string_view> names = variants_of(builder);
+  const bool meets = names.back().ends_with("held");
+  EXPECT_EQ(names.size(), meets ? 2U : 3U);
+  return meets;
+}
+
+TEST(Sides, MeetFrom5To24MiBInAll) {
+  EXPECT_FALSE(meet({624}));
+  EXPECT_TRUE(meet({640}));
+  EXPECT_TRUE(meet({320, 320}));
+  EXPECT_TRUE(meet({3072}));
+  EXPECT_FALSE(meet({1536, 1552}));
+}
+
+TEST(Sides, OfALongerListMeetAllOrNoneByTheirAverageSize) {
+  EXPECT_TRUE(meet({16, 2048, 2016, 16}));
+  EXPECT_FALSE(meet({16, 2048, 2032, 16}));
+  EXPECT_FALSE(meet({16, 4096, 16, 16, 16}));  // of which the GPU cannot hold one
+  pdlq_recipe_options noisy = kBoth;
+  noisy.rounding = PDLQ_ROUND_STOCHASTIC;
+  EXPECT_TRUE(meet(std::vector(13, 512), noisy));
+  EXPECT_FALSE(meet(std::vector(13, 528), noisy));
 }
 
 TEST(Sides, ShareOneAmaxPassAndOneCastWhereTheGpuCannotHoldThem) {
