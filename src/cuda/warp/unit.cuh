@@ -25,7 +25,7 @@ constexpr bool has_prologue_that(bool PrologueTraits::* trait) {
 }
 
 template <Element kElement>
-inline constexpr bool kEncodes = has(&Recipe::element, kElement);
+inline constexpr bool kEncodes = has(&Recipe::element, kElement);  // NOLINT(*-c-style-cast): there is none
 inline constexpr bool kE2m1 = kEncodes<Element::kE2m1>;
 inline constexpr bool kInt4 = kEncodes<Element::kInt4>;
 inline constexpr bool kNibbles = kE2m1 || kInt4;
@@ -33,7 +33,7 @@ inline constexpr bool kBytes =
     kEncodes<Element::kE4m3> || kEncodes<Element::kE5m2> || kEncodes<Element::kInt8>;
 
 template <Prologue kPrologue>
-inline constexpr bool kApplies = has(&Recipe::prologue, kPrologue);
+inline constexpr bool kApplies = has(&Recipe::prologue, kPrologue);  // NOLINT(*-c-style-cast): likewise
 inline constexpr bool kAnyPrologue = uses(&Recipe::prologue);
 inline constexpr bool kNormalizes = has_prologue_that(&PrologueTraits::normalizes);
 inline constexpr bool kDifferentiates = has_prologue_that(&PrologueTraits::differentiates);
