@@ -1,4 +1,5 @@
 // The tuned kernels find each slab's tiles, whether or not they fit in its share of the CTAs.
+#include <algorithm>
 #include <limits>
 
 #include "gpu/selections.h"
@@ -33,7 +34,8 @@ Case slabs(Random& random, const Recipe& recipe, std::int64_t number, std::int64
 
 // Around each number at which a warp reads another round of counts.
 class Counts : public OnGpu, public testing::WithParamInterface<std::int64_t> {};
-INSTANTIATE_TEST_SUITE_P(, Counts, testing::Values(1, 33, 256, 257), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Counts, testing::Values(1, 32, 33, 65, 129, 256, 257),
+                         testing::PrintToStringParamName());
 
 TEST_P(Counts, OfWhichOneIsSmallOrFillsItsSlab) {
   Random random(static_cast<std::uint64_t>(GetParam()));
@@ -42,6 +44,27 @@ TEST_P(Counts, OfWhichOneIsSmallOrFillsItsSlab) {
   for (const Recipe& recipe : masked_recipes()) {
     for (const std::int32_t count : {3, std::numeric_limits<std::int32_t>::max()})
       ASSERT_TRUE(gpu_equals_cpu(Group({slabs(random, recipe, GetParam(), rows, count)}), {{}})) << count;
+  }
+}
+
+// An H100 runs 1,056 CTAs of the kernel for SwiGLU, in which a row is a tile. Every third slab is empty.
+TEST_P(Counts, ThatAreUnevenAndJustFitTheCtasOrJustDoNot) {
+  Random random(static_cast<std::uint64_t>(GetParam()));
+  const std::int64_t rows = 4 * (2 + (600 / GetParam()));
+  const auto uneven = [&](const Recipe& recipe, int total) {
+    Case c = slabs(random, recipe, GetParam(), rows, 0);
+    std::ranges::fill(c.sizes, 0);
+    while (total > 0) {
+      const std::size_t slab = random.next() % c.sizes.size();
+      if (slab % 3 == 1 || c.sizes[slab] == rows) continue;
+      c.sizes[slab] += 1;
+      total -= 1;
+    }
+    return Group({c});
+  };
+  for (const Recipe& recipe : masked_recipes()) {
+    for (const int total : {300, 1056, 1057})
+      ASSERT_TRUE(gpu_equals_cpu(uneven(recipe, total), {{}})) << total;
   }
 }
 

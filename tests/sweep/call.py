@@ -147,6 +147,8 @@ class Call:
             pointers["offsets"] = self._keep(np.cumsum(live, dtype=np.int32))
         if words.counts:
             live = [words.live] * words.counts
+            if words.ragged:
+                live = self._split(sum(live), words.counts, words.ragged)
             pointers["counts"] = self._keep(np.array(live, np.int32))
         if "given" in words.switches:
             pointers["given_scale"] = self._keep(np.full(len(live), 0.01, np.float32))

@@ -8,7 +8,7 @@ A case is `[dequantize] [trigger] TENSOR + TENSOR ...`, and a tensor is made of 
     n=COPIES                    so many such tensors
     offsets=E                   E segments, of uneven sizes
     counts=E live=ROWS          E slabs, each with so many live rows
-    ragged=STEP                 the rows of the copies or segments vary, in multiples of STEP
+    ragged=STEP                 the rows of the copies, segments or slabs vary, in multiples of STEP
     given, delayed              a given scale; a given amax, with the new one written
     residual                    added before RMSNorm
     gate, capped, kept          gpt-oss's limit, alpha and beta; an amax_cap; values_out
@@ -180,7 +180,7 @@ def engines(s: Shapes) -> Iterator[str]:
     ]
     formats = ["fp8 1x128 col_major_4", "fp8 row vllm", "fp8 tensor given", "mxfp8 swizzled_128x4"]
     fused = [("swiglu gate", 2), ("geglu", 2), ("relu2", 1)]
-    some, hidden, inner = s.experts[1], s.hidden[1], s.inner[1]
+    (_, some, many), hidden, inner = s.experts, s.hidden[1], s.inner[1]
     for rows in (s.decode[0], s.decode[1], s.prefill - 1):
         trigger = "trigger " * (rows != s.prefill - 1)
         yield from (f"{trigger}{recipe} {rows}x{hidden}" for recipe in plain)
@@ -192,6 +192,8 @@ def engines(s: Shapes) -> Iterator[str]:
             yield f"dequantize {recipe} slots {rows}x{hidden // 4}"
     for recipe in ("fp8 1x128 col_major_4", "mxfp8 swizzled_128x4"):
         yield f"trigger {recipe} swiglu gate {some * 512}x{2 * inner} counts={some} live=16"
+        for slabs, live in ((some, 12), (many, 3)):
+            yield f"trigger {recipe} swiglu {slabs * 128}x{2 * inner} counts={slabs} live={live} ragged=1"
         yield f"{recipe} pad128 {2 * s.prefill}x{hidden} offsets={some}"
         yield f"{recipe} pad128 swiglu gate {2 * s.prefill}x{2 * inner} offsets={some}"
 

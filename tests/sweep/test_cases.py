@@ -69,6 +69,7 @@ def test_every_case_runs_on_the_cpu_with_no_overlap_and_writes(library, section)
         ("mxfp4 swizzled_128x4 swiglu 1x256", 512 + 64 + 128 * 4, 1),
         ("fp8 1x128 T 128x256", 128 * (512 + 2 * (256 + 8)), 1),
         ("fp8 row 64x256 counts=4 live=3", 12 * (512 + 256 + 4), 2),
+        ("fp8 row 64x256 counts=4 live=3 ragged=1", 12 * (512 + 256 + 4), 2),
         ("fp8 row n=5 ragged=1 8x256", 40 * (512 + 256 + 4), 1),
         ("fp8 tensor 3072x4096", 3 * 3072 * 4096 + 4, 3),
         ("fp8 tensor 3073x4096", 5 * 3073 * 4096 + 4, 3),

@@ -15,10 +15,8 @@ class JoinedSegments {
   PDLQ_DEVICE explicit JoinedSegments(const Tile& all) : live_(all) {
     int end = 0;
 #pragma unroll 1
-    for (int first = 0; first < all.job.segment_count; first += kSizesAtOnce * kWarp) {
-#pragma unroll
-      for (const int offset : load_sizes<kSizesAtOnce>(all.job, first, 0)) end = max(end, offset);
-    }
+    for (int first = 0; first < all.job.segment_count; first += kSizesAtOnce * kWarp)
+      end = max(end, largest(load_sizes<kSizesAtOnce>(all.job, first, 0)));
     live_.segment.rows = live_.segment.input_rows = clamp_size(all.job, __reduce_max_sync(kAllLanes, end));
     live_.count = tile_count(all.tiling, all.scheme.recipe, live_.extent());
   }
@@ -52,8 +50,7 @@ class OffsetSearch {
     if (index >= job.segment_count) return false;
 
     const int start = __reduce_max_sync(kAllLanes, own.end);
-    const int rows =
-        max(clamp_size(job, load<int>(reinterpret_cast<const uint8_t*>(job.sizes + index))) - start, 0);
+    const int rows = max(clamp_size(job, load_size(job, index)) - start, 0);
     found_.segment = {index,
                       recipe().pad_shift != 0 ? total(own.padded_rows) : start,
                       round_up(rows, recipe().pad_shift),

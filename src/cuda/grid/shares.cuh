@@ -31,30 +31,73 @@ class Share {
     if (offset < slab_bytes) prefetch(job.values + slab_ * slab_bytes + offset);
   }
 
-  // If no slab has more tiles than CTAs, this one's tile follows from its own slab's count, with no running
-  // total and no barrier. It then goes to `run`, if it exists. All CTAs give the same answer.
+  // Where no CTA has more than one tile, a warp finds it with no barrier. If no slab has more tiles than
+  // CTAs, it even follows from its own slab's count. It then goes to `run`, if it exists. All CTAs give the
+  // same answer.
   template <class Run>
   PDLQ_DEVICE bool try_to_run(const Tile& all, Run run) const {
     const Job& job = all.job;
     if (all.scheme.segments != Segments::kCounts || job.segment_count > kCountsAtOnce * kWarp) return false;
-    const auto tile_under = [&](int count) {
-      Tile tile = all;
-      tile.segment = slab_segment(all.scheme.recipe, job, static_cast<int>(slab_), clamp_size(job, count));
-      tile.index = rank_;
-      tile.count = tile_count(all.tiling, all.scheme.recipe, tile.extent());
-      return tile;
-    };
-    const int own = load<int>(reinterpret_cast<const uint8_t*>(job.sizes + slab_));
-    int most = own;
-#pragma unroll
-    for (const int count : load_sizes<kCountsAtOnce>(job, 0, 0)) most = max(most, count);
-    if (__any_sync(kAllLanes, tile_under(most).count > ctas_)) return false;
-    if (const Tile tile = tile_under(own); tile.index < tile.count) run(tile);
+    Part own = {slab_, load_size(job, static_cast<int>(slab_)), rank_};
+    const Counts counts = load_sizes<kCountsAtOnce>(job, 0, 0);
+    if (__any_sync(kAllLanes, tile_of(all, {0, largest(counts)}).count > ctas_) && !deal(all, counts, own))
+      return false;
+    if (const Tile tile = tile_of(all, own); tile.index < tile.count) run(tile);
     return true;
   }
 
  private:
   static constexpr int kCountsAtOnce = 8;  // for a lane
+  using Counts = std::array<int, kCountsAtOnce>;
+
+  struct Part {
+    uint32_t slab;
+    int count;
+    uint32_t tile = 0;  // of the slab's
+  };
+
+  static PDLQ_DEVICE Tile tile_of(Tile tile, const Part& part) {
+    const Recipe& recipe = tile.scheme.recipe;
+    tile.segment =
+        slab_segment(recipe, tile.job, static_cast<int>(part.slab), clamp_size(tile.job, part.count));
+    tile.index = part.tile;
+    tile.count = tile_count(tile.tiling, recipe, tile.extent());
+    return tile;
+  }
+
+  // As if the slabs were one, which is quicker to find where they are many.
+  static PDLQ_DEVICE uint32_t least_tiles(const Tile& all, const Counts& counts) {
+    int rows = 0;
+#pragma unroll
+    for (const int count : counts) rows += clamp_size(all.job, count);
+    rows = static_cast<int>(__reduce_add_sync(kAllLanes, rows));
+    return tile_count(all.tiling, all.scheme.recipe, {rows, all.job.cols});
+  }
+
+  // Gives the CTAs the slabs' tiles in order. False if there are too many.
+  static PDLQ_DEVICE bool deal(const Tile& all, const Counts& counts, Part& own) {
+    if (all.job.segment_count > 2 * kWarp && least_tiles(all, counts) > all.count) return false;
+    uint32_t total = 0;
+    uint32_t tiles = 0;  // of this lane's slab, among the 32 with the CTA's tile
+#pragma unroll
+    for (int i = 0; i < kCountsAtOnce; ++i) {
+      const int left = all.job.segment_count - i * kWarp;
+      if (i != 0 && std::has_single_bit(static_cast<uint32_t>(i)) && left <= 0) break;
+      const bool is_absent = all.scheme.recipe.has_whole_scale() && lane_index() >= left;
+      const uint32_t these = is_absent ? 0 : tile_of(all, {0, counts[i]}).count;
+      if (total <= all.index) {
+        own = {static_cast<uint32_t>(i * kWarp), counts[i], all.index - total};
+        tiles = these;
+      }
+      total += __reduce_add_sync(kAllLanes, these);
+    }
+    if (total > all.count) return false;
+    const uint32_t start = running_sum(tiles) - tiles;
+    const int lane = __popc(__ballot_sync(kAllLanes, start <= own.tile)) - 1;
+    own = {own.slab + lane, __shfl_sync(kAllLanes, own.count, lane),
+           all.index < total ? own.tile - __shfl_sync(kAllLanes, start, lane) : UINT32_MAX};
+    return true;
+  }
 
   uint32_t slab_ = 0;
   uint32_t rank_;      // among the slab's CTAs

@@ -7,17 +7,28 @@
 
 namespace pdlq::cuda {
 
+// The compiler adds `further` at no cost.
+PDLQ_DEVICE int load_size(const Job& job, int segment, int further = 0) {
+  return load<int>(reinterpret_cast<const uint8_t*>(job.sizes + segment + further));
+}
+
 // Every kWarp-th from this lane's on. Those past the last are `absent`.
 template <int kCount>
 PDLQ_DEVICE std::array<int, kCount> load_sizes(const Job& job, int first, int absent) {
   const int own = first + lane_index();
   std::array<int, kCount> sizes;
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    const auto* from = reinterpret_cast<const uint8_t*>(job.sizes + own + i * kWarp);
-    sizes[i] = i * kWarp < job.segment_count - own ? load<int>(from) : absent;
-  }
+  for (int i = 0; i < kCount; ++i)
+    sizes[i] = i * kWarp < job.segment_count - own ? load_size(job, own, i * kWarp) : absent;
   return sizes;
+}
+
+template <size_t kCount>
+PDLQ_DEVICE int largest(const std::array<int, kCount>& sizes) {
+  int most = sizes[0];
+#pragma unroll
+  for (size_t i = 1; i < kCount; ++i) most = max(most, sizes[i]);
+  return most;
 }
 
 // One warp does it, in the CTA that is likeliest to have no tile.
