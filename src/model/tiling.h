@@ -67,9 +67,10 @@ struct Tiling {
   bool tickets = false;         // finds dynamic scales as cuda/grid/tickets.cuh does
   bool is_static = false;       // it is only for given scales with no amax to record, where shifts_to_pages
   bool both_sides = false;      // it is the only kind for a job that has_both_sides
+  bool is_rolled = false;       // it has little code, rather than the fastest
   bool lanes_read_job = false;  // and not the warp as one, in a large table
-  bool joins_segments = false;  // it is only for schemes whose segments_join
-  bool tries_shares = false;    // as cuda/grid/shares.cuh does, with a second copy of the body
+  bool joins_segments = false;         // it is only for schemes whose segments_join
+  bool tries_shares = false;           // as cuda/grid/shares.cuh does, with a second copy of the body
   // Kernels for calls of a bounded size are seldom in a chain, and would wait longer for their other
   // parameters.
   bool triggers_first = most_values == 0;

@@ -169,7 +169,7 @@ Cache cache_for(const Kernel& kernel, const Workload& workload) {
 
 uint16_t guessers_for(const Kernel& kernel, const Workload& workload) {
   const int slabs = workload.most_segments;
-  const bool may_be_sparse = kernel.tiling.tries_shares && kernel.scheme.segments == Segments::kCounts &&
+  const bool may_be_sparse = kernel.variant->tries_shares() && kernel.scheme.segments == Segments::kCounts &&
                              slabs >= tuning::kLeastSparseSlabs && slabs <= tuning::kMostSparseSlabs;
   const int bytes = tuning::kMostGuessBytes / (may_be_sparse ? 2 : 1);
   return static_cast<uint16_t>(bytes / tuning::kGuessBytesPerThread / kernel.tiling.threads);

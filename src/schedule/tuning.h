@@ -16,7 +16,7 @@ constexpr Tiling batched(int batch, Tiling tiling) {
 
 // For variants whose code would otherwise be several times as long.
 constexpr Tiling rolled(Tiling tiling) {
-  tiling.tries_shares = false;
+  tiling.is_rolled = true;
   return batched(1, tiling);
 }
 
@@ -29,7 +29,6 @@ constexpr Tiling static_only(Tiling tiling) {
 // Finding a tile's segment takes a brief call up to a third of its time.
 constexpr Tiling joined(Tiling tiling) {
   tiling.joins_segments = true;
-  tiling.tries_shares = false;
   return tiling;
 }
 
@@ -163,7 +162,7 @@ inline constexpr Tiling kSides = {
 // For a meeting, as kDeepPatches is.
 inline constexpr Tiling kDeepSides = {
     .cut = Cut::kPatches, .threads = 128, .chunks = 8, .batch = 2, .both_sides = true};
-inline constexpr Tiling kBands = {Cut::kBands, 256, 4, 1};
+inline constexpr Tiling kBands = rolled({Cut::kBands, 256, 4});
 
 // A recipe that needs no patches takes them only if its values fill this much of them.
 inline constexpr int kLeastPatchPercent = 75;

@@ -154,7 +154,7 @@ class OverSegments {
       share_.prefetch_first_rows(all_, guessers_);
     if constexpr (Compiled::kPass == Pass::kCast || Compiled::kPass == Pass::kAmaxThenCast)
       store_padded_sizes(all_);
-    if constexpr (Compiled::kTiling.tries_shares && Compiled::kStrides) {
+    if constexpr (Compiled::kTriesShares) {
       static_assert(!kMeets<Compiled>, "CTAs that meet must be neighbours");
       if (share_.try_to_run(all_, [](const Tile& tile) PDLQ_INLINE { run_tile(tile); })) return;
     }

@@ -32,6 +32,7 @@ struct Compiled {
   static constexpr Pass kPass = kVariant.pass;
   static constexpr Tiling kTiling = kVariant.tiling;
   static constexpr bool kStrides = kVariant.strides();
+  static constexpr bool kTriesShares = kVariant.tries_shares();
   // A turn depends on the CTAs that run at once, which are known only where the registers are tuned. After an
   // activation turns gain nothing.
   static constexpr bool kTakesTurns =
