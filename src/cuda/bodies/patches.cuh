@@ -4,17 +4,16 @@
 
 #include <optional>
 
+#include "cuda/bodies/patch_side.cuh"
 #include "cuda/stages/feed.cuh"
 #include "cuda/stages/mirror.cuh"
-#include "cuda/stages/quantizer.cuh"
-#include "cuda/stages/transform.cuh"
 #include "schedule/tuning.h"
 
 namespace pdlq::cuda {
 
 PDLQ_DEVICE bool has_ragged_transpose(const Tile& tile) {
   if (!tile.scheme.recipe.writes_transposed()) return false;
-  const OutputMap map = transposed_map(tile.scheme, tile.job, tile.segment);
+  const OutputMap map = map_of(tile, true);
   return splits_sectors(map.codes, map.codes_stride);
 }
 
@@ -34,9 +33,8 @@ PDLQ_DEVICE int2 locate_patch(const Tile& tile) {
   return {top + static_cast<int>(in_band % height), across};
 }
 
-// A warp has 16 lines, so it holds one row of 16 x 16 squares; a deep tiling's has 32. It fills them
-// four at a time, and quantizes them, and then as many columns, eight at a time: a lane takes a chunk from
-// either half of one, under one scale if it can.
+// A warp has 16 lines, so it holds one row of 16 x 16 squares; a deep tiling's has 32. It fills them four at
+// a time.
 template <Tiling kTiling>
 class Patches {
  public:
@@ -86,16 +84,19 @@ class Patches {
     settled_ = true;
     if (unit::kHadamard && recipe_.hadamard != 0) return statistic_of_transform();
     if (combines(tile_.scheme)) return of_results;
-    return own_statistic([&](const Chunk<>& chunk) { return cuda::measure(recipe_, chunk); });
+    Statistic statistic{};
+#pragma unroll(kIsUnrolled ? kSteps / 2 : 1)
+    for (int pair = 0; pair < kSteps / 2; ++pair)
+      statistic = Merge{}(statistic, cuda::measure(recipe_, stage_.any_values<kWarpLines, 2 * kChunk>(pair)));
+    return statistic;
   }
 
   // A patch's share of the padding is so small that finding it is most of the work, so a side takes one warp.
   PDLQ_DEVICE void prepare() const {
     const int warp = agreed_warp_index();
-    const auto lane = static_cast<uint32_t>(lane_index());
-    if (warp == 0 && recipe_.writes_plain()) pad_scales(tile_, map_of<false>(), lane, kWarp);
-    if (unit::kTransposes && warp == 1 && recipe_.writes_transposed())
-      pad_scales(tile_, map_of<true>(), lane, kWarp);
+    const bool transposed = unit::kTransposes && warp == 1 && recipe_.writes_transposed();
+    if (transposed || (warp == 0 && recipe_.writes_plain()))
+      pad_scales(tile_, map_of(tile_, transposed), static_cast<uint32_t>(lane_index()), kWarp);
   }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
@@ -105,39 +106,22 @@ class Patches {
 
   // Writes the outputs of what the stage holds, but for their padding.
   PDLQ_DEVICE void quantize(Quantizer& quantizer) const {
-    __shared__ std::array<Statistic, kSquares * kSquares> squares;
     __syncwarp();
 #pragma unroll 1
     for (int step = 0; step < (tile_.scheme.kept_type != Type::kAbsent ? kSteps : 0); ++step)
       Source<>(tile_).keep(row_spot(step), stage_.chunk(line(step), Stage::lane_in_line()));
-    if (unit::kSquareBlocks && recipe_.has_square_blocks()) {
-      Statistic square = own_statistic([&](const Chunk<>& chunk) { return quantizer.measure(chunk); });
-      square = Merge{}(square, exchange(square, kChunksPerLine));
-      square = Merge{}(square, exchange(square, 2 * kChunksPerLine));
-      if (lane_index() < kChunksPerLine) squares[warp_index() * kSquares + lane_index()] = square;
-      __syncthreads();
-    }
+    if (unit::kSquareBlocks && recipe_.has_square_blocks()) post_squares(quantizer);
     if (unit::kTransposes && unit::kTallBlocks && kIsUnrolled && Mirror::serves(recipe_))
-      return write_mirrored(quantizer, squares.data());
-    if (recipe_.writes_plain()) write_side<false>(quantizer, squares.data());
-    if (!unit::kTransposes || !recipe_.writes_transposed()) return;
-    __syncthreads();
-    write_side<true>(quantizer, squares.data());
+      return write_mirrored(quantizer);
+    if (recipe_.writes_plain()) PatchSide<kTiling>(tile_, quantizer, {row_, col_}, false).write();
+    if (unit::kTransposes && recipe_.writes_transposed())
+      PatchSide<kTiling>(tile_, quantizer, {row_, col_}, true).write();
   }
 
  private:
   using OwnFeed = Feed<kWarpLines / kSteps>;
 
-  static constexpr bool kIsUnrolled = kTiling.batch == 2;
-  static constexpr int kSquares = kPatch / kChunk;
-  static constexpr int kHalf = kPatch / 2;
-  static constexpr int kLanes = kHalf / kChunk;  // of a line
-  static constexpr int kLines = kWarp / kLanes;
-
-  template <bool kTransposed>
-  [[nodiscard]] PDLQ_DEVICE OutputMap map_of() const {
-    return kTransposed ? transposed_map(tile_.scheme, tile_.job, tile_.segment) : plain_map(tile_);
-  }
+  static constexpr bool kIsUnrolled = !kTiling.is_rolled;
 
   // A rolled variant has no code to spare for it.
   [[nodiscard]] PDLQ_DEVICE bool is_fed() const {
@@ -147,109 +131,73 @@ class Patches {
   // It gives this thread's statistic of a prologue's results.
   PDLQ_DEVICE Statistic settle() {
     Statistic statistic{};
-    if (unit::kAnyPrologue && combines(tile_.scheme)) statistic = apply_prologue();
+    if (unit::kAnyPrologue && combines(tile_.scheme))
+      statistic = is_fed() ? apply_fed_prologue() : apply_prologue();
     Stage::wait();
     return statistic;
   }
 
   // Each step waits only for its own lines. Those past the last row are zeros either way.
-  PDLQ_DEVICE Statistic apply_prologue() {
+  [[nodiscard]] PDLQ_DEVICE Statistic apply_prologue() const {
     Statistic statistic{};
 #pragma unroll 1
     for (int step = 0; step < kSteps; ++step) {
-      const bool has_values =
-          is_fed() ? feed_->has_values() : __any_sync(kAllLanes, row_spot(step).count > 0);
-      if (is_fed()) feed_->look_ahead(step + 1 < kSteps);
-      if (!has_values) continue;
+      if (!__any_sync(kAllLanes, row_spot(step).count > 0)) continue;
       Stage::commit();
-      is_fed() ? Stage::wait_for_all_but<1>() : Stage::wait_for_all_but<kSteps>();
-      const Chunk<> chunk = is_fed() ? feed_->settle() : stage_.settle(line(step));
-      statistic = Merge{}(statistic, cuda::measure(recipe_, chunk));
+      Stage::wait_for_all_but<kSteps>();
+      statistic = Merge{}(statistic, cuda::measure(recipe_, stage_.settle(line(step))));
     }
     return statistic;
   }
 
-  template <class Measure>
-  [[nodiscard]] PDLQ_DEVICE Statistic own_statistic(Measure measure_chunk) const {
+  PDLQ_DEVICE Statistic apply_fed_prologue() {
     Statistic statistic{};
-#pragma unroll(kIsUnrolled ? kSteps : 2)
-    for (int step = 0; step < kSteps; ++step)
-      statistic = Merge{}(statistic, measure_chunk(stage_.chunk(line(step), Stage::lane_in_line())));
+#pragma unroll 1
+    for (int step = 0; step < kSteps; ++step) {
+      const bool has_values = feed_->has_values();
+      feed_->look_ahead(step + 1 < kSteps);
+      if (!has_values) continue;
+      Stage::commit();
+      Stage::wait_for_all_but<1>();
+      statistic = Merge{}(statistic, cuda::measure(recipe_, feed_->settle()));
+    }
     return statistic;
   }
 
   [[nodiscard]] PDLQ_DEVICE Statistic statistic_of_transform() const {
-    const int skip = tile_.segment.rows - row_ > kHalf ? 1 : 2;  // over the lower halves, if they are zeros
+    using Lanes = SideLanes<kWarpLines>;
+    const Lanes lanes(stage_, true);
+    // Over the lower halves, if they are zeros.
+    const int skip = tile_.segment.rows - row_ > Lanes::kHalf ? 1 : 2;
     __syncthreads();  // which also comes between the two sides' calls of tile_amax
     Statistic statistic{};
 #pragma unroll 1
     for (int step = 0; step < kSteps; step += skip) {
-      const Place upper = below<true>(own_place<true>(), step / 2 * kLines);
-      const Chunk<> column = stage_.column_chunk(stage_.moved(upper, step % 2 * kHalf, 0));
-      statistic = Merge{}(statistic, measure_transform(recipe_, column));
+      const int down = step / 2 * Lanes::kRows & (kWarpLines - 1);  // which tells the compiler its bits
+      const Place place = lanes.moved(lanes.first_place(), {down, step % 2 * Lanes::kHalf});
+      statistic = Merge{}(statistic, measure_transform(recipe_, lanes.read(place)));
     }
     return statistic;
   }
 
-  template <bool kTransposed>
-  [[nodiscard]] PDLQ_DEVICE int first_row() const {
-    return kTransposed ? col_ : row_;
+  PDLQ_DEVICE void post_squares(Quantizer& quantizer) const {
+    Statistic own{};
+#pragma unroll(kIsUnrolled ? kSteps : 2)
+    for (int step = 0; step < kSteps; ++step)
+      own = Merge{}(own, quantizer.measure(stage_.chunk(line(step), Stage::lane_in_line())));
+    Squares::post(own);
   }
 
-  static PDLQ_DEVICE int chunk_index(int half) { return half * kLanes + lane_index() % kLanes; }
-
-  // This lane's in the warp's first kLines lines.
-  template <bool kTransposed>
-  [[nodiscard]] PDLQ_DEVICE Place own_place() const {
-    const int first = warp_index() * kWarpLines;
-    return kTransposed ? stage_.place_of_columns(first)
-                       : stage_.place_of_chunk(first + lane_index() / kLanes, chunk_index(0));
-  }
-
-  // The same in its kLines lines from `down` on.
-  template <bool kTransposed>
-  [[nodiscard]] PDLQ_DEVICE Place below(Place first, int down) const {
-    down &= kWarpLines - kLines;  // which tells the compiler its bits
-    return kTransposed ? stage_.moved(first, 0, down) : stage_.moved(first, down, 0);
-  }
-
-  // A lane takes a chunk from either half of one of them.
-  template <bool kTransposed>
-  [[nodiscard]] PDLQ_DEVICE Chunk<> read(Place place, int half) const {
-    if (!kTransposed) return stage_.chunk(stage_.moved(place, 0, half * kHalf));
-    const Chunk<> column = stage_.column_chunk(stage_.moved(place, half * kHalf, 0));
-    if (unit::kHadamard && recipe_.hadamard != 0) return finish_transform(start_transform(column));
-    return column;
-  }
-
-  template <bool kTransposed>
-  static PDLQ_DEVICE int square_index(int warp, int half) {
-    return kTransposed ? chunk_index(half) * kSquares + warp : warp * kSquares + chunk_index(half);
-  }
-
-  template <bool kTransposed>
-  static PDLQ_DEVICE void put(Quantizer& quantizer, const OutputMap& map, const Target& target,
-                              const auto& words) {
-    if (!kTransposed) return quantizer.store(map, target, words);
-    if (target.exists) store_words(target.codes, words);
-  }
-
-  // `squares` holds the statistic of each 16 x 16 square.
-  [[nodiscard]] PDLQ_DEVICE Scale scale_of_patch(const Quantizer& quantizer, const Statistic* squares) const {
-    if (!unit::kSquareBlocks || recipe_.block.row_shift != kPatchShift) return {};
-    return quantizer.scale_for(merge_warp(Merge{}(squares[lane_index()], squares[kWarp + lane_index()])));
-  }
-
-  PDLQ_DEVICE void write_mirrored(Quantizer& quantizer, const Statistic* squares) const {
+  PDLQ_DEVICE void write_mirrored(Quantizer& quantizer) const {
     const Mirror mirror(tile_);
     const bool by_squares = recipe_.block.row_shift == kChunkShift;
     const int warp = agreed_warp_index();
-    OutputMap map = map_of<false>();
+    OutputMap map = map_of(tile_, false);
     const int live_rows = map.extent.rows - row_ - warp * kChunk;
     if (!recipe_.writes_plain()) map.extent.rows = 0;
     Target first = aim(tile_, map, row_spot(0));
-    Scale scale = by_squares ? quantizer.scale_for(squares[warp * kSquares + Stage::lane_in_line()])
-                             : scale_of_patch(quantizer, squares);
+    Scale scale = by_squares ? Squares::scale_at(quantizer, warp, Stage::lane_in_line())
+                             : Squares::scale_of_patch(recipe_, quantizer);
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       if (line(step).down >= live_rows) break;
@@ -262,81 +210,13 @@ class Patches {
       });
     }
 
-    map = map_of<true>();
+    map = map_of(tile_, true);
     mirror.write(map, col_, row_);
-    if (by_squares) scale = quantizer.scale_for(squares[Stage::lane_in_line() * kSquares + warp]);
+    if (by_squares) scale = Squares::scale_at(quantizer, Stage::lane_in_line(), warp);
     first = aim(tile_, map, {col_ + line(0).first, row_ + Stage::lane_in_line() * kChunk});
 #pragma unroll
     for (int step = 0; step < (by_squares ? kSteps : 1); ++step)
       quantizer.store_scale(aim_beside(recipe_, map, first, {line(step).down, 0}), scale);
-  }
-
-  template <bool kTransposed>
-  // NOLINTNEXTLINE(readability-function-cognitive-complexity): its loops share their registers
-  PDLQ_DEVICE void write_side(Quantizer& quantizer, const Statistic* squares) const {
-    const OutputMap map = map_of<kTransposed>();
-    const int top = first_row<kTransposed>();
-    const int left = first_row<!kTransposed>();
-    const int live_cols = __vimin_s32_relu(map.extent.cols - left, kPatch);
-    const bool realigns = kTransposed && Realigner::is_needed(map, live_cols);
-    Scale scale = scale_of_patch(quantizer, squares);
-
-    const int warp = agreed_warp_index();
-    const auto square_scale = [&](int half) {
-      return unit::kSquareBlocks ? quantizer.scale_for(squares[square_index<kTransposed>(warp, half)])
-                                 : Scale{};
-    };
-    const bool by_squares = recipe_.block.row_shift == kChunkShift;
-    std::array<Scale, 2> early{};
-    if (kIsUnrolled && by_squares) early = {square_scale(0), square_scale(1)};
-    const int first = top + warp * kWarpLines;
-    const int live_rows = map.extent.rows - first;
-    const int own = lane_index() / kLanes;
-    Target target = aim(tile_, map, Spot::within(map.extent, first + own, left + chunk_index(0) * kChunk));
-    // The codes of all its chunks, for the realigner. They shift down, because an index would need memory.
-    std::array<uint4, kSteps> held;
-    Place first_place = own_place<kTransposed>();
-    if (kIsUnrolled) forget(first_place.address);  // or else each round would work it out again
-#pragma unroll 1
-    for (int down = 0; down < kWarpLines; down += kLines) {
-#pragma unroll
-      for (int i = 2; i < kSteps; ++i) held[i - 2] = held[i];
-      if (down >= live_rows) continue;
-      const Place place = below<kTransposed>(first_place, down);
-      const bool one_block = recipe_.block == Shifts{0, kPatchShift};
-      // Reading each half only when it is due saves registers, where the block is known.
-      const bool reads_both = one_block || !kIsUnrolled;
-      std::array<Chunk<>, 2> halves;
-      if (reads_both) halves = {read<kTransposed>(place, 0), read<kTransposed>(place, 1)};
-      if (one_block) {
-        const Statistic both = Merge{}(quantizer.measure(halves[0]), quantizer.measure(halves[1]));
-        scale = quantizer.scale_for(reduce_lanes(both, log2_of(kLanes), Merge{}));
-      }
-#pragma unroll kTiling.batch
-      for (int half = 0; half < 2; ++half, halves[0] = halves[1]) {
-        held[kSteps - 2] = held.back();
-        if (half != 0 && live_cols <= kHalf) continue;
-        if (!reads_both) halves[0] = read<kTransposed>(place, half);
-        if (by_squares) {
-          scale = kIsUnrolled ? early[half] : square_scale(half);
-        } else if (!one_block && !recipe_.has_square_blocks()) {
-          scale = quantizer.scale_of_lanes(halves[0]);
-        }
-        const Target beside = aim_beside(recipe_, map, target, {0, half * kHalf});
-        quantizer.encode(beside, halves[0], scale, [&](const auto& words) {
-          held.back() = as_vector(words);
-          if (!realigns) put<kTransposed>(quantizer, map, beside, words);
-        });
-      }
-      target = aim_beside(recipe_, map, target, {kLines, 0});
-    }
-    if (!kTransposed) return;
-    if (!realigns) return Realigner::pass();
-    const Realigner realigner(kWarpLines, code_bytes(recipe_.element, kPatch));
-#pragma unroll
-    for (int i = 0; i < kSteps; ++i) realigner.park(i / 2 * kLines + own, chunk_index(i % 2), held[i]);
-    realigner.flush(map.codes_at(recipe_, first, left), map.codes_stride,
-                    {live_rows, code_bytes(recipe_.element, live_cols)}, tile_.aligned());
   }
 
   Tile tile_;

@@ -14,10 +14,7 @@ class Sides {
 
   PDLQ_DEVICE void load() const { Patches<kTiling>(side(Side::kPlain, both_.job), patch_).load(); }
 
-  PDLQ_DEVICE void prepare() const {
-    for_each_side([](int /*side*/, const Tile& /*own*/, const Patches<kTiling>& body)
-                      PDLQ_INLINE { body.prepare(); });
-  }
+  PDLQ_DEVICE void prepare() const { Patches<kTiling>(both_, patch_).prepare(); }
 
   // The plain side comes first, since casting the other may overwrite the stage.
   template <class Visitor>

@@ -15,8 +15,7 @@ class Mirror {
            (recipe.stochastic | recipe.hadamard) == 0;
   }
 
-  PDLQ_DEVICE explicit Mirror(const Tile& tile)
-      : stage_(tile), recipe_(tile.scheme.recipe), aligned_(tile.aligned()) {}
+  PDLQ_DEVICE explicit Mirror(const Tile& tile) : stage_(tile), recipe_(tile.scheme.recipe) {}
 
   // Each code takes a byte of the stage. Of eight nibbles, the even ones come first.
   template <size_t kWords>
@@ -43,11 +42,12 @@ class Mirror {
       });
       return Realigner::pass();
     }
-    const Realigner realigner(kChunk, code_bytes(recipe_.element, kPatch));
+    const Realigner realigner(kPatch / kChunk * kWarp, code_bytes(recipe_.element, kPatch));
     for_each_chunk(halves, [&](int row, int col, const auto& words) {
-      realigner.park(row, col / kChunk, as_vector(words));
+      realigner.park(first + row, col / kChunk, as_vector(words));
     });
-    realigner.flush(corner, map.codes_stride, {live.rows, code_bytes(recipe_.element, live.cols)}, aligned_);
+    realigner.flush(map.codes_at(recipe_, top, left), map.codes_stride,
+                    {map.extent.rows - top, code_bytes(recipe_.element, live.cols)});
   }
 
  private:
@@ -75,7 +75,6 @@ class Mirror {
 
   Stage stage_;
   Recipe recipe_;
-  bool aligned_;
 };
 
 }  // namespace pdlq::cuda

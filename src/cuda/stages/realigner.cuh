@@ -1,4 +1,4 @@
-// Writes a warp's rows of transposed codes at any byte, as whole vectors but for each row's two ends.
+// Writes a patch's rows of transposed codes at any byte, as whole vectors but for each row's two ends.
 //
 // Two CTAs share the 32-byte sector at each end. L2 joins their parts for free only if they are few and come
 // close together, from neighbouring multiprocessors. So each end is one store, and such a launch runs patches
@@ -20,13 +20,10 @@ class Realigner {
   // racecheck would then hang.
   static PDLQ_DEVICE void pass() { keep_step_with_cluster(); }
 
-  // For the whole CTA, once it has read the stage, where the codes will wait. A warp has `rows`, and
-  // `row_bytes` is what a row of a full patch takes.
-  PDLQ_DEVICE Realigner(int rows, int row_bytes)
-      : count_(rows),
-        lanes_(row_bytes / kVectorBytes),
-        pitch_(row_bytes * 3 / 2),
-        parked_(shared_address(staged_vectors) + warp_index() * rows * pitch_) {
+  // For the whole CTA, once it has read the stage, where the codes will wait. `row_bytes` is what a row of a
+  // full patch takes.
+  PDLQ_DEVICE Realigner(int threads, int row_bytes)
+      : threads_(threads), lanes_(row_bytes / kVectorBytes), pitch_(row_bytes * 3 / 2) {
     forget(parked_);
     __syncthreads();
     keep_step_with_cluster();
@@ -42,93 +39,95 @@ class Realigner {
     }
   }
 
-  // `corner` is the first row's first code. If `in_bands`, the live rows are a multiple of kBand.
-  PDLQ_DEVICE void flush(uint8_t* corner, int64_t stride, Extent live_bytes, bool in_bands) const {
+  // For the whole CTA. `corner` is the first row's first code.
+  PDLQ_DEVICE void flush(uint8_t* corner, int64_t stride, Extent live_bytes) const {
+    const Rows rows = {corner, stride, live_bytes};
     const uint32_t odd =
         (misalignment(corner, kVectorBytes) | static_cast<uint32_t>(stride) | live_bytes.cols) % kVectorBytes;
-    __syncwarp();
-#pragma unroll 1
-    for (int top = 0; top < count_; top += kBand) {
-      if (top >= live_bytes.rows) return;
-      const Band band = {corner + top * stride,
-                         stride,
-                         parked_ + top * pitch_,
-                         {in_bands ? kBand : live_bytes.rows - top, live_bytes.cols}};
-      write_vectors(band, odd != 0 ? kSector : kVectorBytes);
-      if (odd % sizeof(uint32_t) != 0) {
-        write_ends<uint8_t>(band);
-      } else if (odd != 0) {
-        write_ends<uint32_t>(band);
-      }
+    __syncthreads();
+    write_vectors(rows, odd != 0 ? kSector : kVectorBytes);
+    if (odd % sizeof(uint16_t) != 0) {
+      write_ends<uint8_t>(rows);
+    } else if (odd % sizeof(uint32_t) != 0) {
+      write_ends<uint16_t>(rows);
+    } else if (odd != 0) {
+      write_ends<uint32_t>(rows);
     }
   }
 
  private:
-  static constexpr int kBand = kChunk;
+  // Rows this far apart start at the same byte of a sector, so a thread takes the same piece of each.
+  static constexpr int kPeriod = kSector;
 
-  // Rows that are written together.
-  struct Band {
+  struct Rows {
     uint8_t* corner;
     int64_t stride;
-    uint32_t parked;
     Extent live;
   };
 
-  PDLQ_DEVICE void write_vectors(const Band& band, int unit) const {
-    const int step = kWarp >> log2_of(lanes_);
-    const int first = lane_index() >> log2_of(lanes_);
-    const int own = (lane_index() & (lanes_ - 1)) * kVectorBytes;
-    uint8_t* to = band.corner + first * band.stride + own;
-    const uint32_t from = band.parked + first * pitch_ + own;
+  // From row `first` on, with what `read` finds at each one's place in the stage.
+  template <class Read>
+  PDLQ_DEVICE void copy_down(const Rows& rows, int first, int step, uint8_t* to, bool exists,
+                             Read read) const {
+    const int live = exists ? rows.live.rows - first : 0;
 #pragma unroll
-    for (int row = 0; row < kBand; row += step, to += step * band.stride) {
-      const int head = (own - static_cast<int>(reinterpret_cast<uintptr_t>(to))) & (unit - 1);
-      const auto* words = Place{from + (head & -4) + row * pitch_}.pointer<const uint32_t>();
-      const auto word = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 8 * head); };
-      const uint4 vector = {word(0), word(1), word(2), word(3)};
-      if (first + row < band.live.rows && (own | (unit - 1)) + head < band.live.cols)
-        store(to + head, vector);
+    for (int down = 0; down < kPatch; down += kPeriod) {
+      if (down % step != 0) continue;
+      const auto piece = read(parked_ + (first + down) * pitch_);
+      compute_now(to);
+      if (down < live) store(to, piece);
+      to += step * rows.stride;
     }
   }
 
-  // A lane takes the pieces that lie a fixed distance from a row's two ends, if they are in its end sectors.
+  PDLQ_DEVICE void write_vectors(const Rows& rows, int unit) const {
+    const int first = thread_index() >> log2_of(lanes_);
+    const int own = (thread_index() & (lanes_ - 1)) * kVectorBytes;
+    uint8_t* row = rows.corner + first * rows.stride;
+    const int head = -static_cast<int>(reinterpret_cast<uintptr_t>(row)) & (unit - 1);
+    const bool exists = (own | (unit - 1)) + head < rows.live.cols;
+    copy_down(rows, first, threads_ >> log2_of(lanes_), row + (own + head), exists, [&](uint32_t parked) {
+      const auto* words = Place{parked + own + (head & -4)}.pointer<const uint32_t>();
+      const auto word = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 8 * head); };
+      return uint4{word(0), word(1), word(2), word(3)};
+    });
+  }
+
+  // A lane takes the piece that lies a fixed distance into a row's first 32 bytes, or else into its last, if
+  // that is in an end sector. Only in a short patch can both be, so there each end has a pass of its own.
   template <class Piece>
-  PDLQ_DEVICE void write_ends(const Band& band) const {
-    constexpr int kSize = sizeof(Piece);
-    constexpr int kLanes = kSector / kSize;
-    constexpr int kStep = kWarp / kLanes;
+  PDLQ_DEVICE void write_ends(const Rows& rows) const {
+    constexpr int kLanes = kSector / sizeof(Piece);
     // Offsets into a sector are kept in a word's top bits, where they wrap by themselves.
     const auto in_sector = [](auto bytes) { return static_cast<uint32_t>(bytes) << 27; };
-    const int first = lane_index() / kLanes;
-    const int inset = lane_index() % kLanes * kSize;
-    const uint32_t least = inset < band.live.cols ? in_sector(inset) : UINT32_MAX;
-    const int last = max(band.live.cols - kSize - inset, 0);
-    uint8_t* row = band.corner + first * band.stride;
-    uint8_t* to_head = row + inset;
-    uint8_t* to_tail = row + last;
-    uint32_t head = in_sector(-reinterpret_cast<uintptr_t>(row));
-    uint32_t tail = in_sector(reinterpret_cast<uintptr_t>(row) + band.live.cols);
-    const uint32_t from = band.parked + first * pitch_;
-#pragma unroll 4
-    for (int down = 0; down < kBand; down += kStep) {
-      const bool exists = first + down < band.live.rows;
-      const auto copy = [&](uint8_t*& to, uint32_t parked, uint32_t bytes) {
-        const Piece piece = *Place{parked + down * pitch_}.pointer<const Piece>();
-        compute_now(to);
-        if (exists && bytes > least) store(to, piece);
-        to += kStep * band.stride;
-      };
-      copy(to_head, from + inset, head);
-      copy(to_tail, from + last, tail);
-      head -= in_sector(kStep * band.stride);
-      tail += in_sector(kStep * band.stride);
+    const int step = threads_ / kLanes;
+    const int inset = thread_index() % kLanes * static_cast<int>(sizeof(Piece));
+    const int last = rows.live.cols - kSector + inset;
+    const int passes = rows.live.cols % kSector != 0 ? 2 : 1;
+#pragma unroll 1
+    for (int pass = 1; pass <= passes; ++pass) {
+      uint32_t least_head = pass == 1 && inset < rows.live.cols ? in_sector(inset) : UINT32_MAX;
+      uint32_t least_tail = pass == passes && last >= 0 ? in_sector(~inset) : UINT32_MAX;
+      forget(least_head);
+      forget(least_tail);
+      int first = thread_index() / kLanes;
+      uint8_t* row = rows.corner + first * rows.stride;
+#pragma unroll 1
+      for (int done = 0; done < kPeriod; done += step, first += step, row += step * rows.stride) {
+        const auto start = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(row));
+        const bool in_head = in_sector(-start) > least_head;
+        const bool in_tail = in_sector(start + rows.live.cols) > least_tail;
+        const auto at = static_cast<uint32_t>(in_head ? inset : max(last, 0));
+        copy_down(rows, first, kPeriod, row + at, in_head | in_tail,
+                  [&](uint32_t parked) { return *Place{parked + at}.pointer<const Piece>(); });
+      }
     }
   }
 
-  int count_;        // of the warp's rows
-  int lanes_;        // the vectors of a full row
-  int pitch_;        // keeps the rows that are parked together on different banks
-  uint32_t parked_;  // the address of the first row
+  int threads_;
+  int lanes_;  // the vectors of a full row
+  int pitch_;  // keeps the rows that are parked together on different banks
+  uint32_t parked_ = shared_address(staged_vectors);
 };
 
 }  // namespace pdlq::cuda

@@ -136,6 +136,16 @@ class Stage {
     return chunk(moved(place_of_chunk(line.first, index), line.down, 0));
   }
 
+  // Part number `part` of this lane's share of its warp's kLines lines, in no order.
+  template <int kLines, int kCount>
+  [[nodiscard]] PDLQ_DEVICE Chunk<kCount> any_values(int part) const {
+    const int vectors = kCount * size_of(type_) / kVectorBytes;
+    const uint4* own = staged_vectors + warp_index() * kLines * line_vectors() + lane_index();
+    Raw<kCount> raw{};
+    for_each_vector<kCount>(type_, [&](int i) { raw.set_vector(i, own[(part * vectors + i) * kWarp]); });
+    return {type_, raw};
+  }
+
   // For a warp that reads 64 lines of eight columns from `first_col` on: lane i gets chunk i % 4 of column
   // i / 4.
   [[nodiscard]] PDLQ_DEVICE Place place_of_columns(int first_col) const {

@@ -48,19 +48,41 @@ PDLQ_DEVICE Target aim(const Tile& tile, OutputMap map, Spot spot) {
           map.zero_point_at(recipe, spot.row, spot.col)};
 }
 
-// The same for a chunk near another. Within a patch, setting a bit of the row or column moves every address
-// by a constant, so `step` must have only bits that the other's place lacks.
-PDLQ_DEVICE Target aim_beside(const Recipe& recipe, const OutputMap& map, const Target& other, Extent step) {
-  const Spot spot = Spot::within(map.extent, other.spot.row + step.rows, other.spot.col + step.cols);
-  const uint8_t* scale =
-      map.scales.address(recipe, step.rows >> recipe.scale_row_shift(), step.cols >> recipe.block.col_shift);
+// The bytes from a chunk's outputs to those of one near it. Within a patch, setting a bit of the row or
+// column moves every address by a constant, so `by` must have only bits that the first one's place lacks.
+struct Leap {
+  int64_t codes = 0;
+  int64_t scale = 0;
+
+  static PDLQ_DEVICE Leap of(const Recipe& recipe, const OutputMap& map, Extent by) {
+    const uint8_t* scale =
+        map.scales.address(recipe, by.rows >> recipe.scale_row_shift(), by.cols >> recipe.block.col_shift);
+    return {map.codes_at(recipe, by.rows, by.cols) - map.codes, scale - map.scales.base};
+  }
+
+  PDLQ_DEVICE void move(Target& target, int times = 1) const {
+    target.codes += times * codes;
+    target.scale += times * scale;
+  }
+};
+
+// The same outputs for a spot so much further on.
+PDLQ_DEVICE Target for_spot_beside(const Recipe& recipe, const OutputMap& map, const Target& other,
+                                   Extent by) {
+  const Spot spot = Spot::within(map.extent, other.spot.row + by.rows, other.spot.col + by.cols);
   const bool exists = spot.row < map.extent.rows && spot.col < map.extent.cols;
   return {spot,
-          other.codes + (map.codes_at(recipe, step.rows, step.cols) - map.codes),
-          other.scale + (scale - map.scales.base),
+          other.codes,
+          other.scale,
           exists,
           exists && is_corner_of_block(recipe, spot),
           other.is_transposed};
+}
+
+PDLQ_DEVICE Target aim_beside(const Recipe& recipe, const OutputMap& map, const Target& other, Extent by) {
+  Target target = for_spot_beside(recipe, map, other, by);
+  Leap::of(recipe, map, by).move(target);
+  return target;
 }
 
 // The same for a body whose loads are in flight, which has time to spare now and none once they are back.

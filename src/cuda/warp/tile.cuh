@@ -32,6 +32,9 @@ struct Tile {
 };
 
 PDLQ_DEVICE OutputMap plain_map(const Tile& tile) { return plain_map(tile.scheme, tile.job, tile.segment); }
+PDLQ_DEVICE OutputMap map_of(const Tile& tile, bool transposed) {
+  return transposed ? transposed_map(tile.scheme, tile.job, tile.segment) : plain_map(tile);
+}
 
 // Up to a chunk of one row. Past the edge `count` is zero or less.
 struct Spot {
