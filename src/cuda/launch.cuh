@@ -7,6 +7,7 @@
 
 #include <concepts>
 
+#include "cuda/warp/device.cuh"
 #include "schedule/table.h"
 
 namespace pdlq::cuda {
@@ -32,9 +33,8 @@ __device__ __forceinline__ void let_next_kernel_start() {
 __device__ __forceinline__ void trigger_unless_syncing(uint32_t roles) {
   if ((roles & (PDLQ_ROLE_SYNC | PDLQ_ROLE_TRIGGER)) != PDLQ_ROLE_TRIGGER) return;
   let_next_kernel_start();
-  // Only a profiler sees this, but ptxas moves nothing across it. Otherwise reads of the cold parameter come
-  // before the trigger, and a chain takes up to 8% longer.
-  asm volatile("pmevent 0;");
+  // Otherwise reads of the cold parameter come before the trigger, and a chain takes up to 8% longer.
+  keep_order();
 }
 
 // A sync holds only its own thread, so every thread syncs. The next kernel starts when every CTA has

@@ -69,6 +69,7 @@ struct Tiling {
   bool both_sides = false;      // it is the only kind for a job that has_both_sides
   bool is_rolled = false;       // it has little code, rather than the fastest
   bool lanes_read_job = false;  // and not the warp as one, in a large table
+  bool finds_addresses_early = false;  // RMSNorm's, in a thread with one chunk
   bool joins_segments = false;         // it is only for schemes whose segments_join
   bool tries_shares = false;           // as cuda/grid/shares.cuh does, with a second copy of the body
   // Kernels for calls of a bounded size are seldom in a chain, and would wait longer for their other

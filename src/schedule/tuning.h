@@ -39,6 +39,11 @@ constexpr Tiling by_lanes(Tiling tiling) {
   return tiling;
 }
 
+constexpr Tiling addressed_early(Tiling tiling) {
+  tiling.finds_addresses_early = true;
+  return tiling;
+}
+
 constexpr Tiling leaving(Bulk bulk, Tiling tiling) {
   tiling.leaves = bulk;
   return tiling;
@@ -68,6 +73,12 @@ inline constexpr Tiling kBriefPairRows = {
 // On many rows, a brief RMSNorm takes up to a quarter longer than a plain one.
 inline constexpr Tiling kBriefNormRows =
     leaving({.least_values = (1 << 20) + 1, .least_rows = 512 + 1}, kBriefRows);
+// ptxas would work out the addresses of a residual's outputs once the values are back, and wait for their
+// parameters too. Stopping it saves a twentieth, though not without a residual or with a scale for each row.
+inline constexpr Tiling kBriefAddNormRows = addressed_early(kBriefNormRows);
+// Rows of up to 4,096 values need no code for clusters or to hand sums on, and take a twentieth less without.
+inline constexpr Tiling kSoloAddNormRows = addressed_early(leaving(
+    kBriefNormRows.leaves, {.cut = Cut::kRows, .threads = 128, .most_threads = 256, .most_values = 1 << 21}));
 // On an H200, several waves of the largest CTAs take up to a fifth longer than SwiGLU's other kernels. Rows
 // that not even kWidePairRows holds have nothing better.
 inline constexpr Tiling kBriefSwigluRows =

@@ -55,6 +55,8 @@ inline constexpr Serves kInt4 = to(Element::kInt4) + kByGroup + any(&Recipe::lay
 // What most callers run.
 inline constexpr Serves kDefault = kBf16 + to(Element::kE4m3) + kBy128 + any(&ScaleRule::rounds_up) +
                                    one_of(&Recipe::layout, Layout::kRowMajor, Layout::kColMajor4);
+inline constexpr Serves kDeepGemm = kDefault + one_of(&ScaleRule::formula, Formula::kDeepGemm) +
+                                    one_of(&Recipe::layout, Layout::kColMajor4, Layout::kPackedUe8m0);
 
 inline constexpr Serves kSwiglu = one_of(&Recipe::prologue, Prologue::kSwiglu);
 inline constexpr Serves kNorm =

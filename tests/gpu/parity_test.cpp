@@ -235,6 +235,27 @@ TEST_F(Parity, LoneTensorsOfAFewRows) {
       long_rows({16, 1024, 2064, 4096, 4112, 7168, 8208, 12288, 16384, 16400, 65552, 131072}), 1, {{}});
 }
 
+// On either side of the widths at which a row takes a whole CTA, and then a cluster.
+TEST_F(Parity, LoneTensorsThroughAResidualAndRmsNorm) {
+  std::vector<Case> cases;
+  for (const std::int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_TENSOR}) {
+    for (const std::int64_t cols : {16, 144, 2048, 2064, 4080, 4096, 4112}) {
+      for (const Fill fill : {Fill::kOrdinary, Fill::kExtreme}) {
+        Case c =
+            simple_case(for_gemm({.block = block, .prologue = PDLQ_PROLOGUE_RMSNORM}), 5, cols, cases.size());
+        c.fill = fill;
+        c.residual = fill == Fill::kOrdinary ? Residual::kInPlace : Residual::kSeparate;
+        c.weight_type = PDLQ_TYPE_BF16;
+        if (block == PDLQ_BLOCK_TENSOR) std::swap(c.given_scale, c.given_amax);
+        cases.push_back(c);
+        c.kept_type = PDLQ_TYPE_BF16;
+        cases.push_back(c);
+      }
+    }
+  }
+  expect_equal_in_batches(cases, 1, {{}});
+}
+
 TEST_F(Parity, LoneTensorsUnderADynamicScale) {
   std::vector<Case> cases;
   for (Recipe recipe : {kPerTensor, for_gemm(kNvfp4)}) {

@@ -49,6 +49,9 @@ class Rows {
     cluster_.open();
     if (!kIsFull) pad_scales(tile_, plain_map(tile_));
     if (kIsBrief) early_ = aim_early(tile_, plain_map(tile_), spot(0));
+    if (!kTiling.finds_addresses_early) return;
+    source_.find_outputs_now(spot(0));
+    keep_order();
   }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
@@ -63,9 +66,7 @@ class Rows {
 #pragma unroll
       for (Chunk<>& chunk : chunks) chunk.forget_values();
     }
-    const auto normalize = [&](int step) {
-      return source_.normalized(chunks[step], inverse, is_tight() ? late_weights(step) : weights_[step]);
-    };
+    const auto normalize = [&](int step) { return normalized(step, chunks[step], inverse); };
 
     Scale scale{};
     if (recipe_.per_row()) {
@@ -83,7 +84,7 @@ class Rows {
       forget_spots();
       if (!is_live(step)) break;
       const Chunk<> chunk = recipe_.per_row() ? chunks[step] : normalize(step);
-      source_.keep(spot(step), chunk);
+      if (!keeps_packed()) source_.keep(spot(step), chunk);
       if (!recipe_.per_row()) scale = quantizer.scale_of_lanes(chunk);
       forget_spots();
       quantizer.write(map, kIsBrief ? early_ : aim(tile_, map, spot(step)), chunk, scale);
@@ -95,8 +96,15 @@ class Rows {
   static constexpr int kHeld = kTiling.chunks;
   // With one chunk there are registers to have the weights and the target ready before the input is back.
   static constexpr bool kIsBrief = kHeld == 1;
+  // A row then lies in one CTA, and in one span.
+  static constexpr bool kIsSolo = kIsBrief && !kTiling.clusters && kTiling.most_threads == kPartialSums;
   // With four there are none to spare for padding until the row is written.
   static constexpr bool kIsFull = kHeld == 4;
+
+  // Kept values are then rounded only once, and have a quicker amax.
+  [[nodiscard]] PDLQ_DEVICE bool keeps_packed() const {
+    return unit::kKeeps && kIsSolo && recipe_.normalizes() && tile_.scheme.kept_type != Type::kAbsent;
+  }
 
   // Without a residual, RMSNorm keeps only its packed input, so that five CTAs fit on a multiprocessor.
   // With one, the weights take the registers of its operands, unless the variant is rolled for weights of
@@ -110,6 +118,12 @@ class Rows {
     const bool has_more = recipe_.has_global_scale() || tile_.scheme.kept_type != Type::kAbsent;
     const bool is_cramped = (kIsFull && !kConvertsFp8) || (!kIsBrief && recipe_.normalizes() && has_more);
     if (is_tight() || is_cramped) forget(first_chunk_);
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Chunk<> normalized(int step, const Chunk<>& sum, float inverse) const {
+    if (keeps_packed())
+      return source_.round_and_keep(spot(step), source_.weighed(sum, inverse, weights_[step]));
+    return source_.normalized(sum, inverse, is_tight() ? late_weights(step) : weights_[step]);
   }
 
   // Using the early word keeps the compiler from dropping its load.
@@ -181,6 +195,7 @@ class Rows {
     }
 
     if (cluster_shift_ != 0) return cluster_.sum(sums.back(), span() == last_span ? partial_ / kWarp : -1);
+    if (kIsSolo && span_shift() == kPartialSumsShift) return sum_whole_cta(sums[0]);
     return sum_threads(sums, span_shift(),
                        last_span == 0 ? warp_index() : last_span * (kPartialSums / kWarp));
   }

@@ -31,22 +31,24 @@ PDLQ_DEVICE Tile tile_of(const Header& header, const Found& found) {
           Compiled::kTiling.cut == Cut::kPatches ? header.reads : Cache::kNormal};
 }
 
-// One tile for each CTA. An amax goes backwards, so that L2 holds the tiles that its cast starts with.
+// An amax goes backwards where it can, so that L2 holds the tiles that its cast starts with.
+template <class Compiled, class Table>
+PDLQ_DEVICE uint32_t own_cta() {
+  if (Compiled::kPass == Pass::kAmax && !Compiled::kStrides) return gridDim.x - 1 - blockIdx.x;
+  // A CTA has one row of threads, which the compiler does not know.
+  return blockIdx.x + (kLanesReadJob<Compiled, Table> ? threadIdx.y : 0);
+}
+
+// One tile for each CTA.
 template <class Compiled, class Table>
 class EachTile {
  public:
   PDLQ_DEVICE explicit EachTile(const Table& table)
-      : tile_(tile_of<Compiled>(table.header, table.find(own_cta()))), body_(tile_) {}
+      : tile_(tile_of<Compiled>(table.header, table.find(own_cta<Compiled, Table>()))), body_(tile_) {}
 
   PDLQ_DEVICE void run() { run_pass<Compiled::kPass>(tile_, body_); }
 
  private:
-  static PDLQ_DEVICE uint32_t own_cta() {
-    if (Compiled::kPass == Pass::kAmax) return gridDim.x - 1 - blockIdx.x;
-    // A CTA has one row of threads, which the compiler does not know.
-    return blockIdx.x + (kLanesReadJob<Compiled, Table> ? threadIdx.y : 0);
-  }
-
   Tile tile_;
   Compiled::Body body_;
 };
@@ -142,7 +144,7 @@ template <class Compiled, class Table>
 class OverSegments {
  public:
   PDLQ_DEVICE explicit OverSegments(const Table& table)
-      : all_(tile_of<Compiled>(table.header, table.find(blockIdx.x))),
+      : all_(tile_of<Compiled>(table.header, table.find(own_cta<Compiled, Table>()))),
         share_(all_),
         resident_(table.header.resident),
         guessers_(table.header.guessers) {}

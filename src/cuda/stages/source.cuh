@@ -1,6 +1,8 @@
 // A segment's values, through their prologue. Loading is apart from using, so that loads can overlap.
 #pragma once
 
+#include <optional>
+
 #include "cuda/warp/tile.cuh"
 #include "cuda/warp/values.cuh"
 
@@ -116,18 +118,23 @@ class Source {
   // The residual may be updated in place, so this must follow the last read of the spot.
   PDLQ_DEVICE void write_back(const Spot& spot, const Chunk<kCount>& sum) const {
     if (!unit::kNormalizes || scheme_.adds_residual == 0) return;
-    store_values<Overflow::kToInfinity>(
-        scheme_.type, job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col), live(spot),
-        Chunk<kCount>{Type::kFp32, sum.raw}.values(), aligned());
+    store_values<Overflow::kToInfinity>(scheme_.type, sum_address(spot), live(spot),
+                                        Chunk<kCount>{Type::kFp32, sum.raw}.values(), aligned());
   }
 
   // Writes the prologue's result to values_out.
   PDLQ_DEVICE void keep(const Spot& spot, const Chunk<kCount>& result) const {
     if (!unit::kKeeps || scheme_.kept_type == Type::kAbsent || job_.values_out == nullptr) return;
-    const int64_t first = (first_row_ + spot.row) * job_.values_out_stride + spot.col;
-    store_values<Overflow::kToInfinity>(kept_type(), job_.values_out + first * size_of(kept_type()),
-                                        live(spot), Chunk<kCount>{Type::kFp32, result.raw}.values(),
-                                        aligned());
+    store_values<Overflow::kToInfinity>(kept_type(), kept_address(spot), live(spot),
+                                        Chunk<kCount>{Type::kFp32, result.raw}.values(), aligned());
+  }
+
+  // As `keep`, for a result that is not yet rounded.
+  [[nodiscard]] PDLQ_DEVICE Chunk<kCount> round_and_keep(const Spot& spot,
+                                                         const Values<kCount>& values) const {
+    const Chunk<kCount> kept = narrow_chunk<Overflow::kToInfinity>(kept_type(), values);
+    if (job_.values_out != nullptr) store_chunk(kept, kept_address(spot), live(spot), aligned());
+    return kept;
   }
 
   [[nodiscard]] PDLQ_DEVICE Raw<kCount> load_weights(const Spot& spot) const {
@@ -145,16 +152,44 @@ class Source {
   [[nodiscard]] PDLQ_DEVICE Chunk<kCount> normalized(const Chunk<kCount>& sum, float inverse,
                                                      const Raw<kCount>& raw_weights) const {
     if (!unit::kNormalizes || !scheme_.recipe.normalizes()) return sum;
+    return as_kept(weighed(sum, inverse, raw_weights));
+  }
+
+  // The same before it is rounded for values_out.
+  [[nodiscard]] PDLQ_DEVICE Values<kCount> weighed(const Chunk<kCount>& sum, float inverse,
+                                                   const Raw<kCount>& raw_weights) const {
     const Values<kCount> weights = scheme_.weight_type == Type::kAbsent
                                        ? from_pairs<kCount>([](int) { return float2{1, 1}; })
                                        : Chunk<kCount>{scheme_.weight_type, raw_weights}.values();
     Values<kCount> values = sum.values();
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = normalize(values[i], inverse, weights[i]);
-    return as_kept(values);
+    return values;
+  }
+
+  // For RMSNorm in a thread that has only this spot, and time to spare now: see compute_now.
+  PDLQ_DEVICE void find_outputs_now(const Spot& spot) {
+    only_outputs_ = {sum_address(spot), kept_address(spot)};
+    if (scheme_.adds_residual != 0) compute_now(only_outputs_->sum);
+    if (scheme_.kept_type != Type::kAbsent) compute_now(only_outputs_->kept);
   }
 
  private:
+  struct NormOutputs {
+    uint8_t* sum;
+    uint8_t* kept;
+  };
+
+  [[nodiscard]] PDLQ_DEVICE uint8_t* sum_address(const Spot& spot) const {
+    return only_outputs_ ? only_outputs_->sum
+                         : job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col);
+  }
+
+  [[nodiscard]] PDLQ_DEVICE uint8_t* kept_address(const Spot& spot) const {
+    const int64_t first = (first_row_ + spot.row) * job_.values_out_stride + spot.col;
+    return only_outputs_ ? only_outputs_->kept : job_.values_out + first * size_of(kept_type());
+  }
+
   [[nodiscard]] PDLQ_DEVICE const uint8_t* weight_address(const Spot& spot) const {
     return job_.weight + int64_t{spot.col} * size_of(scheme_.weight_type);
   }
@@ -243,6 +278,7 @@ class Source {
   int first_row_;
   int rows_;
   Cache cache_;
+  std::optional<NormOutputs> only_outputs_;
 };
 
 PDLQ_DEVICE float add_squares(float sum, const Chunk<>& chunk) {

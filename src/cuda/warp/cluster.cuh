@@ -111,9 +111,7 @@ class Cluster {
     wait_for_mailboxes();
     const float share = reduce_lanes(own, kWarpShift, Sum{});
     if (group >= 0) Mailbox<float>::post(group, share);
-    const auto* shares = reinterpret_cast<const float4*>(Mailbox<float>::collect(kPartialSums / kWarp));
-    const auto add = [](float4 four) { return (four.x + four.y) + (four.z + four.w); };
-    return add(shares[0]) + add(shares[1]);
+    return add_shares(Mailbox<float>::collect(kPartialSums / kWarp));
   }
 
   // Without a cluster, over aligned runs of 2^team_shift threads.

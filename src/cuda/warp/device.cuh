@@ -107,6 +107,10 @@ PDLQ_DEVICE void compute_now(T*& pointer) {
   asm volatile("" : "+l"(pointer));
 }
 
+// That binds only nvcc, and ptxas may still put the work off. Only a profiler sees this, but ptxas moves
+// nothing across it.
+PDLQ_DEVICE void keep_order() { asm volatile("pmevent 0;"); }
+
 // Has what follows from `value` worked out again after this, where keeping it would take too many registers.
 template <class Word>
 PDLQ_DEVICE void forget(Word& value) {

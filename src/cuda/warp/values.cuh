@@ -206,11 +206,10 @@ PDLQ_DEVICE auto narrow_chunk(Type type, const std::array<float, kCount>& values
 }
 
 // Writes only the first `count` values.
-template <Overflow kOverflow, size_t kCount>
-PDLQ_DEVICE void store_values(Type type, uint8_t* to, int count, const std::array<float, kCount>& values,
-                              bool aligned = false) {
-  constexpr int kLength = kCount;
-  const Raw<kLength> raw = narrow_chunk<kOverflow>(type, values).raw;
+template <int kLength>
+PDLQ_DEVICE void store_chunk(const Chunk<kLength>& chunk, uint8_t* to, int count, bool aligned) {
+  const Type type = chunk.type;
+  const Raw<kLength>& raw = chunk.raw;
   if (are_vectors<kLength>(to, count, aligned)) {
     for_each_vector<kLength>(type, [&](int i) { store(to + i * kVectorBytes, raw.vector(i)); });
   } else if (count > 0) {
@@ -221,6 +220,12 @@ PDLQ_DEVICE void store_values(Type type, uint8_t* to, int count, const std::arra
         store(to + 2 * i, static_cast<uint16_t>(raw.words[i / 2] >> (i % 2 * 16)));
     }
   }
+}
+
+template <Overflow kOverflow, size_t kCount>
+PDLQ_DEVICE void store_values(Type type, uint8_t* to, int count, const std::array<float, kCount>& values,
+                              bool aligned = false) {
+  store_chunk(narrow_chunk<kOverflow>(type, values), to, count, aligned);
 }
 
 }  // namespace pdlq::cuda
