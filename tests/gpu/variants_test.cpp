@@ -116,6 +116,12 @@ std::vector<Case> rare_cases() {
   add(kNoisy, PDLQ_PROLOGUE_NONE, 1031);
   add_split(kNoisy, PDLQ_PROLOGUE_NONE).rows = 1101;
   add_split(kNoisy, PDLQ_PROLOGUE_NONE).given_amax = {1, 2, 3, 4};
+  add_split(kNoisy, PDLQ_PROLOGUE_NONE).given_amax = {1, 2, 3, 4};
+  cases.back().rows = 101;
+  add_split(
+      {.format = PDLQ_FORMAT_MXFP8, .transposed = PDLQ_TRANSPOSED_ALSO, .rounding = PDLQ_ROUND_STOCHASTIC},
+      PDLQ_PROLOGUE_NONE)
+      .rows = 101;
   for (const std::int32_t transposed : {PDLQ_TRANSPOSED_ALSO, PDLQ_TRANSPOSED_ONLY}) {
     for (Recipe recipe : {kNvfp4, kNoisy}) {
       recipe.transposed = transposed;
@@ -134,10 +140,21 @@ std::vector<Case> rare_cases() {
   add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1031);
   for (const std::int32_t prologue : {PDLQ_PROLOGUE_GEGLU, PDLQ_PROLOGUE_RELU2})
     add(kFp8Rows, prologue, 1301);
-  for (const std::int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_ROW}) {
-    Case& c = cases.emplace_back(simple_case({.block = block, .prologue = PDLQ_PROLOGUE_RMSNORM}, 3, 1056));
-    c.residual = Residual::kInPlace;
-    c.kept_type = c.weight_type = PDLQ_TYPE_BF16;
+  for (const std::int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_ROW, PDLQ_BLOCK_TENSOR}) {
+    for (const std::int64_t cols : {1056, 4128}) {
+      Case c = simple_case({.block = block, .prologue = PDLQ_PROLOGUE_RMSNORM}, 3, cols);
+      c.residual = Residual::kInPlace;
+      c.weight_type = PDLQ_TYPE_BF16;
+      if (block == PDLQ_BLOCK_TENSOR) std::swap(c.given_scale, c.given_amax);
+      cases.push_back(c);
+      c.kept_type = PDLQ_TYPE_BF16;
+      cases.push_back(c);
+    }
+  }
+  for (const std::int32_t prologue : {PDLQ_PROLOGUE_NONE, PDLQ_PROLOGUE_SWIGLU}) {
+    Case& c = add_split(kPerTensor, prologue);  // whose one segment is too large for a meeting
+    c.rows = 3100;
+    c.sizes = {3090};
   }
   Case& cached = cases.emplace_back(simple_case(kPerTensor, 5, 1056));
   cached.given_scale = {0.01F};
