@@ -13,7 +13,6 @@ inline constexpr Serves kLean =
     kAnything + none(&Recipe::prologue, &Recipe::transposed, &Recipe::saturates, &Recipe::stochastic,
                      &Recipe::hadamard, &Recipe::affine, &Recipe::searches, &Scheme::adds_residual,
                      &Scheme::unaligned, &Scheme::shapes_gate, &Scheme::kept_type);
-inline constexpr Serves kToBytes = to(Element::kE4m3, Element::kE5m2, Element::kInt8);
 inline constexpr Serves kToFp4 = to(Element::kE2m1);
 inline constexpr Serves kToEither = to(Element::kE4m3, Element::kE5m2, Element::kE2m1);
 inline constexpr Serves kWithinRows = none(&Shifts::row_shift);

@@ -113,10 +113,11 @@ inline constexpr Serves kGeneral = kAnything + one_of(&Scheme::segments, Segment
 inline constexpr Serves kUntransposed = one_of(&Recipe::transposed, Transposed::kNo);
 inline constexpr Serves kTransforms = kUntransposed + one_of(&Recipe::hadamard, 1);  // under the amax alone
 inline constexpr Serves kNoSlots = one_of(&Scheme::slots, Slots::kNone);
+inline constexpr Serves kToBytes = to(Element::kE4m3, Element::kE5m2, Element::kInt8);
 inline constexpr Serves kSpansRows = to(Element::kE4m3, Element::kE5m2, Element::kInt8, Element::kE2m1) +
                                      none(&Recipe::affine, &Recipe::searches) + kNoSlots;
-inline constexpr Serves kWholeRows = kByRow + to(Element::kE4m3, Element::kE5m2, Element::kInt8) +
-                                     one_of(&ScaleRule::type, ScaleType::kFloat32) + none(&Recipe::searches);
+inline constexpr Serves kWholeRows =
+    kByRow + kToBytes + one_of(&ScaleRule::type, ScaleType::kFloat32) + none(&Recipe::searches);
 constexpr Serves prologues_that(bool normalize) {
   Serves serves;
   serves.values[option_of(&Recipe::prologue)] = prologues_with(&PrologueTraits::normalizes, normalize);
