@@ -44,6 +44,8 @@ bool hold_a_team(Kernel& kernel, const Workload& workload, const Gpu& gpu) {
 // Whether patches above each other may write to the same sectors, and gain from doing so in step.
 bool may_share_sectors(const Kernel& kernel, const Workload& workload) {
   const Scheme& scheme = kernel.scheme;
+  const bool has_segments_of_blocks = scheme.segments == Segments::kOffsets && !scheme.recipe.per_tensor();
+  if (workload.tallest < (has_segments_of_blocks ? tuning::kLeastClusteredSegmentRows : kPatch)) return false;
   return kernel.pass() == Pass::kCast && kernel.tiling.cut == Cut::kPatches &&
          scheme.recipe.writes_transposed() && !combines(scheme) &&
          traits_of(scheme.recipe.element).bits == 8 && !kernel.variant->strides() &&

@@ -15,6 +15,7 @@ struct Workload {
   int64_t values = 0;
   int64_t patches = 0;  // if each segment ends halfway down one
   int widest = 0;
+  int tallest = 0;  // of the tensors, or of their average segments
   int most_segments = 0;
   int64_t most_empty_patches = 0;  // a row of them for each segment of a tensor that must be empty
   bool ragged = false;             // some transposed rows split sectors
@@ -33,6 +34,7 @@ struct Workload {
     const int down = shift_up(job.rows, kPatchShift) + at_most(job.segment_count, job.rows) / 2;
     patches += int64_t{down} * shift_up(job.cols, kPatchShift) * copies;
     widest = at_least(widest, job.cols);
+    tallest = at_least(tallest, job.segment_count > 1 ? job.rows / job.segment_count : job.rows);
     most_segments = at_least(most_segments, job.segment_count);
     most_empty_patches = at_least(
         most_empty_patches, int64_t{job.segment_count - job.slab_rows} * shift_up(job.cols, kPatchShift));

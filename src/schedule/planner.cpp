@@ -124,6 +124,7 @@ class Planner {
     }
     const bool is_alone = group_.items.size() == 1;
     std::optional<Room> room;
+    bool any_has_sides = false;
     for (size_t index = 0; index < families_.size(); ++index) {
       Family& family = families_[index];
       const Item& first = group_.items[index];
@@ -133,8 +134,9 @@ class Planner {
       family.held = fits(*room, first, family.workload, is_alone) && sides_agree(index) &&
                     (first.scheme.segments == Segments::kNone ||
                      choose(Pass::kAmaxThenCast, first.scheme, family.aligned, family.workload));
+      any_has_sides = any_has_sides || has_both_sides(first.scheme.recipe);
     }
-    settle_sides();
+    if (any_has_sides) settle_sides();
   }
 
   // All families with both sides meet or none does, since a list that is split pays for four launches.

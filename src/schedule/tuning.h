@@ -207,6 +207,9 @@ inline constexpr int kMostSparseSlabs = 64;
 inline constexpr int kBandPatches = 64;
 inline constexpr int kRaggedCluster = 4;
 inline constexpr int kMostRaggedCtas = 4;
+// Clusters cost an eighth on tensors that are one patch tall. Under blocks, so they do on segments that
+// average fewer rows than this. Taller ones gain up to a quarter.
+inline constexpr int kLeastClusteredSegmentRows = 160;
 
 // The sizes of table that a kernel's parameter comes in, below the largest: for 32 and 256 plain tensors.
 // A launch with the largest takes over half as much host time again as one with the smallest.

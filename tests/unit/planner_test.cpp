@@ -200,6 +200,11 @@ TEST(Planner, RunsPatchesInWholeClustersOnlyWhereTheyShareSectors) {
   EXPECT_EQ(schedule_of({{161, 384}}, kFourBits).launches.at(0).kernel.cluster, 1);
 }
 
+TEST(Planner, GivesNoClusterToTensorsThatAreOnePatchTall) {
+  EXPECT_EQ(schedule_of({{127, 384}, {33, 384}}, kBothSides).launches.at(0).kernel.cluster, 1);
+  EXPECT_EQ(schedule_of({{129, 384}, {33, 384}}, kBothSides).launches.at(0).kernel.cluster, 4);
+}
+
 TEST(Planner, EvictsFirstOnlyASmallInputThatIsReadOnce) {
   EXPECT_EQ(schedule_of({{2816, 4096}}, kBothSides).launches.at(0).reads, Cache::kEvictFirst);
   EXPECT_EQ(schedule_of({{2816, 4096}, {16, 4096}}, kBothSides).launches.at(0).reads, Cache::kNormal);
@@ -280,6 +285,11 @@ TEST(Planner, JoinsSegmentsOnlyWhereNoByteDependsOnTheirBounds) {
   EXPECT_FALSE(joins(kDynamic));
   EXPECT_FALSE(joins(kBothSides));
   EXPECT_FALSE(joins({.pad_rows = 16}));
+}
+
+TEST(Planner, GivesSegmentsClustersOnlyIfTheyAverageOverAPatch) {
+  EXPECT_EQ(under_offsets({159 * 64, 384}, 64, kBothSides).launches.back().kernel.cluster, 1);
+  EXPECT_EQ(under_offsets({160 * 64, 384}, 64, kBothSides).launches.back().kernel.cluster, 4);
 }
 
 TEST(Tiling, UnderOffsetsEachSegmentHasNumbersForAllItsTiles) {

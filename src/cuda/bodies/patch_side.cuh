@@ -2,7 +2,7 @@
 // the output's.
 //
 // A warp takes its rows 16 at a time, in two rounds of two chunks for each lane. Those are the halves of a
-// row if they share a scale, or else the same half of two rows, so that a short patch can skip a round.
+// row, or in some recipes with a transpose the same half of two rows, so that a short patch skips a round.
 #pragma once
 
 #include "cuda/stages/realigner.cuh"

@@ -66,7 +66,7 @@ struct Leap {
   }
 };
 
-// The same outputs for a spot so much further on.
+// For a target whose addresses have already been moved so far from its spot.
 PDLQ_DEVICE Target for_spot_beside(const Recipe& recipe, const OutputMap& map, const Target& other,
                                    Extent by) {
   const Spot spot = Spot::within(map.extent, other.spot.row + by.rows, other.spot.col + by.cols);
