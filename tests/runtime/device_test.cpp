@@ -115,6 +115,7 @@ TEST_F(Devices, EachNewCudaContextGetsTheLimitsOnSharedMemoryOnceItNeedsThem) {
 
   // With the kernel's own lists of segments, less than 48 KB is too much.
   pdlq_tensor experts = row_of(256);
+  experts.rows = 160;  // enough for clusters, whose CTAs ask for more than they use
   const std::int32_t unread = 0;
   experts.recipe = handle_of({.transposed = PDLQ_TRANSPOSED_ALSO});
   experts.transposed_codes = buffer(4);
