@@ -38,7 +38,7 @@ PDLQ_VARIANT(fp8_128_add_norm_brief,      kCast, kBriefAddNormRows,             
 PDLQ_VARIANT(fp8_tensor_add_norm_brief,   kCast, kBriefAddNormRows,              kFp8 + kByTensor + kAddNorm,            kOne, 64)
 PDLQ_VARIANT(mxfp8_add_norm_brief,        kCast, kBriefAddNormRows,              kMxfp8 + kAddNorm,                      kOne, 64)
 PDLQ_VARIANT(mxfp4_add_norm_brief,        kCast, kBriefAddNormRows,              kMxfp4 + kAddNorm,                      kOne, 64)
-PDLQ_VARIANT(nvfp4_add_norm_brief,        kCast, kBriefAddNormRows,              kNvfp4 + kAddNorm,                      kOne, 64)
+PDLQ_VARIANT(nvfp4_add_norm_brief,        kCast, kBriefNormRows,                 kNvfp4 + kAddNorm,                      kOne, 64)
 PDLQ_VARIANT(fp8_row_add_norm_brief,      kCast, kBriefNormRows,                 kFp8 + kByRow + kAddNorm,               kOne, 64)
 PDLQ_VARIANT(int8_row_add_norm_brief,     kCast, kBriefNormRows,                 kInt8 + kByRow + kAddNorm,              kOne, 64)
 
