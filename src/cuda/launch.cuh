@@ -87,7 +87,9 @@ __global__ void __launch_bounds__(Compiled::template kBounds<Table>.threads,
   if constexpr (!Table::kInMemory) enter(table.header.roles);
   // A launch that joins starts while another is running, so its CTAs are not in step.
   if ((table.header.roles & PDLQ_ROLE_JOIN) == 0) Compiled::start_in_turn(table.header);
-  Compiled::template run<Table>(work, table.header);
+  const uint32_t birth = Compiled::birth();
+  work.run();
+  Compiled::end_in_turn(table.header, birth);
   leave(table.header.roles);
 }
 

@@ -123,7 +123,7 @@ struct E2m1 {
 // Calls `visit` with the encoding as a type.
 PDLQ_VISITS_ANYWHERE
 template <class Visitor>
-PDLQ_SHARED constexpr auto with_encoding(Element element, Visitor visit) {
+PDLQ_SHARED constexpr auto with_encoding(Element element, const Visitor& visit) {
   switch (element) {
     case Element::kE4m3: return visit(E4m3{});
     case Element::kE5m2: return visit(E5m2{});

@@ -170,7 +170,7 @@ struct Rmsnorm {
 // Calls `visit` with the policy as a type.
 PDLQ_VISITS_ANYWHERE
 template <class Visitor>
-PDLQ_SHARED constexpr auto with_prologue(Prologue prologue, Visitor visit) {
+PDLQ_SHARED constexpr auto with_prologue(Prologue prologue, const Visitor& visit) {
   switch (prologue) {
     case Prologue::kNone: return visit(NoPrologue{});
     case Prologue::kSwiglu: return visit(Swiglu{});

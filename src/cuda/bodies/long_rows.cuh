@@ -24,7 +24,7 @@ class LongRows {
   PDLQ_DEVICE void prepare() const { pad_scales(tile_, plain_map(tile_)); }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
-    const float inverse = inverse_of_row();
+    const float inverse = unit::kNormalizes && recipe_.normalizes() ? inverse_of_row() : 1;
     const auto normalize = [&](const Spot& spot, const Chunk<>& sum) {
       return source_.normalized(sum, inverse, source_.load_weights(spot));
     };
@@ -50,7 +50,6 @@ class LongRows {
   // chunks at most, which start a sum in either half of the row.
   PDLQ_DEVICE float inverse_of_row() {
     static_assert(kTiling.threads == kPartialSums && kTiling.chunks == 2);
-    if (!unit::kNormalizes || !recipe_.normalizes()) return 1;
     const bool halved = team_.shift < kPartialSumsShift;
     float2 halves = {0, 0};
     sweep([&](const Spot& spot, const Chunk<>& chunk) {
@@ -72,7 +71,7 @@ class LongRows {
 
   // Visits this thread's chunks in order. A row too long for the stage passes through it again on each sweep.
   template <class Visitor>
-  PDLQ_DEVICE void sweep(Visitor visit) {
+  PDLQ_DEVICE void sweep(const Visitor& visit) {
     const Stage stage(tile_);
     const int narrow_steps = tile_.shared_bytes / step_bytes(tile_.tiling, Type::kBf16);
     const int room = staged_type(tile_.tiling, tile_.scheme) == Type::kFp32 ? narrow_steps / 2 : narrow_steps;

@@ -11,57 +11,56 @@
 
 namespace pdlq::cuda {
 
-// How a warp's lanes lie over its kWarpRows rows of one side.
-template <int kWarpRows>
+// How a warp's lanes lie over its rows of one side.
+template <Tiling kTiling, bool kTransposed>
 class SideLanes {
  public:
+  static constexpr int kWarpRows = kPatch / (kTiling.threads / kWarp);
   static constexpr int kHalf = kPatch / 2;
   static constexpr int kLanes = kHalf / kChunk;  // of a row
   static constexpr int kRows = kWarp / kLanes;   // at once
 
-  PDLQ_DEVICE SideLanes(const Stage& stage, bool transposed) : stage_(stage), transposed_(transposed) {}
+  PDLQ_DEVICE explicit SideLanes(const Stage& stage) : stage_(stage) {}
 
   static PDLQ_DEVICE int own_row() { return lane_index() / kLanes; }
   static PDLQ_DEVICE int own_chunk(int half) { return half * kLanes + lane_index() % kLanes; }
 
   [[nodiscard]] PDLQ_DEVICE Place first_place() const {
     const int first = warp_index() * kWarpRows;
-    return transposed_ ? stage_.place_of_columns(first)
+    return kTransposed ? stage_.place_of_columns(first)
                        : stage_.place_of_chunk(first + own_row(), own_chunk(0));
   }
 
   [[nodiscard]] PDLQ_DEVICE Place moved(Place place, Extent by) const {
-    return transposed_ ? stage_.moved(place, by.cols, by.rows) : stage_.moved(place, by.rows, by.cols);
+    return kTransposed ? stage_.moved(place, by.cols, by.rows) : stage_.moved(place, by.rows, by.cols);
   }
 
   [[nodiscard]] PDLQ_DEVICE Chunk<> read(Place place) const {
-    return transposed_ ? stage_.column_chunk(place) : stage_.chunk(place);
+    return kTransposed ? stage_.column_chunk(place) : stage_.chunk(place);
   }
 
  private:
   Stage stage_;
-  bool transposed_;
 };
 
-template <Tiling kTiling>
+template <Tiling kTiling, bool kTransposed>
 class PatchSide {
  public:
   // `corner` is the patch's first row and column in the input.
-  PDLQ_DEVICE PatchSide(const Tile& tile, Quantizer& quantizer, Extent corner, bool transposed)
+  PDLQ_DEVICE PatchSide(const Tile& tile, Quantizer& quantizer, Extent corner)
       : tile_(tile),
         recipe_(tile.scheme.recipe),
         quantizer_(quantizer),
-        transposed_(transposed),
-        lanes_(Stage(tile), transposed),
-        map_(map_of(tile, transposed)),
-        top_(transposed ? corner.cols : corner.rows),
-        left_(transposed ? corner.rows : corner.cols),
+        lanes_(Stage(tile)),
+        map_(map_of(tile, kTransposed)),
+        top_(kTransposed ? corner.cols : corner.rows),
+        left_(kTransposed ? corner.rows : corner.cols),
         live_cols_(__vimin_s32_relu(map_.extent.cols - left_, kPatch)),
-        realigns_(transposed && Realigner::is_needed(map_, live_cols_)) {}
+        realigns_(kTransposed && Realigner::is_needed(map_, live_cols_)) {}
 
   // The whole CTA must call it. The transpose may overwrite the stage.
   PDLQ_DEVICE void write() const {
-    if (transposed_) __syncthreads();
+    if (kTransposed) __syncthreads();
     const Scale of_patch = Squares::scale_of_patch(recipe_, quantizer_);
     const int warp = agreed_warp_index();
     const int first = top_ + warp * kWarpRows;
@@ -90,13 +89,12 @@ class PatchSide {
       leap(kBand).move(cursor);
       band = lanes_.moved(band, kBand);
     }
-    if (!unit::kTransposes || !transposed_) return;
-    realigns_ ? realign(held) : Realigner::pass();
+    if constexpr (kTransposed) realigns_ ? realign(held) : Realigner::pass();
   }
 
  private:
-  static constexpr int kWarpRows = kPatch / (kTiling.threads / kWarp);
-  using Lanes = SideLanes<kWarpRows>;
+  using Lanes = SideLanes<kTiling, kTransposed>;
+  static constexpr int kWarpRows = Lanes::kWarpRows;
   static constexpr int kHalf = Lanes::kHalf;
   static constexpr Extent kBand = {2 * Lanes::kRows, 0};
 
@@ -122,7 +120,7 @@ class PatchSide {
 
   [[nodiscard]] PDLQ_DEVICE Chunk<> read(Place place) const {
     const Chunk<> chunk = lanes_.read(place);
-    if (unit::kHadamard && transposed_ && recipe_.hadamard != 0)
+    if (unit::kHadamard && kTransposed && recipe_.hadamard != 0)
       return finish_transform(start_transform(chunk));
     return chunk;
   }
@@ -155,12 +153,15 @@ class PatchSide {
   }
 
   [[nodiscard]] PDLQ_DEVICE Scale scale_of_square(int row, int col) const {
-    return Squares::scale_at(quantizer_, transposed_ ? col : row, transposed_ ? row : col);
+    return Squares::scale_at(quantizer_, kTransposed ? col : row, kTransposed ? row : col);
   }
 
   PDLQ_DEVICE void put(const Target& target, const auto& words) const {
-    if (unit::kUnaligned && !transposed_) return quantizer_.store(map_, target, words);
-    if (target.exists && !realigns_) store_words(target.codes, words);
+    if constexpr (!kTransposed) {
+      quantizer_.store(map_, target, words);
+    } else if (target.exists && !realigns_) {
+      store_words(target.codes, words);
+    }
   }
 
   PDLQ_DEVICE void realign(const Held& held) const {
@@ -179,7 +180,6 @@ class PatchSide {
   const Tile& tile_;
   const Recipe& recipe_;
   Quantizer& quantizer_;
-  bool transposed_;
   Lanes lanes_;
   OutputMap map_;
   int top_;

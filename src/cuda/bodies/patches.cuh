@@ -2,8 +2,6 @@
 // memory, then quantized along its rows, its columns or both.
 #pragma once
 
-#include <optional>
-
 #include "cuda/bodies/patch_side.cuh"
 #include "cuda/stages/feed.cuh"
 #include "cuda/stages/mirror.cuh"
@@ -39,7 +37,7 @@ template <Tiling kTiling>
 class Patches {
  public:
   static constexpr int kSteps = kTiling.chunks;
-  static constexpr int kWarpLines = kPatch / (kTiling.threads / kWarp);
+  static constexpr int kWarpLines = SideLanes<kTiling, false>::kWarpRows;
   static_assert(kSteps * kTiling.threads * kChunk == kPatch * kPatch);
 
   PDLQ_DEVICE explicit Patches(const Tile& tile) : Patches(tile, locate_patch(tile)) {}
@@ -48,6 +46,7 @@ class Patches {
       : tile_(tile),
         recipe_(tile.scheme.recipe),
         stage_(tile),
+        feed_(tile),
         row_(patch.x * kPatch),
         col_(patch.y * kPatch) {}
 
@@ -67,8 +66,8 @@ class Patches {
 #pragma unroll 1
       for (int step = 1; step < kSteps; ++step) Source<>(tile_).prefetch(row_spot(step));
     }
-    if (unit::kAnyPrologue && is_fed()) {
-      feed_.emplace(tile_, line(0), row_spot(0));
+    if (kMayBeFed && OwnFeed::serves(tile_)) {
+      feed_.start(tile_, line(0), row_spot(0));
       return Stage::commit();
     }
 #pragma unroll(kIsUnrolled ? kSteps : 1)
@@ -113,26 +112,23 @@ class Patches {
     if (unit::kSquareBlocks && recipe_.has_square_blocks()) post_squares(quantizer);
     if (unit::kTransposes && unit::kTallBlocks && kIsUnrolled && Mirror::serves(recipe_))
       return write_mirrored(quantizer);
-    if (recipe_.writes_plain()) PatchSide<kTiling>(tile_, quantizer, {row_, col_}, false).write();
+    if (recipe_.writes_plain()) PatchSide<kTiling, false>(tile_, quantizer, {row_, col_}).write();
     if (unit::kTransposes && recipe_.writes_transposed())
-      PatchSide<kTiling>(tile_, quantizer, {row_, col_}, true).write();
+      PatchSide<kTiling, true>(tile_, quantizer, {row_, col_}).write();
   }
 
  private:
   using OwnFeed = Feed<kWarpLines / kSteps>;
 
   static constexpr bool kIsUnrolled = !kTiling.is_rolled;
-
   // A rolled variant has no code to spare for it.
-  [[nodiscard]] PDLQ_DEVICE bool is_fed() const {
-    return kIsUnrolled && kWarpLines == kChunk && OwnFeed::serves(tile_);
-  }
+  static constexpr bool kMayBeFed = unit::kAnyPrologue && kIsUnrolled && kWarpLines == kChunk;
 
   // It gives this thread's statistic of a prologue's results.
   PDLQ_DEVICE Statistic settle() {
     Statistic statistic{};
     if (unit::kAnyPrologue && combines(tile_.scheme))
-      statistic = is_fed() ? apply_fed_prologue() : apply_prologue();
+      statistic = kMayBeFed && OwnFeed::serves(tile_) ? apply_fed_prologue() : apply_prologue();
     Stage::wait();
     return statistic;
   }
@@ -154,19 +150,19 @@ class Patches {
     Statistic statistic{};
 #pragma unroll 1
     for (int step = 0; step < kSteps; ++step) {
-      const bool has_values = feed_->has_values();
-      feed_->look_ahead(step + 1 < kSteps);
+      const bool has_values = feed_.has_values();
+      feed_.look_ahead(step + 1 < kSteps);
       if (!has_values) continue;
       Stage::commit();
       Stage::wait_for_all_but<1>();
-      statistic = Merge{}(statistic, cuda::measure(recipe_, feed_->settle()));
+      statistic = Merge{}(statistic, cuda::measure(recipe_, feed_.settle()));
     }
     return statistic;
   }
 
   [[nodiscard]] PDLQ_DEVICE Statistic statistic_of_transform() const {
-    using Lanes = SideLanes<kWarpLines>;
-    const Lanes lanes(stage_, true);
+    using Lanes = SideLanes<kTiling, true>;
+    const Lanes lanes(stage_);
     // Over the lower halves, if they are zeros.
     const int skip = tile_.segment.rows - row_ > Lanes::kHalf ? 1 : 2;
     __syncthreads();  // which also comes between the two sides' calls of tile_amax
@@ -222,10 +218,10 @@ class Patches {
   Tile tile_;
   Recipe recipe_;
   Stage stage_;
+  OwnFeed feed_;
   int row_;
   int col_;
   bool settled_ = false;
-  std::optional<OwnFeed> feed_;
 };
 
 }  // namespace pdlq::cuda

@@ -18,7 +18,7 @@ class Sides {
 
   // The plain side comes first, since casting the other may overwrite the stage.
   template <class Visitor>
-  PDLQ_DEVICE void for_each_side(Visitor visit) const {
+  PDLQ_DEVICE void for_each_side(const Visitor& visit) const {
     const auto visit_side = [&](int number, const Tile& tile) PDLQ_INLINE {
       Patches<kTiling> body(tile, patch_);
       visit(number, tile, body);

@@ -100,7 +100,7 @@ class Strips {
   }
 
   template <class Visitor>
-  PDLQ_DEVICE void for_each_chunk(Visitor visit) {
+  PDLQ_DEVICE void for_each_chunk(const Visitor& visit) {
 #pragma unroll 1
     for (int next = kBatch;; next += kBatch) {
 #pragma unroll

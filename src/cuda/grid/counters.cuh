@@ -64,6 +64,7 @@ class Counters {
     Magnitude* words = whole_.joint_amax + 2 * job_.segment_count;
     auto* all =
         reinterpret_cast<Tallies*>(words + reinterpret_cast<uintptr_t>(words) / sizeof(Magnitude) % 2);
+    compute_now(all);  // or else each word's own address would keep its registers
     assume_global(all);
     return all[segment_];
   }

@@ -100,29 +100,43 @@ class Meeting {
   uint32_t tiles_;
 };
 
+// The kernels of one body share these two, which makes them quicker to compile.
+template <class Amaxes, class Body>
+PDLQ_DEVICE Amaxes measure_sides(const Tile& tile, Body& body) {
+  Amaxes amaxes;
+  for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
+    amaxes[side] = tile_amax(own, part.measure());
+  });
+  return amaxes;
+}
+
+template <class Amaxes, class Body>
+PDLQ_DEVICE void cast_sides(const Tile& tile, Body& body, const Amaxes& amaxes) {
+  for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
+    cast(part, Quantizer(own, Statistic{amaxes[side]}));
+  });
+}
+
 // Measures the CTA's own tile of a family, meets the others, and casts it. `tile_at` makes that one for
 // kOwnTile, and any of the family's `tiles` by its number. Waiting is known to be useless if they are more
 // than the `resident` CTAs that can run at once. One copy of the body serves the own tile, any that the
 // meeting hands out, and then the own one again.
 template <class Compiled, class TileAt>
-PDLQ_DEVICE void measure_then_cast(uint32_t tiles, uint32_t resident, TileAt tile_at) {
+PDLQ_DEVICE void measure_then_cast(uint32_t tiles, uint32_t resident, const TileAt& tile_at) {
   using Ours = Meeting<Compiled::kTiling.both_sides ? 2 : 1>;
   using Amaxes = Ours::Amaxes;
   __shared__ typename Ours::Order posted;
-  bool has_arrived = false;
-  for (uint32_t index = kOwnTile;; has_arrived = true) {
-    const bool is_own = index == kOwnTile;
-    const Tile tile = tile_at(index);
+  constexpr uint32_t kArriving = kOwnTile - 1;  // the own tile, for the first time
+  for (uint32_t index = kArriving;;) {
+    const bool is_own = index >= kArriving;
+    const Tile tile = tile_at(is_own ? kOwnTile : index);
     typename Compiled::Body body(tile);
     body.load();
     if (is_own) body.prepare();
     const Amaxes seen =
         !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? Ours(tile, tiles).highest_so_far() : Amaxes{};
-    Amaxes amaxes;
-    for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
-      amaxes[side] = tile_amax(own, part.measure());
-    });
-    if (agreed_warp_index() == 0 && !(is_own && has_arrived)) {
+    const auto amaxes = measure_sides<Amaxes>(tile, body);
+    if (agreed_warp_index() == 0 && index != kOwnTile) {
       for_each_side(tile, body, [&](int side, const Tile& own, auto& /*part*/) PDLQ_INLINE {
         if (is_own && lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
       });
@@ -133,11 +147,7 @@ PDLQ_DEVICE void measure_then_cast(uint32_t tiles, uint32_t resident, TileAt til
     }
     __syncthreads();
     const auto order = posted;
-    if (is_own && order.tile == kOwnTile) {
-      return for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
-        cast(part, Quantizer(own, Statistic{order.amaxes[side]}));
-      });
-    }
+    if (is_own && order.tile == kOwnTile) return cast_sides(tile, body, order.amaxes);
     index = order.tile;
   }
 }

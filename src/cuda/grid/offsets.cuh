@@ -37,7 +37,7 @@ class JoinedSegments {
 // it comes before that tile.
 class OffsetSearch {
  public:
-  PDLQ_DEVICE explicit OffsetSearch(const Tile& all) : found_(all) {}
+  PDLQ_DEVICE explicit OffsetSearch(const Tile& all) : found_(all), recipe_(all.scheme.recipe) {}
 
   // False if the number is one of those that no tile has.
   PDLQ_DEVICE bool seek(uint32_t number) {
@@ -52,23 +52,23 @@ class OffsetSearch {
     const int start = __reduce_max_sync(kAllLanes, own.end);
     const int rows = max(clamp_size(job, load_size(job, index)) - start, 0);
     found_.segment = {index,
-                      recipe().pad_shift != 0 ? total(own.padded_rows) : start,
-                      round_up(rows, recipe().pad_shift),
+                      recipe_.pad_shift != 0 ? total(own.padded_rows) : start,
+                      round_up(rows, recipe_.pad_shift),
                       {},
                       start,
                       rows};
     Footprint& before = found_.segment.before;
     if (!scales_are_one_matrix(found_.scheme)) before.scale_rows = total(own.room.scale_rows);
-    if (recipe().writes_transposed()) {
+    if (recipe_.writes_transposed()) {
       before.transposed_scale_cols = total(own.room.transposed_scale_cols);
       before.transposed_row_bytes = total(own.room.transposed_row_bytes);
     }
     found_.index = number - first_tile(index, start);
-    found_.count = tile_count(found_.tiling, recipe(), found_.extent());
+    found_.count = tile_count(found_.tiling, recipe_, found_.extent());
     return found_.index < found_.count;
   }
 
-  [[nodiscard]] PDLQ_DEVICE const Tile& tile(uint32_t /*number*/) const { return found_; }
+  [[nodiscard]] PDLQ_DEVICE Tile tile(uint32_t /*number*/) const { return found_; }
 
  private:
   // A lane's share of the segments before the tile's.
@@ -80,10 +80,8 @@ class OffsetSearch {
     bool decreases = false;  // at any offset; the rest is then wrong
   };
 
-  [[nodiscard]] PDLQ_DEVICE const Recipe& recipe() const { return found_.scheme.recipe; }
-
   [[nodiscard]] PDLQ_DEVICE uint32_t first_tile(int segment, int row) const {
-    return first_tile_at(found_.tiling, recipe(), {row, found_.job.cols}, segment);
+    return first_tile_at(found_.tiling, recipe_, {row, found_.job.cols}, segment);
   }
 
   // With kRepairs, an offset counts as the largest so far.
@@ -105,17 +103,18 @@ class OffsetSearch {
         earlier = end;
         own.decreases |= end < start;
         if (first_tile(first + i * kWarp + lane_index() + 1, end) > number) continue;
-        const int rows = round_up(end - start, recipe().pad_shift);
+        const int rows = round_up(end - start, recipe_.pad_shift);
         own.segments += 1;
         own.end = end;
         own.padded_rows += rows;
-        own.room.add(footprint(recipe(), rows));
+        own.room.add(footprint(recipe_, rows));
       }
     }
     return own;
   }
 
   Tile found_;
+  Recipe recipe_;
 };
 
 }  // namespace pdlq::cuda

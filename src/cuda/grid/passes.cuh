@@ -10,7 +10,7 @@ namespace pdlq::cuda {
 // Calls `visit` with the number, the tile and the body of each output that has a whole-tensor scale of its
 // own.
 template <class Body, class Visitor>
-PDLQ_DEVICE void for_each_side(const Tile& tile, Body& body, Visitor visit) {
+PDLQ_DEVICE void for_each_side(const Tile& tile, Body& body, const Visitor& visit) {
   if constexpr (requires { body.for_each_side(visit); }) {
     body.for_each_side(visit);
   } else {
@@ -19,7 +19,7 @@ PDLQ_DEVICE void for_each_side(const Tile& tile, Body& body, Visitor visit) {
 }
 
 template <class Body>
-PDLQ_DEVICE void cast(Body& body, Quantizer quantizer) {
+PDLQ_DEVICE void cast(Body& body, Quantizer&& quantizer) {
   body.cast(quantizer);
   quantizer.finish();
 }

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "cuda/warp/reductions.cuh"
+#include "cuda/grid/sizes.cuh"
 
 namespace pdlq::cuda {
 
@@ -135,7 +135,7 @@ class SegmentIndex {
 
   // Lists the sum of what `measure` gives for each segment's rows.
   template <List kList, size_t kEach, class Measure>
-  PDLQ_DEVICE void list_sums(int warp, const Own<kEach>& rows, int existing, Measure measure) const {
+  PDLQ_DEVICE void list_sums(int warp, const Own<kEach>& rows, int existing, const Measure& measure) const {
     if (!lists(warp, kList)) return;
     const uint32_t carried = kEach == kFew || first_index_ == 0 ? 0 : ends<kList>()[kBatch - 1];
     Own<kEach> own;
@@ -158,8 +158,7 @@ class SegmentIndex {
     const int existing = job.segment_count - first;
     Own<kEach> rows;
 #pragma unroll
-    for (int i = 0; i < kEach; ++i)
-      rows[i] = i < existing ? load<uint32_t>(reinterpret_cast<const uint8_t*>(job.sizes + first + i)) : 0;
+    for (int i = 0; i < kEach; ++i) rows[i] = i < existing ? load_size(job, first, i) : 0;
 #pragma unroll
     for (uint32_t& size : rows) size = clamp_size(job, static_cast<int>(size));
     const uint32_t start = has_offsets() ? scan<kRows>(rows, first_row) : 0;

@@ -35,7 +35,7 @@ class Share {
   // CTAs, it even follows from its own slab's count. It then goes to `run`, if it exists. All CTAs give the
   // same answer.
   template <class Run>
-  PDLQ_DEVICE bool try_to_run(const Tile& all, Run run) const {
+  PDLQ_DEVICE bool try_to_run(const Tile& all, const Run& run) const {
     const Job& job = all.job;
     if (all.scheme.segments != Segments::kCounts || job.segment_count > kCountsAtOnce * kWarp) return false;
     Part own = {slab_, load_size(job, static_cast<int>(slab_)), rank_};

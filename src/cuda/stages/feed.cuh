@@ -18,26 +18,25 @@ class Feed {
            size_of(tile.scheme.type) == kSize;
   }
 
+  PDLQ_DEVICE explicit Feed(const Tile& tile)
+      : stage_(tile), source_(tile), differentiates_(tile.scheme.recipe.differentiates()) {}
+
   // This lane's first chunk is at `spot`, and goes to `line`.
-  PDLQ_DEVICE Feed(const Tile& tile, Line line, const Spot& spot)
-      : stage_(tile),
-        source_(tile),
-        differentiates_(tile.scheme.recipe.differentiates()),
-        col_(spot.col),
-        due_(stage_.places_of(line)),
-        place_(stage_.place_of_operands(line)) {
+  PDLQ_DEVICE void start(const Tile& tile, Line line, const Spot& spot) {
+    col_ = spot.col;
+    due_ = stage_.places_of(line);
+    place_ = stage_.place_of_operands(line);
     const int col = spot.col - Stage::lane_in_line() * kChunk / 2;  // of its first vector
     const auto rows_at = [&](int own) {
       return own < tile.job.cols ? tile.segment.input_rows - spot.row : 0;
     };
     rows_ = {rows_at(col), rows_at(col + kPatch / 2)};
-    from_[0] = source_.address({spot.row, col});
-    from_[1] = source_.second_address({spot.row, col}, from_[0]);
-    strides_ = {kDown * source_.row_bytes(), kDown * source_.row_bytes()};
+    first_ = {source_.address({spot.row, col}), kDown * source_.row_bytes()};
+    second_ = {source_.second_address({spot.row, col}, first_.from), first_.stride};
     if (unit::kDifferentiates && differentiates_) {
       const auto inputs = source_.gradient_inputs(spot.row, col);
-      from_ = {inputs.first, inputs.grad};
-      strides_[1] = kDown * tile.job.grad_stride * kSize;
+      first_.from = inputs.first;
+      second_ = {inputs.grad, kDown * tile.job.grad_stride * kSize};
       gap_ = static_cast<int>(source_.gradient_inputs(spot.row, col + kPatch / 2).first - inputs.first);
       third_from_ = source_.gradient_inputs(spot.row, spot.col).second;
     }
@@ -45,19 +44,17 @@ class Feed {
   }
 
   // Whether the warp has any values in the line that is due. Otherwise it and all later ones are zeros.
-  [[nodiscard]] PDLQ_DEVICE bool has_values() const { return __any_sync(kAllLanes, rows_[0] > 0); }
+  [[nodiscard]] PDLQ_DEVICE bool has_values() const { return __any_sync(kAllLanes, rows_.x > 0); }
 
   // Before the line that is due settles.
   PDLQ_DEVICE void look_ahead(bool has_next) {
     third_ = next_third_;
     if (!has_next) return;
     move_down(place_);
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      from_[i] += strides_[i];
-      rows_[i] -= kDown;
-      forget(rows_[i]);  // or else each round would work them out from the start
-    }
+    first_.from += first_.stride;
+    count_down(rows_.x);
+    second_.from += second_.stride;
+    count_down(rows_.y);
     request();
   }
 
@@ -78,6 +75,16 @@ class Feed {
   static constexpr Type kEitherType = Type::kBf16;  // where only its size matters
   static constexpr int kSize = size_of(kEitherType);
 
+  struct Operand {
+    const uint8_t* from;
+    int64_t stride;
+  };
+
+  static PDLQ_DEVICE void count_down(int& rows) {
+    rows -= kDown;
+    forget(rows);  // or else each round would work them out from the start
+  }
+
   PDLQ_DEVICE void move_down(Place& place) const {
     place.address += stage_.moved({0}, kDown, 0).address;
     forget(place.address);
@@ -85,15 +92,17 @@ class Feed {
 
   PDLQ_DEVICE void request() {
     if (unit::kDifferentiates && differentiates_) {
-      const bool is_needed = rows_[0] > 0 && !source_.is_of_second(col_);
+      const bool is_needed = rows_.x > 0 && !source_.is_of_second(col_);
       next_third_ = load_raw(kEitherType, third_from_, is_needed ? kChunk : 0, true);
-      third_from_ += strides_[0];
+      third_from_ += first_.stride;
     }
-#pragma unroll
-    for (int operand = 0; operand < 2; ++operand) {
-      stage_.copy_operand(place_, operand, 0, from_[operand], rows_[0] > 0);
-      stage_.copy_operand(place_, operand, 1, from_[operand] + gap_, rows_[1] > 0);
-    }
+    request(0, first_);
+    request(1, second_);
+  }
+
+  PDLQ_DEVICE void request(int number, const Operand& operand) const {
+    stage_.copy_operand(place_, number, 0, operand.from, rows_.x > 0);
+    stage_.copy_operand(place_, number, 1, operand.from + gap_, rows_.y > 0);
   }
 
   Stage stage_;
@@ -103,9 +112,9 @@ class Feed {
   Stage::Places due_;
   // These are of the line that was last requested.
   Place place_;
-  std::array<int, 2> rows_;             // from there on, for either of the lane's vectors
-  std::array<const uint8_t*, 2> from_;  // for either operand
-  std::array<int64_t, 2> strides_;
+  int2 rows_;  // from there on, for either of the lane's vectors
+  Operand first_;
+  Operand second_;
   int gap_ = kPatch / 2 * kSize;  // the bytes to the second vector, which may be in a gradient's other half
   // The stage has no room for a gradient's third operand.
   const uint8_t* third_from_ = nullptr;  // of the next request

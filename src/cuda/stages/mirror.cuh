@@ -15,7 +15,8 @@ class Mirror {
            (recipe.stochastic | recipe.hadamard) == 0;
   }
 
-  PDLQ_DEVICE explicit Mirror(const Tile& tile) : stage_(tile), recipe_(tile.scheme.recipe) {}
+  PDLQ_DEVICE explicit Mirror(const Tile& tile)
+      : stage_(tile), recipe_(tile.scheme.recipe), threads_(tile.tiling.threads) {}
 
   // Each code takes a byte of the stage. Of eight nibbles, the even ones come first.
   template <size_t kWords>
@@ -42,7 +43,7 @@ class Mirror {
       });
       return Realigner::pass();
     }
-    const Realigner realigner(kPatch / kChunk * kWarp, code_bytes(recipe_.element, kPatch));
+    const Realigner realigner(threads_, code_bytes(recipe_.element, kPatch));
     for_each_chunk(halves, [&](int row, int col, const auto& words) {
       realigner.park(first + row, col / kChunk, as_vector(words));
     });
@@ -57,7 +58,7 @@ class Mirror {
   [[nodiscard]] PDLQ_DEVICE bool has_nibbles() const { return traits_of(recipe_.element).bits == 4; }
 
   template <class Visitor>
-  PDLQ_DEVICE void for_each_chunk(const Halves& halves, Visitor visit) const {
+  PDLQ_DEVICE void for_each_chunk(const Halves& halves, const Visitor& visit) const {
     const auto join = [](uint32_t a, uint32_t b) { return __byte_perm(a + (a >> 4), b + (b >> 4), 0x6420); };
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -75,6 +76,7 @@ class Mirror {
 
   Stage stage_;
   Recipe recipe_;
+  int threads_;
 };
 
 }  // namespace pdlq::cuda

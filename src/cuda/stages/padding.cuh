@@ -39,7 +39,7 @@ PDLQ_DEVICE void pad_last_band(const Recipe& recipe, const ScaleMatrix& scales, 
   const uint32_t lines = live != 0 ? shift_up(scales.extent.cols, 2) * kWarp : 0;
   const int first_byte = shift_up(live - lane_index(), kWarpShift) * 4;
   uint8_t* band = scales.address(recipe, scales.extent.rows - live, 0);
-  const auto for_each_line = [&](auto pad) {
+  const auto for_each_line = [&](const auto& pad) {
     uint8_t* to = band + first * kLineBytes;
 #pragma unroll 1
     for (uint32_t line = first; line < lines; line += step, to += step * kLineBytes) {

@@ -60,7 +60,7 @@ class Quantizer {
 
   // `merge` takes a thread's statistic or range, and gives the row's.
   template <class Reduce>
-  [[nodiscard]] PDLQ_DEVICE Scale scale_of_row(const RowMeter& meter, Reduce merge) const {
+  [[nodiscard]] PDLQ_DEVICE Scale scale_of_row(const RowMeter& meter, const Reduce& merge) const {
     if (unit::kAffine && recipe_.affine != 0) return affine_int8_scale(recipe_.rule, merge(meter.range));
     return scale_for(merge(meter.statistic));
   }
@@ -84,7 +84,8 @@ class Quantizer {
 
   // Stores the scale, and hands the codes to `put` as an array of words.
   template <int kCount, class Put>
-  PDLQ_DEVICE void encode(const Target& target, const Chunk<kCount>& chunk, Scale scale, Put put) const {
+  PDLQ_DEVICE void encode(const Target& target, const Chunk<kCount>& chunk, Scale scale,
+                          const Put& put) const {
     Values<kCount> values = values_to_encode(recipe_, chunk);
     if (unit::kE2m1 && recipe_.element == Element::kE2m1 && __any_sync(kAllLanes, needs_taming(scale)))
         [[unlikely]] {

@@ -68,7 +68,7 @@ class Realigner {
   // From row `first` on, with what `read` finds at each one's place in the stage.
   template <class Read>
   PDLQ_DEVICE void copy_down(const Rows& rows, int first, int step, uint8_t* to, bool exists,
-                             Read read) const {
+                             const Read& read) const {
     const int live = exists ? rows.live.rows - first : 0;
 #pragma unroll
     for (int down = 0; down < kPatch; down += kPeriod) {

@@ -1,8 +1,6 @@
 // A segment's values, through their prologue. Loading is apart from using, so that loads can overlap.
 #pragma once
 
-#include <optional>
-
 #include "cuda/warp/tile.cuh"
 #include "cuda/warp/values.cuh"
 
@@ -167,27 +165,24 @@ class Source {
     return values;
   }
 
-  // For RMSNorm in a thread that has only this spot, and time to spare now: see compute_now.
+  // For RMSNorm after a residual, in a thread that has only this spot and time to spare: see compute_now.
   PDLQ_DEVICE void find_outputs_now(const Spot& spot) {
-    only_outputs_ = {sum_address(spot), kept_address(spot)};
-    if (scheme_.adds_residual != 0) compute_now(only_outputs_->sum);
-    if (scheme_.kept_type != Type::kAbsent) compute_now(only_outputs_->kept);
+    only_sum_ = sum_address(spot);
+    only_kept_ = kept_address(spot);
+    knows_outputs_ = true;
+    compute_now(only_sum_);
+    if (scheme_.kept_type != Type::kAbsent) compute_now(only_kept_);
   }
 
  private:
-  struct NormOutputs {
-    uint8_t* sum;
-    uint8_t* kept;
-  };
-
   [[nodiscard]] PDLQ_DEVICE uint8_t* sum_address(const Spot& spot) const {
-    return only_outputs_ ? only_outputs_->sum
-                         : job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col);
+    return knows_outputs_ ? only_sum_
+                          : job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col);
   }
 
   [[nodiscard]] PDLQ_DEVICE uint8_t* kept_address(const Spot& spot) const {
     const int64_t first = (first_row_ + spot.row) * job_.values_out_stride + spot.col;
-    return only_outputs_ ? only_outputs_->kept : job_.values_out + first * size_of(kept_type());
+    return knows_outputs_ ? only_kept_ : job_.values_out + first * size_of(kept_type());
   }
 
   [[nodiscard]] PDLQ_DEVICE const uint8_t* weight_address(const Spot& spot) const {
@@ -257,7 +252,7 @@ class Source {
   }
 
   template <class Visitor>
-  PDLQ_DEVICE void with_gradient(Visitor visit) const {
+  PDLQ_DEVICE void with_gradient(const Visitor& visit) const {
     with_prologue(scheme_.recipe.prologue, [&]<class Policy>(Policy policy) {
       if constexpr (Policy::kTraits.differentiates) visit(policy);
     });
@@ -278,7 +273,9 @@ class Source {
   int first_row_;
   int rows_;
   Cache cache_;
-  std::optional<NormOutputs> only_outputs_;
+  bool knows_outputs_ = false;
+  uint8_t* only_sum_ = nullptr;
+  uint8_t* only_kept_ = nullptr;
 };
 
 PDLQ_DEVICE float add_squares(float sum, const Chunk<>& chunk) {

@@ -96,7 +96,7 @@ class Stage {
 
   // As `settle`, with any function of the two operands.
   template <class Combine>
-  PDLQ_DEVICE Chunk<> replace_operands(const Places& places, Combine combine) const {
+  PDLQ_DEVICE Chunk<> replace_operands(const Places& places, const Combine& combine) const {
     const Raw<> first = read(input_type_, places.operands);
     const Raw<> second = read(input_type_, places.operands, kSecondOperand);
     __syncwarp();

@@ -78,10 +78,9 @@ struct Compiled {
     }
   }
 
-  template <class Table>
-  static PDLQ_DEVICE void run(Work<Table>& work, const Header& header) {
-    const uint32_t birth = kTakesTurns ? cycle() : 0;
-    work.run();
+  static PDLQ_DEVICE uint32_t birth() { return kTakesTurns ? cycle() : 0; }
+
+  static PDLQ_DEVICE void end_in_turn(const Header& header, uint32_t birth) {
     if constexpr (kTakesTurns) await_turn(header, birth);
   }
 

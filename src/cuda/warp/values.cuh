@@ -33,7 +33,7 @@ struct Raw {
 
 // Calls `visit` with the index of each 16-byte vector of `kCount` values.
 template <int kCount = kChunk, class Visitor>
-PDLQ_DEVICE void for_each_vector(Type type, Visitor visit) {
+PDLQ_DEVICE void for_each_vector(Type type, const Visitor& visit) {
 #pragma unroll
   for (int i = 0; i < kCount * 4 / kVectorBytes; ++i) {
     if (i < kCount * 2 / kVectorBytes || type == Type::kFp32) visit(i);
@@ -116,7 +116,7 @@ PDLQ_DEVICE float2 widen_fp16_pair(uint32_t pair) {
 
 // Fills an array from a function that makes its values two at a time.
 template <int kCount = kChunk, class Make>
-PDLQ_DEVICE Values<kCount> from_pairs(Make make) {
+PDLQ_DEVICE Values<kCount> from_pairs(const Make& make) {
   Values<kCount> values;
 #pragma unroll
   for (int i = 0; i < kCount / 2; ++i) {
