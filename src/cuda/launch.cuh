@@ -13,8 +13,8 @@
 namespace pdlq::cuda {
 
 // A CTA's work. Constructing it is index arithmetic, and reads nothing but the table.
-template <class Work, class Table>
-concept CtaWork = std::constructible_from<Work, const Table&> && requires(Work work) { work.run(); };
+template <class Work, class Table, class Holder>
+concept CtaWork = std::constructible_from<Work, const Table&, Holder&> && requires(Work work) { work.run(); };
 
 __device__ __forceinline__ void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
@@ -76,14 +76,15 @@ __global__ void __launch_bounds__(Compiled::template kBounds<Table>.threads,
                                   Compiled::template kBounds<Table>.ctas)
     entry(const __grid_constant__ Table table) {
   using Work = Compiled::template Work<Table>;
-  static_assert(CtaWork<Work, Table>);
+  typename Compiled::Holder holder;
+  static_assert(CtaWork<Work, Table, decltype(holder)>);
   // With no branch to divide its first steps, this copy asks for all of its parameters at once.
   if constexpr (Compiled::template kCopiesForNoRoles<Table>) {
-    if (table.header.roles == 0) return Work(table).run();
+    if (table.header.roles == 0) return Work(table, holder).run();
   }
   if constexpr (Compiled::kTiling.triggers_first) trigger_unless_syncing(table.header.roles);
   if constexpr (Table::kInMemory) enter(table.header.roles);
-  Work work(table);
+  Work work(table, holder);
   if constexpr (!Table::kInMemory) enter(table.header.roles);
   // A launch that joins starts while another is running, so its CTAs are not in step.
   if ((table.header.roles & PDLQ_ROLE_JOIN) == 0) Compiled::start_in_turn(table.header);

@@ -12,9 +12,19 @@ namespace pdlq::cuda {
 
 template <Tiling kTiling>
 class Rows {
+  static constexpr int kChunks = kTiling.chunks;
+
  public:
-  PDLQ_DEVICE explicit Rows(const Tile& tile)
+  struct Held {
+    std::array<const uint8_t*, kChunks> inputs;
+    std::array<Source<>::Operands, kChunks> operands;
+    std::array<Raw<>, kChunks> weights;
+    std::array<uint32_t, kChunks> first_weights;  // used only where it is tight
+  };
+
+  PDLQ_DEVICE Rows(const Tile& tile, Held& held)
       : tile_(tile),
+        held_(held),
         recipe_(tile.scheme.recipe),
         source_(tile),
         team_(tile),
@@ -25,22 +35,24 @@ class Rows {
     // thread's.
     const int part = static_cast<int>(blockIdx.x) & ((1 << cluster_shift_) - 1);
     partial_ = (part << part_shift()) + (thread_index() & ((1 << part_shift()) - 1));
-    first_chunk_ = span() * (kHeld << span_shift()) + partial_;
+    first_chunk_ = span() * (kChunks << span_shift()) + partial_;
 #pragma unroll
-    for (int step = 0; step < kHeld; ++step) {
-      inputs_[step] = source_.address(spot(step));
-      compute_now(inputs_[step]);
+    for (int step = 0; step < kChunks; ++step) {
+      held_.inputs[step] = source_.address(spot(step));
+      compute_now(held_.inputs[step]);
     }
   }
 
   PDLQ_DEVICE void load() {
 #pragma unroll
-    for (int step = 0; step < kHeld; ++step) operands_[step] = source_.load(spot(step), inputs_[step]);
+    for (int step = 0; step < kChunks; ++step)
+      held_.operands[step] = source_.load(spot(step), held_.inputs[step]);
     if constexpr (kIsBrief) {
-      weights_[0] = source_.load_weights(spot(0));
+      held_.weights[0] = source_.load_weights(spot(0));
     } else if (recipe_.normalizes()) {
 #pragma unroll
-      for (int step = 0; step < kHeld; ++step) first_weights_[step] = source_.load_first_weights(spot(step));
+      for (int step = 0; step < kChunks; ++step)
+        held_.first_weights[step] = source_.load_first_weights(spot(step));
       prefetch_later_row(tile_, source_, team_);
     }
   }
@@ -56,13 +68,13 @@ class Rows {
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
     const OutputMap map = plain_map(tile_);
-    std::array<Chunk<>, kHeld> chunks = combine();
-    if (!kIsBrief && !is_tight()) {
+    std::array<Chunk<>, kChunks> chunks = combine();
+    if (!kIsBrief && !is_tight_) {
 #pragma unroll
-      for (int step = 0; step < kHeld; ++step) weights_[step] = source_.load_weights(spot(step));
+      for (int step = 0; step < kChunks; ++step) held_.weights[step] = source_.load_weights(spot(step));
     }
-    const float inverse = inverse_of_row(chunks);
-    if (is_tight() && !combines(tile_.scheme)) {
+    const float inverse = unit::kNormalizes && recipe_.normalizes() ? inverse_of_row(chunks) : 1;
+    if (is_tight_ && !combines(tile_.scheme)) {
 #pragma unroll
       for (Chunk<>& chunk : chunks) chunk.forget_values();
     }
@@ -70,9 +82,10 @@ class Rows {
 
     Scale scale{};
     if (recipe_.per_row()) {
+      forget_spots();
       RowMeter meter;
 #pragma unroll
-      for (int step = 0; step < kHeld; ++step) {
+      for (int step = 0; step < kChunks; ++step) {
         if (kIsFull && step > 1 && recipe_.normalizes() && !is_live(step)) break;
         chunks[step] = normalize(step);
         meter.add(tile_, spot(step), chunks[step]);
@@ -80,11 +93,11 @@ class Rows {
       scale = quantizer.scale_of_row(meter, [&](auto own) { return cluster_.merge(own, team_.shift); });
     }
 #pragma unroll
-    for (int step = 0; step < kHeld; ++step) {
+    for (int step = 0; step < kChunks; ++step) {
       forget_spots();
       if (!is_live(step)) break;
       const Chunk<> chunk = recipe_.per_row() ? chunks[step] : normalize(step);
-      if (!keeps_packed()) source_.keep(spot(step), chunk);
+      if (!keeps_packed_) source_.keep(spot(step), chunk);
       if (!recipe_.per_row()) scale = quantizer.scale_of_lanes(chunk);
       forget_spots();
       quantizer.write(map, kIsBrief ? early_ : aim(tile_, map, spot(step)), chunk, scale);
@@ -93,43 +106,31 @@ class Rows {
   }
 
  private:
-  static constexpr int kHeld = kTiling.chunks;
   // With one chunk there are registers to have the weights and the target ready before the input is back.
-  static constexpr bool kIsBrief = kHeld == 1;
+  static constexpr bool kIsBrief = kChunks == 1;
   // A row then lies in one CTA, and in one span.
   static constexpr bool kIsSolo = kIsBrief && !kTiling.clusters && kTiling.most_threads == kPartialSums;
   // With four there are none to spare for padding until the row is written.
-  static constexpr bool kIsFull = kHeld == 4;
+  static constexpr bool kIsFull = kChunks == 4;
 
-  // Kept values are then rounded only once, and have a quicker amax.
-  [[nodiscard]] PDLQ_DEVICE bool keeps_packed() const {
-    return unit::kKeeps && kIsSolo && recipe_.normalizes() && tile_.scheme.kept_type != Type::kAbsent;
-  }
-
-  // Without a residual, RMSNorm keeps only its packed input, so that five CTAs fit on a multiprocessor.
-  // With one, the weights take the registers of its operands, unless the variant is rolled for weights of
-  // any type.
-  [[nodiscard]] PDLQ_DEVICE bool is_tight() const {
-    return !kIsBrief && recipe_.normalizes() && (!combines(tile_.scheme) || kTiling.batch == 1);
-  }
   // There are no registers for the spots with four chunks on a GPU that has no instruction for FP8, or beside
   // RMSNorm's weights and either a global scale or kept values.
   PDLQ_DEVICE void forget_spots() {
     const bool has_more = recipe_.has_global_scale() || tile_.scheme.kept_type != Type::kAbsent;
     const bool is_cramped = (kIsFull && !kConvertsFp8) || (!kIsBrief && recipe_.normalizes() && has_more);
-    if (is_tight() || is_cramped) forget(first_chunk_);
+    if (is_tight_ || is_cramped) forget(first_chunk_);
   }
 
   [[nodiscard]] PDLQ_DEVICE Chunk<> normalized(int step, const Chunk<>& sum, float inverse) const {
-    if (keeps_packed())
-      return source_.round_and_keep(spot(step), source_.weighed(sum, inverse, weights_[step]));
-    return source_.normalized(sum, inverse, is_tight() ? late_weights(step) : weights_[step]);
+    if (unit::kKeeps && kIsSolo && keeps_packed_)
+      return source_.round_and_keep(spot(step), source_.weighed(sum, inverse, held_.weights[step]));
+    return source_.normalized(sum, inverse, is_tight_ ? late_weights(step) : held_.weights[step]);
   }
 
   // Using the early word keeps the compiler from dropping its load.
   [[nodiscard]] PDLQ_DEVICE Raw<> late_weights(int step) const {
     Raw<> weights = source_.load_weights(spot(step));
-    if (tile_.aligned()) weights.words[0] = first_weights_[step];
+    if (tile_.aligned()) weights.words[0] = held_.first_weights[step];
     return weights;
   }
 
@@ -146,29 +147,28 @@ class Rows {
     return Spot::within(tile_.extent(), team_.row, (first_chunk_ + (step << span_shift())) * kChunk);
   }
 
-  [[nodiscard]] PDLQ_DEVICE std::array<Chunk<>, kHeld> combine() const {
-    std::array<Chunk<>, kHeld> chunks;
+  [[nodiscard]] PDLQ_DEVICE std::array<Chunk<>, kChunks> combine() const {
+    std::array<Chunk<>, kChunks> chunks;
 #pragma unroll
-    for (int step = 0; step < kHeld; ++step) {
+    for (int step = 0; step < kChunks; ++step) {
       // An activation is worth a branch, where a warp has none of the row.
       const bool skips = traits_of(recipe_.prologue).activates && !is_live(step);
-      chunks[step] = skips ? Chunk<>::of({}) : source_.combine(operands_[step]);
+      chunks[step] = skips ? Chunk<>::of({}) : source_.combine(held_.operands[step]);
       source_.write_back(spot(step), chunks[step]);
     }
     return chunks;
   }
 
-  [[nodiscard]] PDLQ_DEVICE float inverse_of_row(const std::array<Chunk<>, kHeld>& chunks) const {
-    if (!unit::kNormalizes || !recipe_.normalizes()) return 1;
+  [[nodiscard]] PDLQ_DEVICE float inverse_of_row(const std::array<Chunk<>, kChunks>& chunks) const {
     return inverse_rms(sum_of_squares(chunks), tile_.job.cols, tile_.job.epsilon);
   }
 
   // In the order of numerics/prologue.h. A team of several spans hands the partial sums from each to the
   // next, at barriers that each span passes before or after its own turn.
-  [[nodiscard]] PDLQ_DEVICE float sum_of_squares(const std::array<Chunk<>, kHeld>& chunks) const {
+  [[nodiscard]] PDLQ_DEVICE float sum_of_squares(const std::array<Chunk<>, kChunks>& chunks) const {
     constexpr int kSpans = kTiling.most_threads / kPartialSums;
     __shared__ std::array<float, kPartialSums> carried;
-    const int last_span = at_least(tile_.job.cols - 1, 0) / (kPartialSums * kHeld * kChunk);
+    const int last_span = at_least(tile_.job.cols - 1, 0) / (kPartialSums * kChunks * kChunk);
     const bool hands_on = kSpans > 1 && last_span != 0;
     const int turn = min(span(), last_span);
     float sum = 0;
@@ -178,10 +178,10 @@ class Rows {
     }
     // Chunks that lie kPartialSums apart continue one sum. A shorter span starts several, which lie side by
     // side.
-    const int side_by_side = min(kPartialSums >> span_shift(), kHeld);
-    std::array<float, kHeld> sums;
+    const int side_by_side = min(kPartialSums >> span_shift(), kChunks);
+    std::array<float, kChunks> sums;
 #pragma unroll
-    for (int step = 0; step < kHeld; ++step) {
+    for (int step = 0; step < kChunks; ++step) {
       sums[step] = step == 0 ? sum : 0;
 #pragma unroll
       for (int back = 1; back <= step; back *= 2) {
@@ -201,7 +201,14 @@ class Rows {
   }
 
   Tile tile_;
+  Held& held_;
   Recipe recipe_;
+  // Kept values are then rounded only once, and have a quicker amax.
+  bool keeps_packed_ = kIsSolo && recipe_.normalizes() && tile_.scheme.kept_type != Type::kAbsent;
+  // Without a residual, RMSNorm keeps only its packed input, so that five CTAs fit on a multiprocessor.
+  // With one, the weights take the registers of its operands, unless the variant is rolled for weights of
+  // any type.
+  bool is_tight_ = !kIsBrief && recipe_.normalizes() && (!combines(tile_.scheme) || kTiling.is_rolled);
   Source<> source_;
   Team team_;
   int cluster_shift_;
@@ -209,10 +216,6 @@ class Rows {
   Target early_;
   int partial_;  // this thread's place in a span
   int first_chunk_;
-  std::array<const uint8_t*, kHeld> inputs_;
-  std::array<Source<>::Operands, kHeld> operands_;
-  std::array<Raw<>, kHeld> weights_;
-  std::array<uint32_t, kHeld> first_weights_;  // used only where it is tight
 };
 
 }  // namespace pdlq::cuda

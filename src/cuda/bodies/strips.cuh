@@ -23,25 +23,36 @@ PDLQ_DEVICE Spot strip_spot(const Tile& tile, int step) {
 
 template <Tiling kTiling>
 class Strips {
+  static constexpr int kBatch = kTiling.batch;
+  static constexpr int kCount = 1 << kTiling.chunk_shift;
+
  public:
-  PDLQ_DEVICE explicit Strips(const Tile& tile) : tile_(tile), source_(tile) {
+  struct Held {
+    std::array<Spot, kBatch> spots;
+    std::array<const uint8_t*, kBatch> inputs;
+    std::array<typename Source<kCount>::Operands, kBatch> operands;
+    std::array<Chunk<kCount>, kBatch> chunks;
+  };
+
+  PDLQ_DEVICE Strips(const Tile& tile, Held& held) : tile_(tile), source_(tile), held_(held) {
     locate(0);
 #pragma unroll
-    for (const uint8_t*& input : inputs_) compute_now(input);
+    for (const uint8_t*& input : held_.inputs) compute_now(input);
   }
 
   PDLQ_DEVICE void load() {
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) operands_[i] = source_.load(spots_[i], inputs_[i]);
+    for (int i = 0; i < kBatch; ++i) held_.operands[i] = source_.load(held_.spots[i], held_.inputs[i]);
   }
 
   // This thread's share of the tile's. A cast may follow only if the tile is one batch.
   PDLQ_DEVICE Statistic measure() {
     Statistic statistic{};
     for_each_chunk([&](int i) {
-      chunks_[i] =
-          combines(tile_.scheme) && is_idle(i) ? Chunk<kCount>::of({}) : source_.combine(operands_[i]);
-      statistic = Merge{}(statistic, cuda::measure(tile_.scheme.recipe, chunks_[i]));
+      const auto& operands = held_.operands[i];
+      held_.chunks[i] =
+          combines(tile_.scheme) && is_idle(i) ? operands.as_zeros() : source_.combine(operands);
+      statistic = Merge{}(statistic, cuda::measure(tile_.scheme.recipe, held_.chunks[i]));
     });
     measured_ = true;
     return statistic;
@@ -49,7 +60,7 @@ class Strips {
 
   PDLQ_DEVICE void prepare() {
     pad_scales(tile_, plain_map(tile_));
-    if (kTiling.chunks == 1) only_target_ = aim_early(tile_, plain_map(tile_), spots_[0]);
+    if (kTiling.chunks == 1) only_target_ = aim_early(tile_, plain_map(tile_), held_.spots[0]);
   }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
@@ -58,23 +69,20 @@ class Strips {
       // Finding the spots again takes fewer registers than keeping them.
       if (measured_ && kTiling.chunks > 1) {
         forget(tile_.index);
-        spots_[i] = strip_spot(tile_, i);
+        held_.spots[i] = strip_spot(tile_, i);
       }
       if (is_idle(i)) return;
-      const Target target = target_of(map, spots_[i]);
-      const Chunk<kCount> chunk = measured_ ? chunks_[i] : combined(i);
-      source_.keep(spots_[i], chunk);
+      const Target target = target_of(map, held_.spots[i]);
+      const Chunk<kCount> chunk = measured_ ? held_.chunks[i] : combined(i);
+      source_.keep(held_.spots[i], chunk);
       quantizer.write(map, target, chunk, quantizer.scale_of_lanes(chunk));
     });
   }
 
  private:
-  static constexpr int kBatch = kTiling.batch;
-  static constexpr int kCount = 1 << kTiling.chunk_shift;
-
   // A segment of a row or two leaves most warps of its tile without a value.
   [[nodiscard]] PDLQ_DEVICE bool is_idle(int i) const {
-    return tile_.scheme.segments != Segments::kNone && !__any_sync(kAllLanes, spots_[i].count > 0);
+    return tile_.scheme.segments != Segments::kNone && !__any_sync(kAllLanes, held_.spots[i].count > 0);
   }
 
   // Padding may be much of a segment, and needs no activation.
@@ -82,8 +90,8 @@ class Strips {
     const Scheme& scheme = tile_.scheme;
     const bool may_skip =
         combines(scheme) && scheme.segments != Segments::kNone && scheme.recipe.pad_shift != 0;
-    if (may_skip && !__any_sync(kAllLanes, source_.live(spots_[i]) > 0)) return Chunk<kCount>::of({});
-    return source_.combine(operands_[i]);
+    if (may_skip && !__any_sync(kAllLanes, source_.live(held_.spots[i]) > 0)) return Chunk<kCount>::of({});
+    return source_.combine(held_.operands[i]);
   }
 
   [[nodiscard]] PDLQ_DEVICE Target target_of(const OutputMap& map, const Spot& spot) const {
@@ -94,8 +102,8 @@ class Strips {
   PDLQ_DEVICE void locate(int first) {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      spots_[i] = strip_spot(tile_, first + i);
-      inputs_[i] = source_.address(spots_[i]);
+      held_.spots[i] = strip_spot(tile_, first + i);
+      held_.inputs[i] = source_.address(held_.spots[i]);
     }
   }
 
@@ -113,10 +121,7 @@ class Strips {
 
   Tile tile_;
   Source<kCount> source_;
-  std::array<Spot, kBatch> spots_;
-  std::array<const uint8_t*, kBatch> inputs_;
-  std::array<typename Source<kCount>::Operands, kBatch> operands_;
-  std::array<Chunk<kCount>, kBatch> chunks_;
+  Held& held_;
   Target only_target_;
   bool measured_ = false;
 };

@@ -122,7 +122,8 @@ PDLQ_DEVICE void cast_sides(const Tile& tile, Body& body, const Amaxes& amaxes) 
 // than the `resident` CTAs that can run at once. One copy of the body serves the own tile, any that the
 // meeting hands out, and then the own one again.
 template <class Compiled, class TileAt>
-PDLQ_DEVICE void measure_then_cast(uint32_t tiles, uint32_t resident, const TileAt& tile_at) {
+PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, uint32_t tiles, uint32_t resident,
+                                   const TileAt& tile_at) {
   using Ours = Meeting<Compiled::kTiling.both_sides ? 2 : 1>;
   using Amaxes = Ours::Amaxes;
   __shared__ typename Ours::Order posted;
@@ -130,7 +131,7 @@ PDLQ_DEVICE void measure_then_cast(uint32_t tiles, uint32_t resident, const Tile
   for (uint32_t index = kArriving;;) {
     const bool is_own = index >= kArriving;
     const Tile tile = tile_at(is_own ? kOwnTile : index);
-    typename Compiled::Body body(tile);
+    auto body = holder.body_for(tile);
     body.load();
     if (is_own) body.prepare();
     const Amaxes seen =

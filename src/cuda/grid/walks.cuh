@@ -43,8 +43,9 @@ PDLQ_DEVICE uint32_t own_cta() {
 template <class Compiled, class Table>
 class EachTile {
  public:
-  PDLQ_DEVICE explicit EachTile(const Table& table)
-      : tile_(tile_of<Compiled>(table.header, table.find(own_cta<Compiled, Table>()))), body_(tile_) {}
+  PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& holder)
+      : tile_(tile_of<Compiled>(table.header, table.find(own_cta<Compiled, Table>()))),
+        body_(holder.body_for(tile_)) {}
 
   PDLQ_DEVICE void run() { run_pass<Compiled::kPass>(tile_, body_); }
 
@@ -58,7 +59,8 @@ class EachTile {
 template <class Compiled>
 class EachTile<Compiled, TwinTable> {
  public:
-  PDLQ_DEVICE explicit EachTile(const TwinTable& table) : table_(table), job_(table.twins.job) {
+  PDLQ_DEVICE EachTile(const TwinTable& table, Compiled::Holder& holder)
+      : table_(table), holder_(holder), job_(table.twins.job) {
     const uint32_t tensor = quotient(blockIdx.x, table.twins.reciprocal);
     const Twins::Buffers& buffers = table.twins.buffers[tensor];
     job_.values = buffers.values;
@@ -69,12 +71,13 @@ class EachTile<Compiled, TwinTable> {
 
   PDLQ_DEVICE void run() const {
     const Tile tile = tile_of<Compiled>(table_.header, {job_, cta_, table_.twins.ctas, job_.reciprocal});
-    typename Compiled::Body body(tile);
+    auto body = holder_.body_for(tile);
     run_pass<Compiled::kPass>(tile, body);
   }
 
  private:
   const TwinTable& table_;
+  Compiled::Holder& holder_;
   Job job_;
   uint32_t cta_;
 };
@@ -84,10 +87,11 @@ template <class Compiled, class Table>
   requires kMeets<Compiled>
 class EachTile<Compiled, Table> {
  public:
-  PDLQ_DEVICE explicit EachTile(const Table& table) : EachTile(table, table.find(blockIdx.x)) {}
+  PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& holder)
+      : EachTile(table, holder, table.find(blockIdx.x)) {}
 
   PDLQ_DEVICE void run() const {
-    measure_then_cast<Compiled>(family_.count, table_.header.resident, [&](uint32_t index) {
+    measure_then_cast<Compiled>(holder_, family_.count, table_.header.resident, [&](uint32_t index) {
       const uint32_t cta = index == kOwnTile ? blockIdx.x : family_.first + index;
       // A tile that waits in registers leaves none for the tensor's number.
       const bool remembers = Compiled::kTiling.cut == Cut::kPatches;
@@ -96,10 +100,11 @@ class EachTile<Compiled, Table> {
   }
 
  private:
-  PDLQ_DEVICE EachTile(const Table& table, const Found& own)
-      : table_(table), family_(own.job.family), tensor_(own.tensor) {}
+  PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& holder, const Found& own)
+      : table_(table), holder_(holder), family_(own.job.family), tensor_(own.tensor) {}
 
   const Table& table_;
+  Compiled::Holder& holder_;
   TileRange family_;
   uint32_t tensor_;
 };
@@ -111,7 +116,7 @@ template <class Compiled, class Table>
   requires(Compiled::kTiling.tickets)
 class EachTile<Compiled, Table> {
  public:
-  PDLQ_DEVICE explicit EachTile(const Table& table) : table_(table) {}
+  PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& holder) : table_(table), holder_(holder) {}
 
   PDLQ_DEVICE void run() const {
     const uint32_t ticket = take_ticket(table_.find(0).job);
@@ -119,7 +124,7 @@ class EachTile<Compiled, Table> {
     if (ticket < table_.header.lag) return;
     Tile tile = tile_of<Compiled>(table_.header, table_.find(ticket - table_.header.lag));
     tile.cache = Cache::kEvictFirst;  // L2 needs the room for the tiles that will be read again
-    typename Compiled::Body body(tile);
+    auto body = holder_.body_for(tile);
     body.load();
     body.prepare();
     cast(body, Quantizer(tile, Statistic{wait_for_amax(tile.job)}));
@@ -128,7 +133,7 @@ class EachTile<Compiled, Table> {
  private:
   PDLQ_DEVICE void measure(uint32_t ticket) const {
     const Tile tile = tile_of<Compiled>(table_.header, table_.find(ticket));
-    typename Compiled::Body body(tile);
+    auto body = holder_.body_for(tile);
     body.load();
     const Magnitude amax = tile_amax(tile, body.measure());
     if (thread_index() != 0) return;
@@ -137,14 +142,16 @@ class EachTile<Compiled, Table> {
   }
 
   const Table& table_;
+  Compiled::Holder& holder_;
 };
 
 // A tensor's CTAs take its live tiles, so time follows the live rows.
 template <class Compiled, class Table>
 class OverSegments {
  public:
-  PDLQ_DEVICE explicit OverSegments(const Table& table)
-      : all_(tile_of<Compiled>(table.header, table.find(own_cta<Compiled, Table>()))),
+  PDLQ_DEVICE OverSegments(const Table& table, Compiled::Holder& holder)
+      : holder_(holder),
+        all_(tile_of<Compiled>(table.header, table.find(own_cta<Compiled, Table>()))),
         share_(all_),
         resident_(table.header.resident),
         guessers_(table.header.guessers) {}
@@ -158,13 +165,13 @@ class OverSegments {
       store_padded_sizes(all_);
     if constexpr (Compiled::kTriesShares) {
       static_assert(!kMeets<Compiled>, "CTAs that meet must be neighbours");
-      if (share_.try_to_run(all_, [](const Tile& tile) PDLQ_INLINE { run_tile(tile); })) return;
+      if (share_.try_to_run(all_, [&](const Tile& tile) PDLQ_INLINE { run_tile(tile); })) return;
     }
     Finder segments(all_);
     for (uint32_t next = all_.index; segments.seek(next); next += all_.count) {
       const Tile tile = segments.tile(next);
       if constexpr (kMeets<Compiled>) {
-        measure_then_cast<Compiled>(tile.count, resident_, [&](uint32_t index) {
+        measure_then_cast<Compiled>(holder_, tile.count, resident_, [&](uint32_t index) {
           Tile other = tile;
           if (index != kOwnTile) other.index = index;
           return other;
@@ -183,11 +190,12 @@ class OverSegments {
   using Finder = std::conditional_t<Compiled::kTiling.joins_segments, JoinedSegments,
                                     std::conditional_t<Compiled::kStrides, SegmentIndex, OffsetSearch>>;
 
-  static PDLQ_DEVICE void run_tile(const Tile& tile) {
-    typename Compiled::Body body(tile);
+  PDLQ_DEVICE void run_tile(const Tile& tile) const {
+    auto body = holder_.body_for(tile);
     run_pass<Compiled::kPass>(tile, body);
   }
 
+  Compiled::Holder& holder_;
   Tile all_;  // the tensor as one segment, with a tile for each of its CTAs
   Share share_;
   uint32_t resident_;

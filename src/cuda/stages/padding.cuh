@@ -22,6 +22,7 @@ PDLQ_DEVICE void pad_ends(const Tile& tile, const OutputMap& map, uint32_t first
     const int col = static_cast<int>(end) - row_ends;
     uint8_t* to = map.scales.address(recipe, col < 0 ? map.first_scale_row + static_cast<int>(end) : all.rows,
                                      col < 0 ? all.cols : col);
+    compute_now(to);  // or else the loop would be copied for each layout
 #pragma unroll 1
     for (int left = col < 0 ? more_cols : more_rows; left > 0;
          --left, to += col < 0 ? recipe.scale_size() : 4)

@@ -12,6 +12,14 @@ class Source {
   struct Operands {
     Raw<kCount> first;   // or a gradient's results, as float32
     Raw<kCount> second;  // from the row's second half, or the residual
+
+    // The result of a spot without values. Other zeros would take registers beside these.
+    [[nodiscard]] PDLQ_DEVICE Chunk<kCount> as_zeros() const {
+      Raw<kCount> zeros = first;
+#pragma unroll
+      for (int i = 0; i < kCount / 2; ++i) zeros.words[kCount / 2 + i] = second.words[i];
+      return {Type::kFp32, zeros};
+    }
   };
 
   PDLQ_DEVICE explicit Source(const Tile& tile)

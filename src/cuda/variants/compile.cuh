@@ -7,6 +7,7 @@
 #include "cuda/bodies/long_rows.cuh"
 #include "cuda/bodies/rows.cuh"
 #include "cuda/bodies/sides.cuh"
+#include "cuda/grid/holder.cuh"
 #include "cuda/grid/spacing.cuh"
 #include "cuda/grid/walks.cuh"
 #include "cuda/launch.cuh"
@@ -56,6 +57,7 @@ struct Compiled {
                 "the sides do not share a Feed");
 
   using Body = BodyFor<kPass, kTiling>;
+  using Holder = cuda::Holder<Body>;
   template <class Table>
   using Work =
       std::conditional_t<kVariant.walks_segments(), OverSegments<Compiled, Table>, EachTile<Compiled, Table>>;

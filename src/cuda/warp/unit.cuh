@@ -1,9 +1,9 @@
 // Whether any variant of the unit that is being compiled has an option. These come before the tests that
 // guard much code.
 //
-// Narrowing drops the same code in the end. But the compiler sees that only after it has inlined and unrolled
-// all of a body for each kernel, which takes most of a build. It does not look into a function first, so
-// these must be constants that the test itself names.
+// Narrowing drops the same code in the end. But the compiler sees that only after it has inlined all of a
+// body for each kernel, which takes a third of its time. It does not look into a function first, so these
+// must be constants that the test itself names.
 #pragma once
 
 #include "schedule/units.h"
