@@ -96,6 +96,8 @@ class Thread:
                 return next(values())
             case ("LDC" | "LDCU", "U8" | "U16" as width):
                 return known(lambda word: word % (1 << int(width[1:])), *values())
+            case ("HFMA2", *_) if sources == ("-RZ", "RZ", "0", "0"):  # a way to clear a register
+                return 0
             case ("SEL",):
                 chosen, other, condition = values()
                 return None if condition is None else chosen if condition else other

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from check_sass import faults, report
-from disassembly import disassemble
+from disassembly import Instruction, Kernel, disassemble
+from joiner import Thread
 from toolchain import LIBRARY
 
 PLANTED = Path(__file__).with_name("planted.cu")
@@ -54,6 +55,13 @@ def test_every_kernel_of_the_library_is_sound(cuda_build_and_disassembler):
     kernels, problems = report(LIBRARY)
     assert kernels > 0
     assert not problems, "\n".join(problems)
+
+
+@pytest.mark.parametrize(("low_half", "value"), [("0", 0), ("5.9604644775390625e-08", None)])
+def test_the_joiner_takes_only_a_half_precision_zero_for_zero(low_half, value):
+    clear = Instruction(0, None, "HFMA2", ("MMA",), ("R0", "-RZ", "RZ", "0", low_half))
+    kernel = Kernel("clears", 90, [clear, Instruction(16, None, "EXIT", (), ())], {})
+    assert Thread(kernel, {}).read("R0", 1) == value
 
 
 @pytest.fixture(scope="module", params=[90, 100, 120])
