@@ -1,5 +1,6 @@
 // What each pass asks of a body. One that quantizes has `load`, which starts to read its tile, `prepare`, for
 // what it can do meanwhile, `cast`, and for a whole-tensor amax `measure`. The others just `run`.
+// A body may keep its arrays in a `Held`, which its constructor then takes after the tile: see holder.cuh.
 #pragma once
 
 #include "cuda/stages/quantizer.cuh"

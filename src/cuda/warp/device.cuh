@@ -102,6 +102,7 @@ PDLQ_DEVICE void prefetch_run(const uint8_t* from, uint32_t bytes, int rank, int
 }
 
 // Has the address worked out here, while the thread would wait anyway, rather than where it is used.
+// nvcc also forgets how it came about, so it keeps no terms of it in registers and copies no loop for them.
 template <class T>
 PDLQ_DEVICE void compute_now(T*& pointer) {
   asm volatile("" : "+l"(pointer));
