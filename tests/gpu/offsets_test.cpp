@@ -26,7 +26,13 @@ std::vector<Recipe> walking_recipes() {
           {.format = PDLQ_FORMAT_NVFP4, .prologue = kSwiglu},
           {.format = PDLQ_FORMAT_NVFP4, .transposed = kBoth},
           {.format = PDLQ_FORMAT_NVFP4, .pad_rows = 16},
-          {.format = PDLQ_FORMAT_NVFP4, .transposed = kBoth, .pad_rows = 16, .hadamard = 1}};
+          {.format = PDLQ_FORMAT_NVFP4, .transposed = kBoth, .pad_rows = 16, .hadamard = 1},
+          {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC},
+          {.format = PDLQ_FORMAT_NVFP4,
+           .transposed = kBoth,
+           .pad_rows = 16,
+           .rounding = PDLQ_ROUND_STOCHASTIC,
+           .hadamard = 1}};
 }
 
 Case split_case(Random& random, const Recipe& recipe, std::int64_t rows, std::int64_t segments) {
@@ -49,6 +55,20 @@ TEST_P(Offsets, InOrder) {
   for (const Recipe& recipe : walking_recipes()) {
     for (const std::int64_t rows : {7, 2100})
       ASSERT_TRUE(gpu_equals_cpu(Group({split_case(random, recipe, rows, GetParam())}), {{}}));
+  }
+}
+
+// Swizzled scales lie after a sum over the earlier segments, and others do not.
+TEST_P(Offsets, InEitherLayoutUnderADynamicScale) {
+  Random random(static_cast<std::uint64_t>(GetParam()));
+  for (const Recipe& recipe : walking_recipes()) {
+    if (recipe.format != PDLQ_FORMAT_NVFP4) continue;
+    Case c = split_case(random, recipe, 2100, GetParam());
+    c.given_amax.clear();
+    for (const std::int32_t layout : {PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_SWIZZLED_128X4}) {
+      c.recipe.layout = layout;
+      ASSERT_TRUE(gpu_equals_cpu(Group({c}), {{}}));
+    }
   }
 }
 

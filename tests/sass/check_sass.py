@@ -137,6 +137,9 @@ def faults(kernel: Kernel) -> dict[str, str]:
         is_clamp = instruction.opcode == "VIMNMX" and "RELU" in instruction.modifiers
         if is_clamp and re.fullmatch(r"P\d", instruction.operands[1]):
             found.setdefault("comparison fused into a clamp", str(instruction))
+        # It may also guard this with whatever an earlier comparison left in a predicate.
+        if instruction.opcode == "REDUX" and instruction.guard is not None:
+            found.setdefault("reduction under a predicate", str(instruction))
     return found
 
 

@@ -47,6 +47,7 @@ EXPECTED = {
     "join_under_wrong_role": EARLY_EXIT,
     "non_coherent_load": "non-coherent load",
     "fused_clamp": "comparison fused into a clamp",
+    "guarded_sum": "reduction under a predicate",
     "spill": "register spill or local array",
 }
 

@@ -45,24 +45,22 @@ class OffsetSearch {
     Passed own = pass<kSizesAtOnce, false>(number);
     if (__any_sync(kAllLanes, own.decreases)) [[unlikely]]
       own = pass<1, true>(number);
-    const auto total = [](int each) { return static_cast<int>(__reduce_add_sync(kAllLanes, each)); };
+    // A sum is made even if it is not needed: under a condition, ptxas 13.0 may give it another's predicate.
+    const auto total = [](int each, bool is_needed = true) {
+      return static_cast<int>(__reduce_add_sync(kAllLanes, is_needed ? each : 0));
+    };
     const int index = total(own.segments);
     if (index >= job.segment_count) return false;
 
     const int start = __reduce_max_sync(kAllLanes, own.end);
     const int rows = max(clamp_size(job, load_size(job, index)) - start, 0);
-    found_.segment = {index,
-                      recipe_.pad_shift != 0 ? total(own.padded_rows) : start,
-                      round_up(rows, recipe_.pad_shift),
-                      {},
-                      start,
+    const bool pads = recipe_.pad_shift != 0;
+    const int padded_rows = total(own.padded_rows, pads);
+    const Footprint before = {total(own.room.scale_rows, !scales_are_one_matrix(found_.scheme)),
+                              total(own.room.transposed_scale_cols, recipe_.writes_transposed()),
+                              total(own.room.transposed_row_bytes, recipe_.writes_transposed())};
+    found_.segment = {index, pads ? padded_rows : start, round_up(rows, recipe_.pad_shift), before, start,
                       rows};
-    Footprint& before = found_.segment.before;
-    if (!scales_are_one_matrix(found_.scheme)) before.scale_rows = total(own.room.scale_rows);
-    if (recipe_.writes_transposed()) {
-      before.transposed_scale_cols = total(own.room.transposed_scale_cols);
-      before.transposed_row_bytes = total(own.room.transposed_row_bytes);
-    }
     found_.index = number - first_tile(index, start);
     found_.count = tile_count(found_.tiling, recipe_, found_.extent());
     return found_.index < found_.count;
