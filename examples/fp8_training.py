@@ -4,7 +4,7 @@
 
 Each operand is quantized once, together with its transpose, and all experts are one call. An H100 multiplies
 in FP8, from torch 2.10 on. Elsewhere, and under other recipes, the operands are dequantized and multiplied in
-float32.
+float32. Many small experts share one GEMM, for which you also need fp8_grouped.py.
 """
 
 from __future__ import annotations
@@ -34,6 +34,9 @@ class Recipes(NamedTuple):
 _TOKENS = Recipe("fp8", "1x128", scale_rounding="up", layout="col_major_4", transposed=True, pad_rows=128)
 _WEIGHT = Recipe("fp8", "128x128", scale_rounding="up", layout="row_major_4", transposed=True)
 BLOCK_FP8 = Recipes(_TOKENS, _WEIGHT, _TOKENS)
+
+# An H100 takes about as long over so many multiplications as its host takes over one expert's GEMM.
+LEAST_FOR_OWN_GEMM = 2e10
 
 
 @functools.cache
@@ -120,6 +123,14 @@ class GroupedLinear(nn.Module):
         """`x` is [tokens, inputs], sorted by expert, and `splits` has each expert's number of tokens."""
         if len(splits) != len(self.weights):
             raise ValueError(f"there are {len(splits)} splits for {len(self.weights)} experts")
+        if min(splits) < 0 or sum(splits) != len(x):
+            raise ValueError(f"the splits are {splits}; they must share out {len(x)} tokens")
+        experts, outputs, _ = self.weights.shape
+        are_small = experts > 1 and 0 < x.numel() * outputs < experts * LEAST_FOR_OWN_GEMM
+        if are_small and self.recipes == BLOCK_FP8 and has_block_gemm(x.device):
+            from fp8_grouped import grouped_products  # which needs Triton
+
+            return grouped_products(x, self.weights, list(itertools.accumulate(splits)), _TOKENS, _WEIGHT)
         y: Tensor = _Products.apply(x, self.weights, splits, self)  # type: ignore[no-untyped-call]
         return y
 

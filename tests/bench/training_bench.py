@@ -4,19 +4,23 @@
 
 splits   The example, beside its own GEMM calls alone and the memory limit of its quantizing: a copy of the
          input, the weights and the gradient, which moves as many bytes. Its aim is 1.1 times their sum.
-         "operands" is the time that torch alone takes to make and free the views that those calls take.
 offsets  torch's grouped GEMMs, on offsets that the host never reads. In FP8 they take only per-row scales, so
          the weights' gradient stays in bf16.
 
 Times are on the wall clock, since the host may be the limit. Every contender is compared with bf16 first.
+
+torch hands a backward pass to another thread and waits for it. A model pays for that once a step, but here
+one layer pays it all. So each part runs twice: as torch does by default, and all on the calling thread.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import itertools
 import json
+import random
 import statistics
 import sys
 import time
@@ -32,14 +36,21 @@ import pdlquant
 from steps import require_close
 
 sys.path.append(str(Path(__file__).parents[2] / "examples"))
+import fp8_grouped
 import fp8_training
 
 SHAPES = [(8, 7168, 2048), (64, 2048, 1536)]  # experts, inputs, outputs
-WARM_UP_ROUNDS, ROUNDS = 3, 15
+THREADS = {"two threads": True, "one thread": False}
+WARM_UP_ROUNDS, ROUNDS = 3, 41
 ALIGNMENT = 16  # of each expert's first row, for torch's grouped GEMMs
 FP8_ERROR = 0.06  # two roundings to E4M3, of about 2.7% each, add up to about 4%
 PER_ROW = pdlquant.Recipe("fp8", block="row")
-EXAMPLE, GEMMS, LIMIT, OPERANDS, BF16 = "FP8", "GEMMs alone", "limit", "operands", "bf16"
+EXAMPLE, GEMMS, LIMIT, BF16 = "FP8", "GEMMs alone", "limit", "bf16"
+EXAMPLES_GEMMS = [
+    (torch, "_scaled_mm_v2"),
+    (fp8_grouped, "multiply_by_weights"),
+    (fp8_grouped, "multiply_over_tokens"),
+]
 
 Step = Callable[[], Sequence[Tensor]]  # gives the output, and the gradients of the input and of the weights
 
@@ -63,20 +74,22 @@ class Experts:
         return choices.bincount(minlength=len(self.weights)).tolist()
 
     def splits(self, splits: list[int]) -> dict[str, Step]:
-        with mock.patch.object(torch, "_scaled_mm_v2", wraps=torch._scaled_mm_v2) as recorded:
+        calls = []
+
+        def record(gemm: Callable[..., object], *arguments: object, **keywords: object) -> None:
+            calls.append(functools.partial(gemm, *arguments, **keywords))
+            calls[-1]()
+
+        with contextlib.ExitStack() as patches:
+            for module, name in EXAMPLES_GEMMS:
+                recorder = functools.partial(record, getattr(module, name))
+                patches.enter_context(mock.patch.object(module, name, recorder))
             self.example(splits)
-        calls = [(call.args, call.kwargs["out"]) for call in recorded.call_args_list]
-        recorded.reset_mock()  # a mock is freed only by the garbage collector
 
         @torch.no_grad()
         def gemms() -> list[Tensor]:
-            for arguments, out in calls:
-                torch._scaled_mm_v2(*arguments, out=out)
-            return []
-
-        def operands() -> list[Tensor]:
-            for _ in range(3 * 5):  # each GEMM takes two codes, two scales and its output
-                self.stack.unbind()  # quicker than a call for each view
+            for call in calls:
+                call()
             return []
 
         def limit() -> list[Tensor]:
@@ -87,7 +100,6 @@ class Experts:
         return {name: functools.partial(step, splits) for name, step in steps.items()} | {
             GEMMS: gemms,
             LIMIT: limit,
-            OPERANDS: operands,
         }
 
     def offsets(self, splits: list[int]) -> dict[str, Step]:
@@ -143,16 +155,19 @@ def by_expert(tensors: Sequence[Tensor]) -> list[Tensor]:
 
 
 def measure(experts: Experts, part: str) -> dict[str, float]:
-    """The median time of each contender. All take their turn under each step's splits."""
-    contenders, times = getattr(experts, part), {}
+    """The median time of each contender. All take their turn under each step's splits, in any order."""
+    contenders, order = getattr(experts, part), random.Random(0)
     first = contenders(experts.draw_splits())
+    times = {name: [] for name in first}
     wanted = by_expert(first[BF16]())
     for name, step in first.items():
-        for got, own in zip(by_expert(step()), wanted, strict=name not in (GEMMS, LIMIT, OPERANDS)):
+        for got, own in zip(by_expert(step()), wanted, strict=name not in (GEMMS, LIMIT)):
             require_close(name, got, own, FP8_ERROR)
     for _ in range(WARM_UP_ROUNDS + ROUNDS):
-        for name, step in contenders(experts.draw_splits()).items():
-            times.setdefault(name, []).append(milliseconds(step))
+        steps = contenders(experts.draw_splits())
+        # Each leaves the next its clocks and caches.
+        for name in order.sample(list(steps), len(steps)):
+            times[name].append(milliseconds(steps[name]))
     return {name: statistics.median(own[WARM_UP_ROUNDS:]) for name, own in times.items()}
 
 
@@ -187,9 +202,11 @@ def main() -> None:
     layers = {
         "{} experts of {} to {}".format(*shape): Experts(*shape, arguments.tokens, "cuda") for shape in SHAPES
     }
-    for part, (name, experts) in itertools.product(arguments.parts, layers.items()):
-        times = report.setdefault(part, {})[name] = measure(experts, part)
-        print(f"{part:<8} {name:<27} {describe(times)}", flush=True)
+    for part, (layer, experts), threads in itertools.product(arguments.parts, layers.items(), THREADS):
+        name = f"{layer}, {threads}"
+        with torch.autograd.set_multithreading_enabled(THREADS[threads]):
+            times = report.setdefault(part, {})[name] = measure(experts, part)
+        print(f"{part:<8} {name:<40} {describe(times)}", flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(report, indent=2) + "\n")
 

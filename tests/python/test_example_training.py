@@ -3,11 +3,12 @@
 import copy
 import importlib
 import math
+from pathlib import Path
 
 import pytest
 
 import pdlquant
-from example_support import BENCHMARKS, example, on_meta
+from example_support import BENCHMARKS, EXAMPLES, example, on_meta, python
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -17,8 +18,9 @@ INPUTS, OUTPUTS = 640, 256  # five blocks, so unpadded 128x128 scales would be m
 
 
 @pytest.fixture
-def training():
+def training(monkeypatch):
     torch.manual_seed(0)
+    monkeypatch.syspath_prepend(EXAMPLES)
     return example("fp8_training")
 
 
@@ -48,6 +50,7 @@ def gemms(training, monkeypatch):
 
     monkeypatch.setattr(torch, "_scaled_mm_v2", scaled_mm)
     monkeypatch.setattr(training, "has_block_gemm", lambda _: True)
+    monkeypatch.setattr(training, "LEAST_FOR_OWN_GEMM", 0)
     return calls
 
 
@@ -95,13 +98,14 @@ def alone(x, recipe):
     return pdlquant.dequantize(pdlquant.quantize(x, plain)).double()
 
 
-def assert_is_the_quantized_layer(layer, device):
+def assert_is_the_quantized_layer(layer, device, tolerance=2**-8):
+    """By default it allows bfloat16's rounding."""
     x, dy = data(sum(SPLITS))
     got = step(layer.to(device), x.to(device), dy.to(device), SPLITS)
     for own, rounded, exact in zip(
         got, *(expected(layer, x, dy, SPLITS, f) for f in (alone, exactly)), strict=True
     ):
-        assert error(own, rounded) < 2**-8  # bfloat16's rounding
+        assert error(own, rounded) < tolerance
         assert 0.02 < error(own, exact) < 0.05
     assert not got[2][SPLITS.index(0)].any()
 
@@ -109,6 +113,57 @@ def assert_is_the_quantized_layer(layer, device):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
 def test_outputs_and_gradients_are_products_of_each_experts_own_fp8_operands(training, device, dtype):
     assert_is_the_quantized_layer(training.GroupedLinear(len(SPLITS), INPUTS, OUTPUTS).to(dtype), device)
+
+
+@pytest.mark.gpu
+def test_large_experts_give_them_with_gemms_of_their_own(training, monkeypatch):
+    monkeypatch.setattr(training, "LEAST_FOR_OWN_GEMM", 0)
+    assert_is_the_quantized_layer(training.GroupedLinear(len(SPLITS), INPUTS, OUTPUTS), "cuda")
+
+
+IN_TRITONS_INTERPRETER = """
+import sys
+sys.path[:0] = sys.argv[1:]
+from triton.runtime import interpreter
+import fp8_training, test_example_training as tests
+
+def patch_tensor(tensor, scope, patch=interpreter._patch_lang_tensor):
+    patch(tensor, scope)
+    tensor.__index__ = lambda self: self.handle.data.item()  # its own fails under NumPy 2.4
+
+interpreter._patch_lang_tensor = patch_tensor
+fp8_training.has_block_gemm, fp8_training._Products = lambda _: True, None
+layer = fp8_training.GroupedLinear(len(tests.SPLITS), tests.INPUTS, tests.OUTPUTS)
+tests.assert_is_the_quantized_layer(layer, "cpu", tolerance=2**-7)  # it truncates to bfloat16
+"""
+
+
+def test_small_experts_give_them_with_one_gemm_for_all():
+    pytest.importorskip("triton")
+    python("-c", IN_TRITONS_INTERPRETER, EXAMPLES, Path(__file__).parent, TRITON_INTERPRET="1")
+
+
+@pytest.mark.parametrize(
+    ("x", "weights", "ends"),
+    [((4, 256), (2, 128, 128), [1, 4]), ((4, 128), (2, 128, 128), [4]), ((4, 128), (2, 64, 128), [1, 4])],
+)
+def test_one_gemm_for_all_refuses_shapes_that_it_would_misread(training, x, weights, ends):
+    with pytest.raises(ValueError, match="they must be"):
+        example("fp8_grouped", "triton").grouped_products(torch.ones(x), torch.ones(weights), ends)
+
+
+@pytest.mark.gpu
+def test_one_gemm_for_all_follows_ends_on_the_gpu(training):
+    if not training.has_block_gemm(torch.device("cuda")):
+        pytest.skip("needs a Hopper GPU")
+    layer, (x, _) = training.GroupedLinear(len(SPLITS), INPUTS, OUTPUTS).cuda(), data(sum(SPLITS))
+    ends, grouped = torch.tensor(SPLITS).cumsum(0).int().cuda(), example("fp8_grouped", "triton")
+    y = grouped.grouped_products(x.cuda(), layer.weights, ends, *layer.recipes[:2])
+    wanted = layer(x.cuda(), SPLITS)
+    assert y.equal(wanted)
+    ends.zero_()  # as the next batch may, before this one's backward pass
+    got, own = (torch.autograd.grad(each, layer.weights, torch.ones_like(y))[0] for each in (y, wanted))
+    assert got.equal(own)
 
 
 def test_the_h100s_path_gives_them_with_three_gemms_for_each_expert_with_tokens(training, gemms):
@@ -172,8 +227,9 @@ def test_bad_shapes_are_refused_by_name(training):
         training.Linear(100, 128)
     with pytest.raises(ValueError, match="3 splits for 2 experts"):
         layer(torch.ones(3, 128), [1, 1, 1])
-    with pytest.raises(ValueError, match="splits add up to 2"):
-        layer(torch.ones(3, 128), [1, 1])
+    for splits in ([1, 1], [4, -1]):
+        with pytest.raises(ValueError, match="must share out 3 tokens"):
+            layer(torch.ones(3, 128), splits)
 
 
 def test_the_examples_experts_learn(training, capsys, monkeypatch):
@@ -199,6 +255,7 @@ def test_every_format_learns_from_the_same_start_and_is_drawn(curves, tmp_path, 
 @pytest.fixture
 def bench(gemms, monkeypatch):
     """With grouped GEMMs for the CPU that pass torch's own checks, and a clock that counts block GEMMs."""
+    pytest.importorskip("triton")
     monkeypatch.syspath_prepend(BENCHMARKS)
     module, real = importlib.import_module("training_bench"), (torch._grouped_mm, torch._scaled_grouped_mm)
 
@@ -227,7 +284,7 @@ def bench(gemms, monkeypatch):
 def test_the_benchmarks_contenders_agree_and_its_floor_has_the_examples_gemms(bench):
     experts = bench.Experts(3, 256, 128, 320, "cpu")
     times = bench.measure(experts, "splits")
-    assert times == {"bf16": 0, "FP8": 9, "GEMMs alone": 9, "limit": 0, "operands": 0}
+    assert times == {"bf16": 0, "FP8": 9, "GEMMs alone": 9, "limit": 0}
     assert bench.describe(times).endswith("1.000")
     assert list(bench.measure(experts, "offsets")) == ["bf16", "bf16, grouped", "FP8, grouped"]
 

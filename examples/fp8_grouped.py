@@ -1,0 +1,139 @@
+"""Block FP8 for many small experts, with one GEMM for all of them. fp8_training.py uses it.
+
+A GEMM call for each expert would keep the host busy for far longer than the GPU, and torch's grouped GEMM
+takes no block scales on an H100. This Triton kernel reads pdlquant's padded segments as they are.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+import pdlquant
+from pdlquant import Quantized, Recipe
+
+BLOCK = tl.constexpr(128)  # of a scale, of pad_rows, and of a tile's columns
+ROWS = tl.constexpr(64)  # of a tile
+
+
+@triton.jit
+def _bounds(offsets: tl.tensor, expert: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    return tl.load(offsets + expert - 1, expert > 0, 0), tl.load(offsets + expert)
+
+
+@triton.jit
+def _tile(
+    a: tl.tensor, a_scales: tl.tensor, a_step: tl.tensor,
+    b: tl.tensor, b_scales: tl.tensor, b_step: tl.tensor, depth: tl.tensor,
+) -> tl.tensor:  # fmt: skip
+    """An operand is its first row's codes, its rows' first scales, and the step to their next."""
+    inner, step_down = tl.arange(0, BLOCK), tl.cast(depth, tl.int64)
+    a += tl.arange(0, ROWS)[:, None] * step_down + inner[None, :]
+    b += inner[None, :] * step_down + inner[:, None]
+    total = tl.zeros((ROWS, BLOCK), tl.float32)
+    for step in tl.range(depth // BLOCK, num_stages=3):
+        scales = tl.load(a_scales + step * a_step) * tl.load(b_scales + step * b_step)
+        total += tl.dot(tl.load(a + step * BLOCK), tl.load(b + step * BLOCK)) * scales
+    return total
+
+
+@triton.jit
+def _by_weights(
+    a: tl.tensor, a_scales: tl.tensor, a_step: tl.tensor, w: tl.tensor, w_scales: tl.tensor, out: tl.tensor,
+    offsets: tl.tensor, padded: tl.tensor, m: tl.tensor,
+    experts: tl.constexpr, n: tl.constexpr, k: tl.constexpr,
+) -> None:  # fmt: skip
+    tile = tl.program_id(0).to(tl.int64)
+    top, left = tile // (n // BLOCK) * ROWS, tile % (n // BLOCK) * BLOCK
+    each = tl.arange(0, triton.next_power_of_2(experts))
+    expert = tl.sum(tl.load(padded + each, each < experts, 2**31 - 1) <= top)
+    if expert == experts:
+        return
+    start, end = _bounds(offsets, expert)
+    first, end = start + top - _bounds(padded, expert)[0], tl.minimum(end, m)
+    if first < 0 or first >= end:
+        return
+    rows, w_row = tl.arange(0, ROWS)[:, None], expert.to(tl.int64) * n + left
+    w_scales += w_row // BLOCK * (tl.cdiv(k // BLOCK, 4) * 4)
+    total = _tile(a + top * k, a_scales + top + rows, a_step, w + w_row * k, w_scales, 1, k)
+    tl.store(out + (first + rows) * n + left + tl.arange(0, BLOCK)[None, :], total, first + rows < end)
+
+
+@triton.jit
+def _over_tokens(
+    a: tl.tensor, a_scales: tl.tensor, b: tl.tensor, b_scales: tl.tensor, out: tl.tensor,
+    padded: tl.tensor, m: tl.constexpr, n: tl.constexpr,
+) -> None:  # fmt: skip
+    left, top, expert = tl.program_id(0) * BLOCK, tl.program_id(1) * ROWS, tl.program_id(2).to(tl.int64)
+    start, end = _bounds(padded, expert)
+    before, depth = (start // BLOCK).to(tl.int64), (end - start) // BLOCK * BLOCK
+    rows, cols = top + tl.arange(0, ROWS)[:, None], left + tl.arange(0, BLOCK)[None, :]
+    a += before * BLOCK * m + top.to(tl.int64) * depth
+    b += before * BLOCK * n + left.to(tl.int64) * depth
+    total = _tile(a, a_scales + before * m + rows, m, b, b_scales + before * n + cols, n, depth)
+    tl.store(out + (expert * m + rows) * n + cols, total)
+
+
+def multiply_by_weights(tokens: Quantized, weights: Quantized, offsets: Tensor, out: Tensor) -> None:
+    """Each segment times the transpose of its matrix. `offsets` are those of `out`, without padding."""
+    experts, n, k = weights.codes.shape
+    left = tokens.codes, tokens.scales, tokens.scales.stride(1)
+    tiles = len(tokens.codes) // ROWS.value * (n // BLOCK.value)
+    right = weights.codes, weights.scales
+    with torch.cuda.device_of(out):
+        _by_weights[(tiles,)](*left, *right, out, offsets, tokens.offsets, len(out), experts, n, k)
+
+
+def multiply_over_tokens(left: Quantized, right: Quantized, out: Tensor) -> None:
+    """For two transposes: each segment of one times the transpose of the other's."""
+    experts, m, n = out.shape
+    operands = left.codes, left.scales, right.codes, right.scales
+    with torch.cuda.device_of(out):
+        _over_tokens[n // BLOCK.value, m // ROWS.value, experts](*operands, out, left.offsets, m, n)
+
+
+class _Products(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weights: Tensor, ends: Any, tokens: Recipe, squares: Recipe) -> Tensor:
+        ws = pdlquant.quantize(weights, squares, stacked=True)  # first, since the GPU is longest over it
+        offsets = torch.as_tensor(ends, dtype=torch.int32).to(x.device, non_blocking=True, copy=True)
+        xs = pdlquant.quantize(x, tokens, offsets=offsets)
+        y = x.new_empty(len(x), weights.shape[1], dtype=torch.bfloat16)
+        multiply_by_weights(xs, ws, offsets, y)
+        ctx.kept = offsets, tokens, xs.transposed, ws.transposed
+        return y
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        offsets, tokens, xs_t, ws_t = ctx.kept
+        dys: Any = pdlquant.quantize(dy, tokens, offsets=offsets)
+        experts, inputs, outputs = ws_t.codes.shape
+        dx = dw = None
+        if ctx.needs_input_grad[0]:
+            dx = dy.new_empty(len(dy), inputs)
+            multiply_by_weights(dys, ws_t, offsets, dx)
+        if ctx.needs_input_grad[1]:
+            dw = dy.new_empty(experts, outputs, inputs)
+            multiply_over_tokens(dys.transposed, xs_t, dw)
+        return dx, dw, None, None, None
+
+
+def grouped_products(x: Tensor, weights: Tensor, ends: list[int] | Tensor, *recipes: Recipe) -> Tensor:
+    """`ends` has each expert's last row plus one, and may be on the GPU.
+
+    They must ascend to all of `x`'s rows; nothing checks that, and other ends give wrong values. The recipes
+    are fp8_training.py's for tokens and for weights.
+    """
+    experts, outputs, inputs = weights.shape
+    if x.shape[1:] != (inputs,) or len(ends) != experts or inputs % BLOCK.value or outputs % BLOCK.value:
+        raise ValueError(
+            f"x is {list(x.shape)} with {len(ends)} ends, and the weights are {list(weights.shape)}; they "
+            "must be [tokens, inputs] with an end an expert, and [experts, outputs, inputs] in blocks of 128"
+        )
+    y: Tensor = _Products.apply(x, weights, ends, *recipes)  # type: ignore[no-untyped-call]
+    return y
