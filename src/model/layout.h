@@ -57,6 +57,11 @@ PDLQ_SHARED uint8_t scale_byte(const Recipe& recipe, uint32_t stored) {
   return static_cast<uint8_t>(recipe.rule.stores_float() ? stored >> kMantissaBits : stored);
 }
 
+// Of a swizzled scale, in its tile of 128 x 4.
+PDLQ_SHARED uint32_t offset_in_tile(int row, int col) {
+  return static_cast<uint32_t>((row & 31) * 16 + (row >> 5 & 3) * 4 + (col & 3));
+}
+
 struct ScaleMatrix {
   uint8_t* base;
   int stride;
@@ -68,8 +73,7 @@ struct ScaleMatrix {
       return uint64_t{static_cast<uint32_t>(a)} * static_cast<uint32_t>(b);
     };
     if (recipe.swizzles())
-      return base + times(row >> 7, stride) * 128 +
-             (times(col >> 2, 512) + static_cast<uint32_t>((row & 31) * 16 + (row >> 5 & 3) * 4 + (col & 3)));
+      return base + times(row >> 7, stride) * 128 + (times(col >> 2, 512) + offset_in_tile(row, col));
     const bool by_cols = is_col_major(recipe.layout);
     if (!by_cols && !recipe.rule.stores_float())
       return base + times(row, stride) + static_cast<uint32_t>(col);

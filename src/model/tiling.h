@@ -67,6 +67,8 @@ struct Tiling {
   bool tickets = false;         // finds dynamic scales as cuda/grid/tickets.cuh does
   bool is_static = false;       // it is only for given scales with no amax to record, where shifts_to_pages
   bool both_sides = false;      // it is the only kind for a job that has_both_sides
+  bool measures_ahead = false;  // as cuda/bodies/measured_side.cuh needs, and so is only for NVFP4
+  bool stages_scales = false;   // of a byte, for blocks within rows
   bool is_rolled = false;       // it has little code, rather than the fastest
   bool lanes_read_job = false;  // and not the warp as one, in a large table
   bool finds_addresses_early = false;  // RMSNorm's, in a thread with one chunk

@@ -11,6 +11,8 @@ namespace {
 
 // What the driver and a kernel's own variables take of a CTA's shared memory.
 constexpr int reserved_shared_bytes(const Kernel& kernel) {
+  // These have no SegmentIndex, and the largest of the rest is a ScaleStage of 2 KiB.
+  if (kernel.tiling.cut == Cut::kPatches && !kernel.variant->strides()) return 4 << 10;
   return kernel.scheme.segments == Segments::kNone ? 3 << 10 : kMostReservedSharedBytes;
 }
 
@@ -57,8 +59,10 @@ bool is_among(const Bulk& bulk, const Workload& workload) {
          workload.widest >= bulk.least_cols && workload.widest <= bulk.most_cols;
 }
 
-bool fills_patches(const Workload& workload) {
-  return workload.values / kPatch / kPatch * 100 >= workload.patches * tuning::kLeastPatchPercent;
+bool fills_patches(const Tiling& tiling, const Workload& workload) {
+  const bool may_be_short = tiling.measures_ahead && workload.widest >= tuning::kLeastShortPatchCols;
+  const int percent = may_be_short ? tuning::kLeastShortPatchPercent : tuning::kLeastPatchPercent;
+  return workload.values / kPatch / kPatch * 100 >= workload.patches * percent;
 }
 
 bool needs_strides(const Tiling& tiling, const Workload& workload) {
@@ -75,18 +79,28 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
   if (workload.values < tiling.least_values || workload.widest < tiling.least_cols ||
       workload.widest > tiling.most_cols || is_among(tiling.leaves, workload))
     return false;
-  if (tiling.cut == Cut::kPatches && can_run(Cut::kStrips, variant.pass, recipe) && !fills_patches(workload))
+  if (tiling.cut == Cut::kPatches && can_run(Cut::kStrips, variant.pass, recipe) &&
+      !fills_patches(tiling, workload))
     return false;
   if (variant.walks_segments() && !variant.strides() && needs_strides(tiling, workload)) return false;
+  const int64_t room = tiling.cut == Cut::kPatches ? workload.patches * kPatch * kPatch : workload.values;
   if (tiling.is_bounded())
     return (workload.is_lone || variant.tables.has(TableForm::kSmall) ||
             (workload.tensors == 2 && variant.tables.has(TableForm::kPair))) &&
-           workload.values <= tiling.most_values;
+           room <= tiling.most_values;
   // One that takes a tensor at a time runs a list as a chain, which suits only large ones. Segments have no
   // other.
   const bool chains = variant.tables.bits == variants::kOne.bits && workload.tensors > 1;
   return !chains || variant.walks_segments() ||
          workload.values >= tuning::kLeastValuesApart * workload.tensors;
+}
+
+bool gains_by_stagger(const Launch& launch, const Gpu& gpu, bool is_dynamic) {
+  if (launch.kernel.pass() == Pass::kAmaxThenCast)
+    return launch.ctas > tuning::kMostUnstaggeredCtas * static_cast<uint32_t>(gpu.multiprocessors);
+  // After an amax, the first CTAs find their input in L2.
+  const bool follows_amax = is_dynamic && launch.kernel.pass() == Pass::kCast;
+  return launch.ctas >= launch.resident * (follows_amax ? tuning::kLeastWavesAfterAmax : 1);
 }
 
 }  // namespace
@@ -177,12 +191,11 @@ uint16_t guessers_for(const Kernel& kernel, const Workload& workload) {
   return static_cast<uint16_t>(bytes / tuning::kGuessBytesPerThread / kernel.tiling.threads);
 }
 
-bool gains_by_stagger(const Launch& launch, const Gpu& gpu, bool is_dynamic) {
-  if (launch.kernel.pass() == Pass::kAmaxThenCast)
-    return launch.ctas > tuning::kMostUnstaggeredCtas * static_cast<uint32_t>(gpu.multiprocessors);
-  // After an amax, the first CTAs find their input in L2.
-  const bool follows_amax = is_dynamic && launch.kernel.pass() == Pass::kCast;
-  return launch.ctas >= launch.resident * (follows_amax ? tuning::kLeastWavesAfterAmax : 1);
+uint8_t stagger_for(const Launch& launch, const Gpu& gpu, bool is_dynamic) {
+  if (!gains_by_stagger(launch, gpu, is_dynamic)) return 0;
+  const bool is_gated = launch.kernel.pass() == Pass::kAmaxThenCast && combines(launch.kernel.scheme);
+  return is_gated && launch.ctas > launch.resident ? tuning::kGatedStaggerBytesPerCycle
+                                                   : tuning::kStaggerBytesPerCycle;
 }
 
 }  // namespace pdlq

@@ -67,7 +67,7 @@ Cache cache_for(const Kernel& kernel, const Workload& workload);
 // The CTAs that ask L2 for input on a guess, in a kernel that waits for sizes.
 uint16_t guessers_for(const Kernel& kernel, const Workload& workload);
 
-// Whether its first CTAs should start one after another.
-bool gains_by_stagger(const Launch& launch, const Gpu& gpu, bool is_dynamic);
+// The pace at which its first CTAs start one after another, or 0.
+uint8_t stagger_for(const Launch& launch, const Gpu& gpu, bool is_dynamic);
 
 }  // namespace pdlq

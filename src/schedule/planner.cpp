@@ -1,6 +1,7 @@
 #include "schedule/planner.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "check/error.h"
@@ -144,21 +145,10 @@ class Planner {
     const auto has_sides = [&](size_t index) {
       return families_[index].workload.tensors != 0 && has_both_sides(group_.items[index].scheme.recipe);
     };
-    bool all_fit = true;
-    int64_t bytes = 0;
-    int64_t most_bytes = 0;
-    for (size_t index = 0; index < families_.size(); ++index) {
-      if (!has_sides(index)) continue;
-      const Item& first = group_.items[index];
-      const bool is_noisy = first.scheme.recipe.stochastic != 0;
-      all_fit = all_fit && families_[index].held;
-      bytes += families_[index].workload.bytes(first.scheme);
-      most_bytes +=
-          first.job.segment_count * (is_noisy ? tuning::kMostNoisySidesBytes : tuning::kMostSidesBytes);
-    }
-    if (all_fit && bytes >= tuning::kLeastSidesBytes && bytes <= std::max(most_bytes, tuning::kMostHeldBytes))
+    const auto all = std::views::iota(size_t{0}, families_.size());
+    if (std::ranges::all_of(all, [&](size_t index) { return !has_sides(index) || families_[index].held; }))
       return;
-    for (size_t index = 0; index < families_.size(); ++index) {
+    for (const size_t index : all) {
       if (has_sides(index)) families_[index].held = false;
     }
   }
@@ -285,7 +275,7 @@ class Planner {
       if (launch.table == TableForm::kMemory)
         launch.resident = resident_ctas(*kernel, shared_bytes, policy_.gpu, launch.table);
       launch.reads = cache_for(*kernel, workload);
-      launch.staggers = gains_by_stagger(launch, policy_.gpu, item_of(schedule_.members[first]).dynamic);
+      launch.stagger = stagger_for(launch, policy_.gpu, item_of(schedule_.members[first]).dynamic);
       launch.guessers = guessers_for(*kernel, workload);
       first += launch.member_count;
     }

@@ -82,7 +82,7 @@ Header header_of(const Launch& launch, uint32_t roles) {
           .shared_bytes = launch.shared_bytes,
           .scheme = launch.kernel.scheme,
           .reads = launch.reads,
-          .staggers = launch.staggers,
+          .stagger = launch.stagger,
           .guessers = launch.guessers};
 }
 

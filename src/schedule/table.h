@@ -23,7 +23,7 @@ struct alignas(Job) Header {
   int32_t shared_bytes;
   Scheme scheme;
   Cache reads;
-  bool staggers;
+  uint8_t stagger;
   uint16_t guessers;
 };
 

@@ -44,6 +44,18 @@ constexpr Tiling addressed_early(Tiling tiling) {
   return tiling;
 }
 
+// That saves MXFP8 with a transpose a fortieth, and NVFP4 more.
+constexpr Tiling staging_scales(Tiling tiling) {
+  tiling.stages_scales = true;
+  return tiling;
+}
+
+// A band's four chunks are one batch, unless a variant says otherwise.
+constexpr Tiling measured(Tiling tiling) {
+  tiling.measures_ahead = true;
+  return staging_scales(batched(4, tiling));
+}
+
 constexpr Tiling leaving(Bulk bulk, Tiling tiling) {
   tiling.leaves = bulk;
   return tiling;
@@ -162,21 +174,41 @@ inline constexpr Tiling kSegmentPairRows = {
     .cut = Cut::kRows, .threads = 64, .most_threads = 1024, .tries_shares = true};
 inline constexpr Tiling kLongRows = {Cut::kLongRows, 256, 2};
 inline constexpr Tiling kPatches = {Cut::kPatches, 256, 4, 2};
+inline constexpr Tiling kMxPatches = staging_scales(kPatches);
+inline constexpr Tiling kFp4Patches = measured(kPatches);
+// Where all patches run at once, staging their scales takes up to a twentieth longer.
+inline constexpr Tiling kBriefMxPatches = {.cut = Cut::kPatches,
+                                           .threads = 256,
+                                           .chunks = 4,
+                                           .batch = 2,
+                                           .most_values = 1 << 23,
+                                           .triggers_first = true};
 // Shared memory holds half as much again as registers, so more tiles load while others wait for their amax.
 inline constexpr Tiling kHeldPatches = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .least_values = 1 << 21};
-// With half the threads, NVFP4's transpose has the registers for a sixth CTA, and finds its place half as
-// often.
-inline constexpr Tiling kDeepPatches = {Cut::kPatches, 128, 8, 2};
+// With half the threads, NVFP4 has the registers for a sixth CTA, and finds its place half as often.
+inline constexpr Tiling kDeepPatches = measured({Cut::kPatches, 128, 8});
+inline constexpr Tiling kDeepHeldPatches =
+    measured({.cut = Cut::kPatches, .threads = 128, .chunks = 8, .least_values = kHeldPatches.least_values});
 inline constexpr Tiling kSides = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .both_sides = true};
-// For a meeting, as kDeepPatches is.
-inline constexpr Tiling kDeepSides = {
-    .cut = Cut::kPatches, .threads = 128, .chunks = 8, .batch = 2, .both_sides = true};
+inline constexpr Tiling kCastSides = staging_scales(kSides);
+// For a meeting, as kDeepPatches is. Its CTAs are in different parts of the code, and with larger batches
+// that overflows the instruction cache: they take up to an eighth longer.
+inline constexpr Tiling kDeepSides =
+    batched(2, measured({.cut = Cut::kPatches, .threads = 128, .chunks = 8, .both_sides = true}));
+inline constexpr Tiling kNoisySides = batched(1, kDeepSides);
+// Where a multiprocessor has only a patch or two, twice the threads save a tenth.
+inline constexpr Tiling kBriefSides = batched(
+    2, measured(
+           {.cut = Cut::kPatches, .threads = 256, .chunks = 4, .most_values = 3 << 20, .both_sides = true}));
 inline constexpr Tiling kBands = rolled({Cut::kBands, 256, 4});
 
 // A recipe that needs no patches takes them only if its values fill this much of them.
 inline constexpr int kLeastPatchPercent = 75;
+// A tiling that measures_ahead skips more of a short patch. Tensors this wide have few narrow ones.
+inline constexpr int kLeastShortPatchPercent = 55;
+inline constexpr int kLeastShortPatchCols = 1024;
 
 // The most CTAs that every GPU with clusters puts in one.
 inline constexpr int kMostCluster = 8;
@@ -236,13 +268,6 @@ inline constexpr int64_t kMostHeldBytes = 24 << 20;
 // as L2 then writes lines back while they compute. Larger launches would lose a tenth.
 inline constexpr int64_t kMostEvictedBytes = 22 << 20;
 
-// Both sides of a Hadamard recipe hold their patches long. So they meet only in a call with at least this
-// much such input, and beyond kMostHeldBytes of it only if the average tensor or segment is this small,
-// without or with noise.
-inline constexpr int64_t kLeastSidesBytes = 5 << 20;
-inline constexpr int64_t kMostSidesBytes = 8 << 20;
-inline constexpr int64_t kMostNoisySidesBytes = 4 << 20;
-
 // Under tickets a cast trails its tile's amax by this much input, and its family's last amax by this much.
 // With less it waits, and with more L2 has lost the tile: 2 MiB either way takes 3% longer.
 inline constexpr int64_t kLeastLagBytes = 11 << 20;
@@ -254,9 +279,11 @@ inline constexpr uint32_t kPatience = 128;
 // Staggered CTAs start a cycle apart for so many bytes of their tile. That saves up to a twentieth, and on an
 // H200 a tenth. A launch of one wave would take up to a twelfth longer, unless it is a meeting with more CTAs
 // than these on a multiprocessor.
-inline constexpr uint32_t kStaggerBytesPerCycle = 13;
+inline constexpr uint8_t kStaggerBytesPerCycle = 13;
 inline constexpr uint32_t kMostUnstaggeredCtas = 2;
-// So would a cast of fewer waves than these that follows its amax.
+// A meeting of several waves after an activation gains up to a twentieth more from this.
+inline constexpr uint8_t kGatedStaggerBytesPerCycle = 11;
+// A cast would lose too, if it follows its amax and has fewer waves than these.
 inline constexpr uint32_t kLeastWavesAfterAmax = 3;
 
 // In meetings and under tickets, a CTA's turn to end follows the last by this share of the usual time between

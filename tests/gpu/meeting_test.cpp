@@ -9,6 +9,7 @@ namespace {
 
 using Meeting = OnGpu;
 
+constexpr Recipe kNoisy = {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC};
 constexpr Recipe kHadamard = {
     .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .pad_rows = 16, .hadamard = 1};
 
@@ -23,7 +24,7 @@ TEST_F(Meeting, AFamilyOfMoreTilesThanTheGpuHoldsMeasuresItselfByTickets) {
     split.sizes = {5, 5, 5, 5, 5, 5, 5, 5, 8800, 8999};
     std::vector<Case> cases = {split};
     // A whole tensor that is too large for patches takes two launches, and these do not fill any.
-    Case whole = simple_case(recipe, 90, 136'544);
+    Case whole = simple_case(recipe, 70, 175'552);
     whole.amax = true;
     if (recipe.transposed != PDLQ_TRANSPOSED_ALSO) cases.insert(cases.end(), 2, whole);
     const Group group(cases);
@@ -34,7 +35,7 @@ TEST_F(Meeting, AFamilyOfMoreTilesThanTheGpuHoldsMeasuresItselfByTickets) {
 
 // Most recipes take tickets only for tensors that are too short to fill patches.
 std::vector<Case> long_list(const Recipe& recipe, std::int32_t type, bool fills_patches = false) {
-  const auto [rows, cols] = fills_patches ? std::pair(700, 2048) : std::pair(60, 18432);
+  const auto [rows, cols] = fills_patches ? std::pair(700, 2048) : std::pair(40, 24576);
   std::vector<Case> cases;
   for (std::int64_t t = 0; t < 48; ++t) {
     cases.push_back(with_type(simple_case(recipe, t == 7 ? 3 : rows + t, cols, cases.size()), type));
@@ -59,9 +60,7 @@ TEST_F(Meeting, ALongListTakesTicketsInstead) {
   expect_one_launch_of("nvfp4_fp32_tickets", long_list(kNvfp4, PDLQ_TYPE_FP32, true));
   expect_one_launch_of("nvfp4_search_tickets",
                        long_list({.format = PDLQ_FORMAT_NVFP4, .scale_search = 1}, kBf16, true));
-  expect_one_launch_of(
-      "nvfp4_more_tickets",
-      long_list({.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC}, kBf16, true));
+  expect_one_launch_of("nvfp4_more_tickets", long_list(kNoisy, kBf16));
 }
 
 TEST_F(Meeting, PatchesOfManyWavesTakeTurnsToEnd) {
@@ -72,6 +71,7 @@ TEST_F(Meeting, PatchesOfManyWavesTakeTurnsToEnd) {
   expect_one_launch_of("fp8_tensor_staged", long_list(kPerTensor, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_staged", long_list(kPlain, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_fp32_staged", long_list(kPlain, PDLQ_TYPE_FP32, true));
+  expect_one_launch_of("nvfp4_noisy_staged", long_list(kNoisy, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_t_held", long_list(kBoth, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_sides_held", long_list(kHadamard, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_square_held", long_list(kSquare, PDLQ_TYPE_BF16, true));

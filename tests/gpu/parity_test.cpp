@@ -317,7 +317,7 @@ TEST_F(Parity, BothSidesOfAHadamardRecipeFromOneRead) {
     if (random.one_in(2)) recipe.rounding = PDLQ_ROUND_STOCHASTIC;
     if (random.one_in(2)) recipe = for_gemm(recipe);
     const bool splits = random.one_in(2);
-    const bool is_large = trial % 8 != 4;  // enough for a meeting
+    const bool is_large = trial % 8 != 4;
     std::vector<Case> cases;
     while (cases.size() < 3) {
       Case& c = cases.emplace_back(
@@ -339,7 +339,8 @@ TEST_F(Parity, BothSidesOfAHadamardRecipeFromOneRead) {
     const Group group(cases);
     const std::string variant = Job(group, Backend::kCuda).describe().back().variant;
     EXPECT_TRUE(variant.find("sides") != std::string::npos) << variant;
-    EXPECT_EQ(variant.ends_with("held"), trial % 8 == 0 || (trial % 8 == 3 && !splits)) << variant;
+    EXPECT_EQ(variant.find("held") != std::string::npos, trial % 4 == 0 || (trial % 8 == 3 && !splits))
+        << variant;
     EXPECT_TRUE(gpu_equals_cpu(group, every_way()));
     if (trial % 4 != 0) continue;
     std::ranges::transform(cases, cases.begin(), for_amax);

@@ -135,6 +135,16 @@ std::vector<Case> rare_cases() {
       }
     }
   }
+  for (Recipe recipe : {kNvfp4, kNoisy}) {
+    recipe.transposed = PDLQ_TRANSPOSED_ALSO;
+    recipe.hadamard = 1;
+    recipe.pad_rows = 16;
+    for (const bool splits : {false, true}) {
+      Case& c = splits ? add_split(recipe, PDLQ_PROLOGUE_NONE) : add(recipe, PDLQ_PROLOGUE_NONE, 131);
+      c.rows = 131;
+      c.given_amax.assign(segments_of(c).size(), 2);
+    }
+  }
   for (const std::int32_t type : kTypes) add(kPerTensor, PDLQ_PROLOGUE_NONE, 1031).type = type;
   for (const std::int32_t type : kTypes) add(kNvfp4, PDLQ_PROLOGUE_NONE, 1031).type = type;
   add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1031);
@@ -156,6 +166,10 @@ std::vector<Case> rare_cases() {
     c.rows = 3100;
     c.sizes = {3090};
   }
+  cases.push_back(cases.back());
+  cases.back().cols = 4128;
+  cases.back().recipe = {
+      .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .pad_rows = 16, .hadamard = 1};
   Case& cached = cases.emplace_back(simple_case(kPerTensor, 5, 1056));
   cached.given_scale = {0.01F};
   cached.slots_type = PDLQ_TYPE_INT64;

@@ -151,6 +151,10 @@ TEST(Planner, StagesADynamicScaleOnlyWhereTheValuesFillTheirPatches) {
   EXPECT_EQ(last_variant(schedule_of({{100, 65536}}, kDynamic)), "fp8_tensor_staged");
   EXPECT_EQ(last_variant(schedule_of({{90, 65536}}, kDynamic)), "fp8_tensor_held");
   EXPECT_EQ(last_variant(schedule_of({{65536, 64}}, kDynamic)), "fp8_tensor_held");
+  constexpr pdlq_recipe_options kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
+  EXPECT_EQ(last_variant(schedule_of({{71, 65536}}, kNvfp4)), "nvfp4_staged");
+  EXPECT_EQ(last_variant(schedule_of({{70, 65536}}, kNvfp4)), "nvfp4_held");
+  EXPECT_EQ(last_variant(schedule_of({{65536, 160}}, kNvfp4)), "nvfp4_held");
 }
 
 TEST(Planner, KeepsBriefNormsFromManyLongRows) {
@@ -222,12 +226,20 @@ TEST(Planner, StaggersPatchesFromAFullWaveOnAndLaterAfterAnAmax) {
         .block = block, .transposed = PDLQ_TRANSPOSED_ALSO, .prologue = PDLQ_PROLOGUE_SWIGLU};
     const Launch launch = schedule_of({{patches * kPatch, 2 * kPatch}}, recipe).launches.back();
     EXPECT_EQ(launch.resident, 396U);
-    return launch.staggers;
+    return launch.stagger != 0;
   };
   EXPECT_FALSE(staggers(PDLQ_BLOCK_1X128, 395));
   EXPECT_TRUE(staggers(PDLQ_BLOCK_1X128, 396));
   EXPECT_FALSE(staggers(PDLQ_BLOCK_TENSOR, (3 * 396) - 1));
   EXPECT_TRUE(staggers(PDLQ_BLOCK_TENSOR, 3 * 396));
+}
+
+TEST(Planner, StaggersAGatedMeetingOfSeveralWavesMoreWidely) {
+  constexpr pdlq_recipe_options kGated = {
+      .block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO, .prologue = PDLQ_PROLOGUE_SWIGLU};
+  const Extent each = {300 * kPatch, 2 * kPatch};
+  EXPECT_EQ(schedule_of({each}, kGated).launches.back().stagger, tuning::kStaggerBytesPerCycle);
+  EXPECT_EQ(schedule_of({each, each}, kGated).launches.back().stagger, tuning::kGatedStaggerBytesPerCycle);
 }
 
 Schedule under_offsets(Extent shape, int segments, const pdlq_recipe_options& recipe) {

@@ -45,36 +45,24 @@ TEST(Sides, TakeNoMeetingWhereAnotherTensorSharesOnlyThePlainScale) {
   }
 }
 
-// A row takes 8 KiB.
-bool meet(const std::vector<int>& rows, const pdlq_recipe_options& recipe = kBoth) {
-  const std::array<int64_t, 2> seed{};
+std::vector<std::string_view> variants_for(const std::vector<int>& rows) {
   GroupBuilder builder;
-  for (const int count : rows) {
-    pdlq_tensor& tensor = builder.add(count, 4096, recipe);
-    if (recipe.rounding == PDLQ_ROUND_STOCHASTIC) tensor.seed = seed.data();
-  }
-  const std::vector<std::string_view> names = variants_of(builder);
-  const bool meets = names.back().ends_with("held");
-  EXPECT_EQ(names.size(), meets ? 2U : 3U);
-  return meets;
+  for (const int count : rows) builder.add(count, 4096, kBoth);
+  return variants_of(builder);
 }
 
-TEST(Sides, MeetFrom5To24MiBInAll) {
-  EXPECT_FALSE(meet({624}));
-  EXPECT_TRUE(meet({640}));
-  EXPECT_TRUE(meet({320, 320}));
-  EXPECT_TRUE(meet({3072}));
-  EXPECT_FALSE(meet({1536, 1552}));
+TEST(Sides, OfALoneSmallTensorMeetWithMoreThreads) {
+  EXPECT_THAT(variants_for({768}), ElementsAre("clear", "nvfp4_sides_held_brief"));
+  EXPECT_THAT(variants_for({784}), ElementsAre("clear", "nvfp4_sides_held"));
+  GroupBuilder wide;
+  wide.add(32, 98304, kBoth);  // which has few values, but more patches than those threads hold
+  EXPECT_THAT(variants_of(wide), ElementsAre("clear", "nvfp4_sides_held"));
+  EXPECT_THAT(variants_for({16, 32}), ElementsAre("clear", "nvfp4_sides_held"));
 }
 
-TEST(Sides, OfALongerListMeetAllOrNoneByTheirAverageSize) {
-  EXPECT_TRUE(meet({16, 2048, 2016, 16}));
-  EXPECT_FALSE(meet({16, 2048, 2032, 16}));
-  EXPECT_FALSE(meet({16, 4096, 16, 16, 16}));  // of which the GPU cannot hold one
-  pdlq_recipe_options noisy = kBoth;
-  noisy.rounding = PDLQ_ROUND_STOCHASTIC;
-  EXPECT_TRUE(meet(std::vector(13, 512), noisy));
-  EXPECT_FALSE(meet(std::vector(13, 528), noisy));
+TEST(Sides, OfAListMeetAllOrNone) {
+  EXPECT_THAT(variants_for({16, 3072, 3072}), ElementsAre("clear", "nvfp4_sides_held"));
+  EXPECT_THAT(variants_for({16, 3088, 16}), ElementsAre("clear", "amax_sides", "nvfp4_sides"));
 }
 
 TEST(Sides, ShareOneAmaxPassAndOneCastWhereTheGpuCannotHoldThem) {

@@ -1,11 +1,12 @@
 // Quantizes a staged patch along its rows, or along its columns for the transpose. Rows and columns here are
 // the output's.
 //
-// A warp takes its rows 16 at a time, in two rounds of two chunks for each lane. Those are the halves of a
+// A warp takes its 16 rows in two rounds of two chunks for each lane. Those are the halves of a
 // row, or in some recipes with a transpose the same half of two rows, so that a short patch skips a round.
 #pragma once
 
 #include "cuda/stages/realigner.cuh"
+#include "cuda/stages/scale_stage.cuh"
 #include "cuda/stages/squares.cuh"
 #include "cuda/stages/transform.cuh"
 
@@ -19,11 +20,17 @@ class SideLanes {
   static constexpr int kHalf = kPatch / 2;
   static constexpr int kLanes = kHalf / kChunk;  // of a row
   static constexpr int kRows = kWarp / kLanes;   // at once
+  static constexpr int kOwnRows = kWarpRows / kRows;
 
   PDLQ_DEVICE explicit SideLanes(const Stage& stage) : stage_(stage) {}
 
   static PDLQ_DEVICE int own_row() { return lane_index() / kLanes; }
   static PDLQ_DEVICE int own_chunk(int half) { return half * kLanes + lane_index() % kLanes; }
+
+  // From a lane's first chunk to number `i`, if the first halves of all its rows come first.
+  static PDLQ_DEVICE Extent to_chunk(uint32_t i) {
+    return {static_cast<int>(i % kOwnRows) * kRows, static_cast<int>(i / kOwnRows) * kHalf};
+  }
 
   [[nodiscard]] PDLQ_DEVICE Place first_place() const {
     const int first = warp_index() * kWarpRows;
@@ -42,6 +49,51 @@ class SideLanes {
  private:
   Stage stage_;
 };
+
+// Writes the codes of a lane's chunks of the transpose, whose rows may start anywhere. The whole CTA must
+// call it.
+template <Tiling kTiling>
+PDLQ_DEVICE void write_ragged(const Recipe& recipe, const OutputMap& map, Extent corner, int live_cols,
+                              const std::array<uint4, kTiling.chunks>& codes) {
+  using Lanes = SideLanes<kTiling, true>;
+  const int row = warp_index() * Lanes::kWarpRows + Lanes::own_row();
+  const int chunk_bytes = code_bytes(recipe.element, kChunk);
+  uint8_t* first = map.codes_at(recipe, corner.rows, corner.cols);
+  const Extent live = {map.extent.rows - corner.rows, code_bytes(recipe.element, live_cols)};
+  const auto odd = misalignment(first, kVectorBytes) | static_cast<uint32_t>(map.codes_stride) | live.cols;
+  if (!kTiling.is_rolled && (odd & (chunk_bytes - 1)) == 0) {
+    // The lanes whose first chunks are in a sector with second ones store those second.
+    const int byte = Lanes::own_chunk(0) * chunk_bytes;
+    const int half_bytes = Lanes::kLanes * chunk_bytes;
+    uint8_t* start = first + row * map.codes_stride;
+    const bool is_late = byte + static_cast<int>(misalignment(start, kSector)) >= half_bytes;
+    std::array<uint8_t*, 2> to;
+    std::array<int, 2> rows;
+#pragma unroll
+    for (int turn = 0; turn < 2; ++turn) {
+      const int across = byte + ((turn != 0) != is_late ? half_bytes : 0);
+      to[turn] = start + across;
+      rows[turn] = across < live.cols ? live.rows - row : 0;
+    }
+    Realigner::pass();
+#pragma unroll
+    for (int i = 0; i < kTiling.chunks; ++i) {
+      const int turn = i % 2;
+      const int own = i / 2 + turn * Lanes::kOwnRows;
+      const uint4 words = is_late ? codes[own ^ Lanes::kOwnRows] : codes[own];
+      compute_now(to[turn]);
+      if (Lanes::to_chunk(own).rows < rows[turn])
+        chunk_bytes == kVectorBytes ? store(to[turn], words) : store(to[turn], uint2{words.x, words.y});
+      to[turn] += Lanes::kRows * map.codes_stride;
+    }
+    return;
+  }
+  const Realigner realigner(kTiling.threads, code_bytes(recipe.element, kPatch));
+#pragma unroll
+  for (int i = 0; i < kTiling.chunks; ++i)
+    realigner.park(row + Lanes::to_chunk(i).rows, Lanes::own_chunk(i / Lanes::kOwnRows), codes[i]);
+  realigner.flush(first, map.codes_stride, live);
+}
 
 template <Tiling kTiling, bool kTransposed>
 class PatchSide {
@@ -67,27 +119,20 @@ class PatchSide {
     const Spot own =
         Spot::within(map_.extent, first + Lanes::own_row(), left_ + Lanes::own_chunk(0) * kChunk);
     Target cursor = aim(tile_, map_, own);
-    Place band = lanes_.first_place();
-    if (!kTiling.is_rolled) forget(band.address);  // or else each round would work it out again
+    Place place = lanes_.first_place();
+    if (!kTiling.is_rolled) forget(place.address);  // or else each round would work it out again
     Held held;
 #pragma unroll 1
-    for (int down = 0; down < kWarpRows; down += kBand.rows) {
-      Place place = band;
-#pragma unroll 1
-      for (int round = 0; round < 2; ++round) {
-        compute_now(cursor.codes);  // or else they take the registers of all that they come from
-        compute_now(cursor.scale);
-#pragma unroll
-        for (int i = 2; i < kTiling.chunks; ++i) held[i - 2] = held[i];
-        const Extent at = {down + round * to_next().rows, round * to_next().cols & kHalf};
-        if (at.rows < map_.extent.rows - first && at.cols < live_cols_)
-          write_round({for_spot_beside(recipe_, map_, cursor, at), place, warp, round}, of_patch, held);
-        leap(to_next()).move(cursor);
-        place = lanes_.moved(place, to_next());
-      }
-      leap(to_next()).move(cursor, -2);
-      leap(kBand).move(cursor);
-      band = lanes_.moved(band, kBand);
+    for (int round = 0; round < 2; ++round) {
+      compute_now(cursor.codes);  // or else they take the registers of all that they come from
+      compute_now(cursor.scale);
+      held[0] = held[2];
+      held[1] = held[3];
+      const Extent at = {round * to_next().rows, round * to_next().cols & kHalf};
+      if (at.rows < map_.extent.rows - first && at.cols < live_cols_)
+        write_round({for_spot_beside(recipe_, map_, cursor, at), place, warp, round}, of_patch, held);
+      Leap::of(recipe_, map_, to_next()).move(cursor);
+      place = lanes_.moved(place, to_next());
     }
     if constexpr (kTransposed) realigns_ ? realign(held) : Realigner::pass();
   }
@@ -96,7 +141,7 @@ class PatchSide {
   using Lanes = SideLanes<kTiling, kTransposed>;
   static constexpr int kWarpRows = Lanes::kWarpRows;
   static constexpr int kHalf = Lanes::kHalf;
-  static constexpr Extent kBand = {2 * Lanes::kRows, 0};
+  static_assert(Lanes::kOwnRows == 2, "two rounds take two chunks each");
 
   // The codes of all of a lane's chunks, for the realigner. They shift down, since an index would need
   // memory.
@@ -116,13 +161,10 @@ class PatchSide {
   static PDLQ_DEVICE Extent step(bool across) { return across ? Extent{0, kHalf} : Extent{Lanes::kRows, 0}; }
   [[nodiscard]] PDLQ_DEVICE Extent to_second() const { return step(pairs_halves()); }
   [[nodiscard]] PDLQ_DEVICE Extent to_next() const { return step(!pairs_halves()); }
-  [[nodiscard]] PDLQ_DEVICE Leap leap(Extent by) const { return Leap::of(recipe_, map_, by); }
 
   [[nodiscard]] PDLQ_DEVICE Chunk<> read(Place place) const {
     const Chunk<> chunk = lanes_.read(place);
-    if (unit::kHadamard && kTransposed && recipe_.hadamard != 0)
-      return finish_transform(start_transform(chunk));
-    return chunk;
+    return unit::kHadamard && kTransposed && recipe_.hadamard != 0 ? transform(chunk) : chunk;
   }
 
   PDLQ_DEVICE void write_round(const Round& round, Scale scale, Held& held) const {
@@ -135,7 +177,7 @@ class PatchSide {
     }
 #pragma unroll kTiling.batch
     for (int i = 0; i < 2; ++i, chunks[0] = chunks[1]) {
-      held[kTiling.chunks - 2] = held.back();
+      held[2] = held[3];
       if (i != 0 && pairs_halves() && live_cols_ <= kHalf) continue;
       if (!reads_both()) chunks[0] = read(i == 0 ? round.place : second);
       if (unit::kSquareBlocks && recipe_.block.row_shift == kChunkShift) {
@@ -143,12 +185,18 @@ class PatchSide {
       } else if (!is_one_block() && !recipe_.has_square_blocks()) {
         scale = quantizer_.scale_of_lanes(chunks[0]);
       }
-      const Target target =
-          aim_beside(recipe_, map_, round.target, {i * to_second().rows, i * to_second().cols});
-      quantizer_.encode(target, chunks[0], scale, [&](const auto& words) {
-        held.back() = as_vector(words);
+      const Extent by = {i * to_second().rows, i * to_second().cols};
+      Target target = aim_beside(recipe_, map_, round.target, by);
+      const bool stages_scale = kTiling.stages_scales && target.opens_block;
+      if (kTiling.stages_scales) target.opens_block = false;
+      const Scale used = quantizer_.encode(target, chunks[0], scale, [&](const auto& words) {
+        held[3] = as_vector(words);
         put(target, words);
       });
+      if constexpr (kTiling.stages_scales) {
+        const Extent own = {round.target.spot.row - top_, round.target.spot.col - left_};
+        if (stages_scale) ScaleStage(recipe_, kTransposed, own).put(by, used);
+      }
     }
   }
 
@@ -165,16 +213,8 @@ class PatchSide {
   }
 
   PDLQ_DEVICE void realign(const Held& held) const {
-    const Realigner realigner(kTiling.threads, code_bytes(recipe_.element, kPatch));
-#pragma unroll
-    for (int i = 0; i < kTiling.chunks; ++i) {
-      const int round = i / 2 % 2;
-      const int down = i / 4 * kBand.rows + (pairs_halves() ? round : i % 2) * Lanes::kRows;
-      realigner.park(warp_index() * kWarpRows + down + Lanes::own_row(),
-                     Lanes::own_chunk(pairs_halves() ? i % 2 : round), held[i]);
-    }
-    realigner.flush(map_.codes_at(recipe_, top_, left_), map_.codes_stride,
-                    {map_.extent.rows - top_, code_bytes(recipe_.element, live_cols_)});
+    write_ragged<kTiling>(recipe_, map_, {top_, left_}, live_cols_,
+                          pairs_halves() ? Held{held[0], held[2], held[1], held[3]} : held);
   }
 
   const Tile& tile_;

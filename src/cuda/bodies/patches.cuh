@@ -2,7 +2,7 @@
 // memory, then quantized along its rows, its columns or both.
 #pragma once
 
-#include "cuda/bodies/patch_side.cuh"
+#include "cuda/bodies/measured_side.cuh"
 #include "cuda/stages/feed.cuh"
 #include "cuda/stages/mirror.cuh"
 #include "schedule/tuning.h"
@@ -39,6 +39,13 @@ class Patches {
   static constexpr int kSteps = kTiling.chunks;
   static constexpr int kWarpLines = SideLanes<kTiling, false>::kWarpRows;
   static_assert(kSteps * kTiling.threads * kChunk == kPatch * kPatch);
+
+  // Of a tiling that measures_ahead.
+  struct Amaxes {
+    ChunkAmaxes<kSteps> plain;
+    ChunkAmaxes<kSteps> transposed;
+  };
+  Amaxes amaxes;
 
   PDLQ_DEVICE explicit Patches(const Tile& tile) : Patches(tile, locate_patch(tile)) {}
 
@@ -81,8 +88,9 @@ class Patches {
   PDLQ_DEVICE Statistic measure() {
     const Statistic of_results = settle();
     settled_ = true;
-    if (unit::kHadamard && recipe_.hadamard != 0) return statistic_of_transform();
+    if (unit::kHadamard && recipe_.hadamard != 0) return measure_transform();
     if (combines(tile_.scheme)) return of_results;
+    if constexpr (kMeasuresAhead) return measure_chunks<false>(amaxes.plain);
     Statistic statistic{};
 #pragma unroll(kIsUnrolled ? kSteps / 2 : 1)
     for (int pair = 0; pair < kSteps / 2; ++pair)
@@ -90,17 +98,57 @@ class Patches {
     return statistic;
   }
 
+  // After `measure` and a barrier.
+  PDLQ_DEVICE void anticipate() {
+    if constexpr (kMeasuresAhead && unit::kTransposes) {
+      if (recipe_.writes_transposed()) measure_chunks<true>(amaxes.transposed);
+    }
+  }
+
   // A patch's share of the padding is so small that finding it is most of the work, so a side takes one warp.
   PDLQ_DEVICE void prepare() const {
+    if (kMeasuresAhead && recipe_.stochastic != 0) prefetch(reinterpret_cast<const uint8_t*>(tile_.job.seed));
     const int warp = agreed_warp_index();
     const bool transposed = unit::kTransposes && warp == 1 && recipe_.writes_transposed();
-    if (transposed || (warp == 0 && recipe_.writes_plain()))
-      pad_scales(tile_, map_of(tile_, transposed), static_cast<uint32_t>(lane_index()), kWarp);
+    if (!transposed && (warp != 0 || !recipe_.writes_plain())) return;
+    const OutputMap map = map_of(tile_, transposed);
+    if (!kTiling.stages_scales || !ScaleStage::pads(recipe_, map))
+      pad_scales(tile_, map, static_cast<uint32_t>(lane_index()), kWarp);
+  }
+
+  // After the cast. Each side takes half of the warps.
+  PDLQ_DEVICE void flush_scales() const {
+    constexpr int kEach = kTiling.threads / 2;
+    __syncthreads();
+    const bool is_second = agreed_warp_index() >= kEach / kWarp;
+    const bool transposed = unit::kTransposes && is_second;
+    if (is_second ? !recipe_.writes_transposed() : !recipe_.writes_plain()) return;
+    ScaleStage::flush(recipe_, map_of(tile_, transposed),
+                      transposed ? Extent{col_, row_} : Extent{row_, col_}, thread_index() % kEach, kEach);
   }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
-    if (!settled_) settle();
-    quantize(quantizer);
+    if constexpr (kMeasuresAhead) {
+      if (!settled_) {
+        quantizer.note(measure());
+        __syncthreads();
+        anticipate();
+      }
+      if (recipe_.writes_plain())
+        MeasuredSide<kTiling, false>(tile_, quantizer, {row_, col_}).write(amaxes.plain);
+      if (unit::kTransposes && recipe_.writes_transposed())
+        MeasuredSide<kTiling, true>(tile_, quantizer, {row_, col_}).write(amaxes.transposed);
+    } else {
+      if (!settled_) settle();
+      quantize(quantizer);
+    }
+    if constexpr (kTiling.stages_scales && !kTiling.both_sides) flush_scales();
+  }
+
+  // For a body whose values another has measured.
+  PDLQ_DEVICE void adopt(const Amaxes& measured) {
+    amaxes = measured;
+    settled_ = kMeasuresAhead;
   }
 
   // Writes the outputs of what the stage holds, but for their padding.
@@ -121,6 +169,7 @@ class Patches {
   using OwnFeed = Feed<kWarpLines / kSteps>;
 
   static constexpr bool kIsUnrolled = !kTiling.is_rolled;
+  static constexpr bool kMeasuresAhead = kTiling.measures_ahead;
   // A rolled variant has no code to spare for it.
   static constexpr bool kMayBeFed = unit::kAnyPrologue && kIsUnrolled && kWarpLines == kChunk;
 
@@ -152,26 +201,63 @@ class Patches {
     for (int step = 0; step < kSteps; ++step) {
       const bool has_values = feed_.has_values();
       feed_.look_ahead(step + 1 < kSteps);
-      if (!has_values) continue;
-      Stage::commit();
-      Stage::wait_for_all_but<1>();
-      statistic = Merge{}(statistic, cuda::measure(recipe_, feed_.settle()));
+      Statistic own{};
+      if (has_values) {
+        Stage::commit();
+        Stage::wait_for_all_but<1>();
+        own = cuda::measure(recipe_, feed_.settle());
+        statistic = Merge{}(statistic, own);
+      }
+      if (kMeasuresAhead) amaxes.plain.shift_in(own);
     }
     return statistic;
   }
 
-  [[nodiscard]] PDLQ_DEVICE Statistic statistic_of_transform() const {
+  template <bool kTransposed>
+  PDLQ_DEVICE Statistic measure_chunks(ChunkAmaxes<kSteps>& each) const {
+    const BandLanes<kTiling, kTransposed> lanes(stage_);
+    const Place first = lanes.first_place();
+    Statistic statistic{};
+#pragma unroll
+    for (int i = 0; i < kSteps; ++i) {
+      const Statistic own = cuda::measure(recipe_, lanes.read(lanes.moved(first, i)));
+      each.set(i, own);
+      statistic = Merge{}(statistic, own);
+    }
+    return statistic;
+  }
+
+  PDLQ_DEVICE Statistic measure_transform() {
+    __syncthreads();  // which also comes between the two sides' calls of tile_amax
+    const Statistic estimate = merge_columns([&](const Chunk<>& chunk) PDLQ_INLINE {
+      const Statistic own = estimate_transform(chunk);
+      if (kMeasuresAhead) amaxes.transposed.shift_in(own);
+      return own;
+    });
+    if (kMeasuresAhead && is_short()) amaxes.transposed.skip_half();
+    if (__all_sync(kAllLanes, is_finite(estimate.amax))) [[likely]]
+      return estimate;
+    return merge_columns([&](const Chunk<>& chunk)
+                             PDLQ_INLINE { return cuda::measure(recipe_, transform(chunk)); });
+  }
+
+  // Whether the lower half of the patch is zeros.
+  [[nodiscard]] PDLQ_DEVICE bool is_short() const { return tile_.segment.rows - row_ <= kPatch / 2; }
+
+  // Over this lane's chunks of the transpose, in order, but for that half.
+  template <class Measure>
+  PDLQ_DEVICE Statistic merge_columns(const Measure& measure) const {
     using Lanes = SideLanes<kTiling, true>;
     const Lanes lanes(stage_);
-    // Over the lower halves, if they are zeros.
-    const int skip = tile_.segment.rows - row_ > Lanes::kHalf ? 1 : 2;
-    __syncthreads();  // which also comes between the two sides' calls of tile_amax
     Statistic statistic{};
+    Place half = lanes.first_place();
 #pragma unroll 1
-    for (int step = 0; step < kSteps; step += skip) {
-      const int down = step / 2 * Lanes::kRows & (kWarpLines - 1);  // which tells the compiler its bits
-      const Place place = lanes.moved(lanes.first_place(), {down, step % 2 * Lanes::kHalf});
-      statistic = Merge{}(statistic, measure_transform(recipe_, lanes.read(place)));
+    for (int halves = is_short() ? 1 : 2; halves != 0;
+         --halves, half = lanes.moved(half, {0, Lanes::kHalf})) {
+#pragma unroll 1
+      for (int i = 0; i < Lanes::kOwnRows; ++i)
+        statistic =
+            Merge{}(statistic, measure(lanes.read(lanes.moved(half, Lanes::to_chunk(i % Lanes::kOwnRows)))));
     }
     return statistic;
   }

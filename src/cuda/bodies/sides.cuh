@@ -16,12 +16,19 @@ class Sides {
 
   PDLQ_DEVICE void prepare() const { Patches<kTiling>(both_, patch_).prepare(); }
 
+  // After both sides' casts.
+  PDLQ_DEVICE void finish() const {
+    if constexpr (kTiling.stages_scales) Patches<kTiling>(both_, patch_).flush_scales();
+  }
+
   // The plain side comes first, since casting the other may overwrite the stage.
   template <class Visitor>
-  PDLQ_DEVICE void for_each_side(const Visitor& visit) const {
+  PDLQ_DEVICE void for_each_side(const Visitor& visit) {
     const auto visit_side = [&](int number, const Tile& tile) PDLQ_INLINE {
       Patches<kTiling> body(tile, patch_);
+      body.adopt(amaxes_);
       visit(number, tile, body);
+      amaxes_ = body.amaxes;
     };
     Job plain_job = both_.job;
     plain_job.whole = plain_job.plain_whole;
@@ -39,6 +46,7 @@ class Sides {
 
   Tile both_;
   int2 patch_;
+  Patches<kTiling>::Amaxes amaxes_;
 };
 
 }  // namespace pdlq::cuda

@@ -24,7 +24,7 @@ class Counters {
   PDLQ_DEVICE Counters(const Job& job, const Whole& whole, int segment)
       : job_(job), whole_(whole), segment_(segment) {}
 
-  // One thread's call is enough, here and in `add`.
+  // One thread's call is enough, here, in `raise` and in `add`.
   [[nodiscard]] PDLQ_DEVICE uint32_t take_ticket() const {
     uint32_t* tickets = whole_.joint_amax + job_.segment_count + segment_;
     assume_global(tickets);
@@ -41,10 +41,14 @@ class Counters {
     return amax;
   }
 
-  // Counts a tile in one of the two tallies. Most cannot raise a maximum that was `seen` a moment before, and
-  // so save a trip to L2.
-  PDLQ_DEVICE void add(int tally, Magnitude amax, Magnitude seen = 0) const {
-    const Magnitude earlier = amax <= seen ? seen : atomicMax(&tallies().highest[tally], amax);
+  // Raises a tally's running maximum, and gives what it was. Most tiles cannot raise one that was `seen` a
+  // moment before, and so save a trip to L2.
+  [[nodiscard]] PDLQ_DEVICE Magnitude raise(int tally, Magnitude amax, Magnitude seen = 0) const {
+    return amax <= seen ? seen : atomicMax(&tallies().highest[tally], amax);
+  }
+
+  // Then counts the tile.
+  PDLQ_DEVICE void add(int tally, Magnitude amax, Magnitude earlier) const {
     const uint64_t share = uint64_t{1} << 32 | (max(amax, earlier) - earlier);
     asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(&tallies().sums[tally]), "l"(share)
                  : "memory");

@@ -39,10 +39,13 @@ class Meeting {
   }
 
   // After its own tile.
-  [[nodiscard]] PDLQ_DEVICE Order arrive(const Amaxes& amaxes, const Amaxes& seen, uint32_t patience) const {
-    if (tiles_ == 1) return {kOwnTile, amaxes};
-    count(Counters::kArrivals, amaxes, seen);
-    return wait(patience);
+  PDLQ_DEVICE void arrive(const Amaxes& amaxes, const Amaxes& seen) const {
+    if (tiles_ != 1) count(Counters::kArrivals, amaxes, seen);
+  }
+
+  // After it has arrived with those.
+  [[nodiscard]] PDLQ_DEVICE Order await(const Amaxes& amaxes, uint32_t patience) const {
+    return tiles_ == 1 ? Order{kOwnTile, amaxes} : wait(patience);
   }
 
   // After a tile that it was ordered to measure.
@@ -59,8 +62,12 @@ class Meeting {
 
   PDLQ_DEVICE void count(int tally, const Amaxes& amaxes, const Amaxes& seen) const {
     if (lane_index() != 0) return;
+    Amaxes earlier;
 #pragma unroll
-    for (int side = 0; side < kSides; ++side) counters(side).add(tally, amaxes[side], seen[side]);
+    for (int side = 0; side < kSides; ++side)
+      earlier[side] = counters(side).raise(tally, amaxes[side], seen[side]);
+#pragma unroll
+    for (int side = 0; side < kSides; ++side) counters(side).add(tally, amaxes[side], earlier[side]);
   }
 
   // Last tile first, so that L2 holds those that are cast next.
@@ -115,6 +122,7 @@ PDLQ_DEVICE void cast_sides(const Tile& tile, Body& body, const Amaxes& amaxes) 
   for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
     cast(part, Quantizer(own, Statistic{amaxes[side]}));
   });
+  if constexpr (requires { body.finish(); }) body.finish();
 }
 
 // Measures the CTA's own tile of a family, meets the others, and casts it. `tile_at` makes that one for
@@ -136,14 +144,20 @@ PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, uint32_t t
     if (is_own) body.prepare();
     const Amaxes seen =
         !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? Ours(tile, tiles).highest_so_far() : Amaxes{};
+    if (tile.tiling.cut == Cut::kPatches) keep_order();  // or else it would look only once the patch is in
     const auto amaxes = measure_sides<Amaxes>(tile, body);
-    if (agreed_warp_index() == 0 && index != kOwnTile) {
+    const bool takes_part = agreed_warp_index() == 0 && index != kOwnTile;
+    const Ours meeting(tile, tiles);
+    if (takes_part && is_own) {
+      meeting.arrive(amaxes, seen);
       for_each_side(tile, body, [&](int side, const Tile& own, auto& /*part*/) PDLQ_INLINE {
-        if (is_own && lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
+        if (lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
       });
-      const Ours meeting(tile, tiles);
-      const auto order = is_own ? meeting.arrive(amaxes, seen, tiles > resident ? 0 : tuning::kPatience)
-                                : meeting.report(amaxes);
+    }
+    if constexpr (requires { body.anticipate(); }) body.anticipate();
+    if (takes_part) {
+      const auto order =
+          is_own ? meeting.await(amaxes, tiles > resident ? 0 : tuning::kPatience) : meeting.report(amaxes);
       if (lane_index() == 0) posted = order;
     }
     __syncthreads();

@@ -48,6 +48,7 @@ PDLQ_DEVICE void run_pass(const Tile& tile, Body& body) {
     for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
       cast(part, Quantizer(own, given[side]));
     });
+    if constexpr (requires { body.finish(); }) body.finish();
   } else if constexpr (kPass == Pass::kAmax) {
     body.load();
     for_each_side(tile, body,

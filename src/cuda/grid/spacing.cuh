@@ -26,7 +26,7 @@ PDLQ_DEVICE void pause(uint32_t since, uint32_t cycles) {
 // multiprocessors in turn.
 PDLQ_DEVICE void stagger(const Header& header) {
   if (blockIdx.x < multiprocessors() || blockIdx.x >= header.resident) return;
-  const uint32_t each = static_cast<uint32_t>(header.shared_bytes) / tuning::kStaggerBytesPerCycle;
+  const uint32_t each = static_cast<uint32_t>(header.shared_bytes) / header.stagger;
   pause(cycle(), blockIdx.x / multiprocessors() * each);
 }
 

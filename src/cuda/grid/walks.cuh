@@ -138,7 +138,8 @@ class EachTile<Compiled, Table> {
     const Magnitude amax = tile_amax(tile, body.measure());
     if (thread_index() != 0) return;
     raise_amax(tile.job.whole.amax, tile.segment, amax);
-    Counters(tile.job, 0).add(Counters::kArrivals, amax);
+    const Counters counters(tile.job, 0);
+    counters.add(Counters::kArrivals, amax, counters.raise(Counters::kArrivals, amax));
   }
 
   const Table& table_;

@@ -48,9 +48,12 @@ class Quantizer {
   template <int kCount>
   PDLQ_DEVICE Statistic measure(const Chunk<kCount>& chunk) {
     const Statistic statistic = cuda::measure(recipe_, chunk);
-    seen_ = Merge{}(seen_, statistic);
+    note(statistic);
     return statistic;
   }
+
+  // For values that were measured elsewhere.
+  PDLQ_DEVICE void note(Statistic statistic) { seen_ = Merge{}(seen_, statistic); }
 
   [[nodiscard]] PDLQ_DEVICE Scale scale_for(Statistic statistic) const {
     return recipe_.per_tensor()
@@ -65,6 +68,18 @@ class Quantizer {
     return scale_for(merge(meter.statistic));
   }
 
+  // NVFP4's, which is right unless it needs_taming.
+  [[nodiscard]] PDLQ_DEVICE Scale unguarded_scale(Statistic statistic) const {
+    return unguarded_nvfp4_scale<ScaleEncoding>(statistic.amax, whole_);
+  }
+
+  // It looks only at what unguarded_scale has right.
+  [[nodiscard]] PDLQ_DEVICE bool needs_taming(const Scale& scale) const {
+    if (may_overflow(tile_.scheme)) return true;
+    if (!recipe_.has_global_scale()) return scale.poisoned;
+    return is_extreme_ || !(from_bits(scale.amax) * scale.multiplier < fp4_limit(recipe_));
+  }
+
   // The scale of a block within a row, whose chunks are in neighbouring lanes. It is only for `encode`.
   template <int kCount>
   PDLQ_DEVICE Scale scale_of_lanes(const Chunk<kCount>& chunk) {
@@ -75,30 +90,39 @@ class Quantizer {
     };
     const bool affine = recipe_.element == Element::kInt4 && recipe_.affine != 0;
     const Statistic statistic = affine ? Statistic{} : merge(measure(chunk));
-    if (unit::kE2m1 && defers_guards()) return unguarded_nvfp4_scale<ScaleEncoding>(statistic.amax, whole_);
+    if (unit::kE2m1 && defers_guards()) return unguarded_scale(statistic);
     if (!unit::kAffine && !unit::kSearches) return scale_for(statistic);
     const Ends ends = affine ? Ends(merge(measure_range(recipe_, chunk))) : Ends(statistic);
     const Scale plain = affine ? int4_scale(tile_.scheme.value_type(), true, ends) : scale_for(statistic);
     return recipe_.searches != 0 ? search_scale(tile_.scheme, chunk, ends, plain, whole_) : plain;
   }
 
-  // Stores the scale, and hands the codes to `put` as an array of words.
+  // Stores the scale if the target opens its block, and gives it. It hands the codes to `put`, as an array of
+  // words.
   template <int kCount, class Put>
-  PDLQ_DEVICE void encode(const Target& target, const Chunk<kCount>& chunk, Scale scale,
-                          const Put& put) const {
+  PDLQ_DEVICE Scale encode(const Target& target, const Chunk<kCount>& chunk, Scale scale,
+                           const Put& put) const {
     Values<kCount> values = values_to_encode(recipe_, chunk);
     if (unit::kE2m1 && recipe_.element == Element::kE2m1 && __any_sync(kAllLanes, needs_taming(scale)))
         [[unlikely]] {
       if (defers_guards()) scale = scale_for({scale.amax});
       tame_for_fp4(values, scale);
     }
+    encode_tame(target, values, scale, put);
+    store_scale(target, scale);
+    return scale;
+  }
+
+  // Only the codes, where no lane needs_taming.
+  template <size_t kCount, class Put>
+  PDLQ_DEVICE void encode_tame(const Target& target, const std::array<float, kCount>& values,
+                               const Scale& scale, const Put& put) const {
     const Words<4> noise = noise_at(target);
     if (!unit::kBytes || (unit::kNibbles && traits_of(recipe_.element).bits == 4)) {
       put(encode_values<4>(tile_, target, values, scale, noise));
     } else {
       put(encode_values<8>(tile_, target, values, scale, noise));
     }
-    store_scale(target, scale);
   }
 
   PDLQ_DEVICE void store_scale(const Target& target, const Scale& scale) const {
@@ -140,13 +164,6 @@ class Quantizer {
   }
 
  private:
-  // It looks only at what unguarded_nvfp4_scale has right.
-  [[nodiscard]] PDLQ_DEVICE bool needs_taming(const Scale& scale) const {
-    if (may_overflow(tile_.scheme)) return true;
-    if (!recipe_.has_global_scale()) return scale.poisoned;
-    return is_extreme_ || !(from_bits(scale.amax) * scale.multiplier < fp4_limit(recipe_));
-  }
-
   // The vote keeps the answer from being worked out again for each block.
   [[nodiscard]] PDLQ_DEVICE bool has_extreme_global_scale() const {
     return recipe_.has_global_scale() && __any_sync(kAllLanes, !is_moderate(whole_.stored));
@@ -168,7 +185,7 @@ class Quantizer {
     if (!unit::kStochastic || recipe_.stochastic == 0) return {};
     int col = target.spot.col;
     // A patch's chunks share their columns, and keeping the generator's first rounds for them would spill.
-    if (tile_.tiling.cut == Cut::kPatches) forget(col);
+    if (tile_.tiling.cut == Cut::kPatches && !tile_.tiling.measures_ahead) forget(col);
     return (target.is_transposed ? noise_.of_transpose() : noise_).at(target.spot.row, col);
   }
 

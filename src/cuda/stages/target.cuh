@@ -60,9 +60,9 @@ struct Leap {
     return {map.codes_at(recipe, by.rows, by.cols) - map.codes, scale - map.scales.base};
   }
 
-  PDLQ_DEVICE void move(Target& target, int times = 1) const {
-    target.codes += times * codes;
-    target.scale += times * scale;
+  PDLQ_DEVICE void move(Target& target) const {
+    target.codes += codes;
+    target.scale += scale;
   }
 };
 

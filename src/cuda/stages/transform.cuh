@@ -8,8 +8,8 @@ namespace pdlq::cuda {
 
 static_assert(kChunk == kHadamardRun);
 
-// All but the last stage.
-PDLQ_DEVICE Values<> start_transform(const Chunk<>& chunk) {
+// Before it is rounded to bfloat16.
+PDLQ_DEVICE Values<> transform_values(const Chunk<>& chunk) {
   Values<> values = chunk.values();
   if (chunk.type == Type::kFp32) {
     weigh_for_hadamard(values);
@@ -23,29 +23,45 @@ PDLQ_DEVICE Values<> start_transform(const Chunk<>& chunk) {
       values[i + 1] = fmaf(values[i + 1], -hadamard_weight(i + 1), first);
     }
   }
-  add_and_subtract(values, 2);
-  add_and_subtract(values, 4);
+#pragma unroll
+  for (int stage = 1; stage < kHadamardShift; ++stage) add_and_subtract(values, size_t{1} << stage);
   return values;
 }
 
-PDLQ_DEVICE Chunk<> finish_transform(Values<> values) {
-  add_and_subtract(values, kChunk / 2);
-  return narrow_chunk<Overflow::kToInfinity>(Type::kBf16, values);
+PDLQ_DEVICE Chunk<> transform(const Chunk<>& chunk) {
+  return narrow_chunk<Overflow::kToInfinity>(Type::kBf16, transform_values(chunk));
 }
 
-// The larger size of a finite sum and difference is the sum of their terms' sizes, and only the largest of
-// those need be rounded. The whole warp must call it.
-PDLQ_DEVICE Statistic measure_transform(const Recipe& recipe, const Chunk<>& chunk) {
+// As a float32, in one instruction.
+PDLQ_DEVICE uint32_t round_to_bf16(float value) {
+  return narrow_pair<Overflow::kToInfinity, Type::kBf16>(0, value);
+}
+
+// The values of `transform`, which need then be neither packed nor widened.
+PDLQ_DEVICE Values<> rounded_transform(const Chunk<>& chunk) {
+  Values<> values = transform_values(chunk);
+#pragma unroll
+  for (float& value : values) value = from_bits(round_to_bf16(value));
+  return values;
+}
+
+// The transform's amax, unless it is not finite: the amax may then be anything.
+//
+// The larger size of a sum and a difference is the sum of their terms' sizes, and only the largest of those
+// need be rounded. The weights' size scales 16-bit values exactly, so it too can wait until then.
+PDLQ_DEVICE Statistic estimate_transform(const Chunk<>& chunk) {
   constexpr int kHalf = kChunk / 2;
-  const Values<> values = start_transform(chunk);
+  constexpr float kSize = hadamard_weight(0);
+  const bool waits = chunk.type != Type::kFp32;
+  Values<> values = chunk.values();
+#pragma unroll
+  for (int i = 0; i < kChunk; ++i) values[i] *= waits ? hadamard_weight(i) / kSize : hadamard_weight(i);
+#pragma unroll
+  for (int stage = 0; stage + 1 < kHadamardShift; ++stage) add_and_subtract(values, size_t{1} << stage);
   Raw<kHalf> sums;
 #pragma unroll
   for (int i = 0; i < kHalf; ++i) sums.words[i] = to_bits(fabsf(values[i]) + fabsf(values[kHalf + i]));
-  const Magnitude amax =
-      narrow_pair<Overflow::kToInfinity, Type::kBf16>(0, from_bits(amax_of<Type::kFp32>(sums)));
-  if (__all_sync(kAllLanes, is_finite(amax))) [[likely]]
-    return {amax};
-  return measure(recipe, finish_transform(values));
+  return {round_to_bf16(from_bits(amax_of<Type::kFp32>(sums)) * (waits ? kSize : 1))};
 }
 
 }  // namespace pdlq::cuda

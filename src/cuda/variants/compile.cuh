@@ -35,10 +35,11 @@ struct Compiled {
   static constexpr bool kStrides = kVariant.strides();
   static constexpr bool kTriesShares = kVariant.tries_shares();
   // A turn depends on the CTAs that run at once, which are known only where the registers are tuned. After an
-  // activation turns gain nothing.
-  static constexpr bool kTakesTurns =
-      kPass == Pass::kAmaxThenCast && (kTiling.cut == Cut::kPatches || kTiling.tickets) &&
-      kVariant.serves.values_of(option_of(&Recipe::prologue)) == 1 && kSpareRegisters == 0;
+  // activation or a transform turns gain nothing.
+  static constexpr bool kTakesTurns = kPass == Pass::kAmaxThenCast &&
+                                      (kTiling.cut == Cut::kPatches || kTiling.tickets) &&
+                                      kVariant.serves.values_of(option_of(&Recipe::prologue)) == 1 &&
+                                      !kTiling.both_sides && kSpareRegisters == 0;
   static_assert(kTiling.chunk_shift == kChunkShift || kPass == Pass::kDequantize ||
                     kVariant.serves.values_of(option_of(&Scheme::unaligned)) == 1,
                 "short chunks must be aligned");
@@ -50,9 +51,17 @@ struct Compiled {
                 "a cluster merges no range");
 
   static_assert(kTiling.cut != Cut::kPatches || kTiling.chunks == tuning::kPatches.chunks ||
-                    kVariant.serves.values_of(option_of(&Shifts::row_shift)) == 1,
-                "a warp holds one row of squares");
+                    (kTiling.measures_ahead && kVariant.serves.values_of(option_of(&Recipe::prologue)) == 1),
+                "PatchSide and Feed give a warp 16 rows");
 
+  static_assert(!kTiling.measures_ahead || variants::kMeasurable.contains(kVariant.serves),
+                "a block must be a chunk, whose amax is a bfloat16 or comes from a Feed");
+  static_assert(!kTiling.measures_ahead ||
+                    (kTiling.both_sides ? kPass == Pass::kAmaxThenCast
+                                        : kVariant.serves.values_of(option_of(&Recipe::hadamard)) == 1),
+                "a transform's amaxes come only from a meeting of both sides");
+  static_assert(!kTiling.stages_scales || variants::kStageable.contains(kVariant.serves),
+                "ScaleStage holds a byte for each block of a row");
   static_assert(!kTiling.both_sides || kVariant.serves.values_of(option_of(&Recipe::prologue)) == 1,
                 "the sides do not share a Feed");
 
@@ -76,7 +85,7 @@ struct Compiled {
   // For waves of patches that go long without a load in flight: after a prologue, or in meetings.
   static PDLQ_DEVICE void start_in_turn(const Header& header) {
     if constexpr (kTiling.cut == Cut::kPatches) {
-      if ((kMeets<Compiled> || combines(scheme(header))) && header.staggers) stagger(header);
+      if ((kMeets<Compiled> || combines(scheme(header))) && header.stagger != 0) stagger(header);
     }
   }
 

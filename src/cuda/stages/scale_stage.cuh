@@ -1,0 +1,77 @@
+// Gathers a patch's scales of a byte each, for blocks within rows, so that they go out in whole sectors.
+//
+// A warp's own would fill a quarter of each swizzled sector. Half of all sectors cross between the two halves
+// of an H100's L2, and with a transpose that link is the limit.
+#pragma once
+
+#include "cuda/warp/tile.cuh"
+
+namespace pdlq::cuda {
+
+class ScaleStage {
+ public:
+  // Whether `flush` writes the padding too.
+  static PDLQ_DEVICE bool pads(const Recipe& recipe, const OutputMap& map) {
+    return recipe.swizzles() && misalignment(map.scales.base, sizeof(uint4)) == 0;
+  }
+
+  // For the block at a row and column of one side's patch.
+  PDLQ_DEVICE ScaleStage(const Recipe& recipe, bool is_transposed, Extent at)
+      : recipe_(recipe), address_(shared_address(lines(is_transposed)) + offset_of(at)) {}
+
+  // `by` must have only bits that the block's own place lacks.
+  PDLQ_DEVICE void move(Extent by) { address_ += offset_of(by); }
+  PDLQ_DEVICE void put(Extent by, const Scale& scale) const {
+    *static_cast<uint8_t*>(__cvta_shared_to_generic(address_ + offset_of(by))) =
+        scale_byte(recipe_, scale.stored);
+  }
+
+  // After a barrier, for `threads` in whole warps, of which this one is number `rank`.
+  static PDLQ_DEVICE void flush(const Recipe& recipe, const OutputMap& map, Extent corner, int rank,
+                                int threads) {
+    const int shift = recipe.block.col_shift;
+    const Extent live = {map.extent.rows - corner.rows, shift_up(map.extent.cols - corner.cols, shift)};
+    const uint4* own = lines(map.is_transpose);
+    if (live.rows <= 0) return;
+    if (pads(recipe, map)) {
+      const int col = rank / kWarp * kTileCols;
+      if (col >= min(live.cols, kPatch >> shift)) return;
+      const uint32_t kept = __funnelshift_lc(UINT32_MAX, 0, 8 * min(live.cols - col, kTileCols));
+      const auto word = [&](uint32_t bytes, int quarter) {
+        return quarter * kWarp + lane_index() < live.rows ? bytes & kept : 0;
+      };
+      const uint4 line = own[rank];
+      return store(map.scale_at(recipe, corner.rows, corner.cols) + rank * sizeof(uint4),
+                   uint4{word(line.x, 0), word(line.y, 1), word(line.z, 2), word(line.w, 3)});
+    }
+    const int col = rank & ((kPatch >> shift) - 1);
+    const int rows = col < live.cols ? min(live.rows, kPatch) : 0;
+#pragma unroll 1
+    for (int row = rank >> (kPatchShift - shift); row < rows; row += threads >> (kPatchShift - shift)) {
+      store(map.scale_at(recipe, corner.rows + row, corner.cols + (col << shift)),
+            reinterpret_cast<const uint8_t*>(own)[offset_of(row, col)]);
+    }
+  }
+
+ private:
+  static constexpr int kTileCols = 4;
+
+  // They lie as in swizzled tiles.
+  static PDLQ_DEVICE uint4* lines(bool is_transposed) {
+    constexpr int kEach = kPatch * kChunksPerLine / sizeof(uint4);
+    __shared__ std::array<uint4, 2 * kEach> all;
+    return &all[is_transposed ? kEach : 0];
+  }
+
+  static PDLQ_DEVICE uint32_t offset_of(int row, int col) {
+    return static_cast<uint32_t>((col >> 2) * kTileCols * kPatch) + offset_in_tile(row, col);
+  }
+  [[nodiscard]] PDLQ_DEVICE uint32_t offset_of(Extent at) const {
+    return offset_of(at.rows, at.cols >> recipe_.block.col_shift);
+  }
+
+  const Recipe& recipe_;
+  uint32_t address_;
+};
+
+}  // namespace pdlq::cuda

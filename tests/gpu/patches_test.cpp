@@ -1,0 +1,75 @@
+// The tuned kernels whose patches gather their scales, or know their amaxes ahead, on any values and in any
+// buffers.
+#include "gpu/selections.h"
+#include "support/fixtures.h"
+
+namespace pdlq::test {
+namespace {
+
+constexpr std::int32_t kAlso = PDLQ_TRANSPOSED_ALSO;
+constexpr std::int32_t kNoisy = PDLQ_ROUND_STOCHASTIC;
+constexpr std::array<Recipe, 10> kRecipes = {
+    {{.format = PDLQ_FORMAT_MXFP8, .transposed = kAlso},
+     {.format = PDLQ_FORMAT_MXFP8, .transposed = kAlso, .prologue = PDLQ_PROLOGUE_SWIGLU},
+     {.format = PDLQ_FORMAT_MXFP8, .transposed = kAlso, .pad_rows = 32, .rounding = kNoisy},
+     {.format = PDLQ_FORMAT_NVFP4},
+     {.format = PDLQ_FORMAT_NVFP4, .rounding = kNoisy},
+     {.format = PDLQ_FORMAT_NVFP4, .pad_rows = 16, .rounding = kNoisy},
+     {.format = PDLQ_FORMAT_NVFP4, .transposed = kAlso},
+     {.format = PDLQ_FORMAT_NVFP4, .transposed = kAlso, .prologue = PDLQ_PROLOGUE_SWIGLU},
+     {.format = PDLQ_FORMAT_NVFP4, .transposed = kAlso, .pad_rows = 16, .hadamard = 1},
+     {.format = PDLQ_FORMAT_NVFP4, .transposed = kAlso, .pad_rows = 16, .rounding = kNoisy, .hadamard = 1}}};
+
+// Enough values for patches, of which the last ones end anywhere.
+Case some_patches(Random& random, const Recipe& recipe, Fill fill) {
+  Case c = simple_case(recipe, random.between(1024, 1152), 32 * random.between(64, 68), random.next());
+  c.fill = fill;
+  if (random.one_in(2)) c.rows &= -16;
+  if (random.one_in(2)) c.scales = {.gap = random.between(0, 3), .shift = random.between(1, 15)};
+  if (random.one_in(3)) split_randomly(random, c, Split::kOffsets, 4);
+  if (has_whole_scale(recipe)) {
+    c.amax = random.one_in(2);
+    if (random.one_in(3))
+      c.given_amax.assign(segments_of(c).size(), random.pick(std::array{1e-30F, 2.0F, 1e30F}));
+  }
+  return c;
+}
+
+class Patches : public OnGpu, public testing::WithParamInterface<std::size_t> {};
+INSTANTIATE_TEST_SUITE_P(, Patches, testing::Range(std::size_t{0}, kRecipes.size()),
+                         testing::PrintToStringParamName());
+
+TEST_P(Patches, AloneAndInAList) {
+  Random random(GetParam());
+  Recipe recipe = kRecipes[GetParam()];
+  for (const std::int32_t layout :
+       {PDLQ_LAYOUT_ROW_MAJOR, PDLQ_LAYOUT_SWIZZLED_128X4, PDLQ_LAYOUT_PACKED_UE8M0}) {
+    recipe.layout = layout;
+    if (layout == PDLQ_LAYOUT_PACKED_UE8M0 && recipe.format == PDLQ_FORMAT_NVFP4) continue;
+    for (const Fill fill : {Fill::kOrdinary, Fill::kExtreme, Fill::kNonfinite}) {
+      std::vector<Case> cases;
+      while (cases.size() < 3) cases.push_back(some_patches(random, recipe, fill));
+      ASSERT_TRUE(gpu_equals_cpu(Group({cases[0]}), {{}}, Placement::kExact));
+      ASSERT_TRUE(gpu_equals_cpu(Group(cases), {{}, {.plan = true}}));
+    }
+  }
+}
+
+using Transform = OnGpu;
+
+// The estimate of its amax leaves the weights for last, and so may overflow where the transform does not.
+TEST_F(Transform, OfTheLeastAndLargestValues) {
+  Random random(36);
+  for (const float size : {0x1p-133F, 0x1p-128F, 0x1p124F, 0x1p126F}) {
+    for (const std::int64_t rows : {48, 12'400}) {
+      Case c = simple_case(kRecipes[8], rows, 256);
+      c.amax = true;
+      while (std::ssize(c.values) < c.rows * c.cols)
+        c.values.push_back(size * static_cast<float>(random.between(-1, 1)));
+      EXPECT_TRUE(gpu_equals_cpu(Group({c}), {{}, {.plan = true}})) << size;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace pdlq::test
