@@ -166,10 +166,12 @@ std::vector<Case> rare_cases() {
     c.rows = 3100;
     c.sizes = {3090};
   }
+  constexpr Recipe kSides = {
+      .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .pad_rows = 16, .hadamard = 1};
   cases.push_back(cases.back());
   cases.back().cols = 4128;
-  cases.back().recipe = {
-      .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .pad_rows = 16, .hadamard = 1};
+  cases.back().recipe = kSides;
+  cases.push_back(simple_case(kSides, 21, 128'032));  // too wide for a meeting
   Case& cached = cases.emplace_back(simple_case(kPerTensor, 5, 1056));
   cached.given_scale = {0.01F};
   cached.slots_type = PDLQ_TYPE_INT64;

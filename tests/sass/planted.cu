@@ -89,13 +89,13 @@ __device__ void body(const Parameters& p, unsigned i, float divisor) {
     values[k] = fault == Fault::non_coherent_load ? __ldg(p.input + i + k) : p.input[i + k];
   }
   __syncthreads();
+  if (fault == Fault::guarded_sum && p.count == 7)
+    values[1] = __uint_as_float(__reduce_add_sync(~0U, __float_as_uint(values[0])));
   if (i >= p.count) return;
   if (fault == Fault::fused_clamp) {
     const int clamped = __vimin_s32_relu(__float_as_int(values[0]), static_cast<int>(p.count));
     values[1] = clamped == static_cast<int>(p.count) ? values[1] : __int_as_float(clamped);
   }
-  if (fault == Fault::guarded_sum && p.count == 7)
-    values[1] = __uint_as_float(__reduce_add_sync(~0U, __float_as_uint(values[0])));
 #pragma unroll
   for (unsigned k = 0; k < kLive; ++k) p.output[i + k] = values[k] / divisor;
 }

@@ -154,7 +154,7 @@ TEST(Planner, StagesADynamicScaleOnlyWhereTheValuesFillTheirPatches) {
   constexpr pdlq_recipe_options kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
   EXPECT_EQ(last_variant(schedule_of({{71, 65536}}, kNvfp4)), "nvfp4_staged");
   EXPECT_EQ(last_variant(schedule_of({{70, 65536}}, kNvfp4)), "nvfp4_held");
-  EXPECT_EQ(last_variant(schedule_of({{65536, 160}}, kNvfp4)), "nvfp4_held");
+  EXPECT_EQ(last_variant(schedule_of({{16384, 160}}, kNvfp4)), "nvfp4_held");
 }
 
 TEST(Planner, KeepsBriefNormsFromManyLongRows) {
