@@ -44,13 +44,19 @@ class ScaleStage {
       return store(map.scale_at(recipe, corner.rows, corner.cols) + rank * sizeof(uint4),
                    uint4{word(line.x, 0), word(line.y, 1), word(line.z, 2), word(line.w, 3)});
     }
-    const int col = rank & ((kPatch >> shift) - 1);
-    const int rows = col < live.cols ? min(live.rows, kPatch) : 0;
+    const auto copy = [&]<class Piece>(Piece) PDLQ_INLINE {
+      const int across = kPatchShift - shift - log2_of(sizeof(Piece));  // the log2 of a row's pieces
+      const int col = (rank & ((1 << across) - 1)) * static_cast<int>(sizeof(Piece));
+      const int rows = col < live.cols ? min(live.rows, kPatch) : 0;
 #pragma unroll 1
-    for (int row = rank >> (kPatchShift - shift); row < rows; row += threads >> (kPatchShift - shift)) {
-      store(map.scale_at(recipe, corner.rows + row, corner.cols + (col << shift)),
-            reinterpret_cast<const uint8_t*>(own)[offset_of(row, col)]);
-    }
+      for (int row = rank >> across; row < rows; row += threads >> across) {
+        store(map.scale_at(recipe, corner.rows + row, corner.cols + (col << shift)),
+              reinterpret_cast<const Piece*>(own)[offset_of(row, col) / sizeof(Piece)]);
+      }
+    };
+    // In every layout of bytes, four scales of a row lie together.
+    const int odd = (is_col_major(recipe.layout) ? 0 : map.scales.stride) | min(live.cols, kPatch >> shift);
+    (misalignment(map.scales.base, kTileCols) | odd % kTileCols) == 0 ? copy(uint32_t{}) : copy(uint8_t{});
   }
 
  private:
