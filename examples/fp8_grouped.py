@@ -84,7 +84,7 @@ def multiply_by_weights(tokens: Quantized, weights: Quantized, offsets: Tensor, 
     left = tokens.codes, tokens.scales, tokens.scales.stride(1)
     tiles = len(tokens.codes) // ROWS.value * (n // BLOCK.value)
     right = weights.codes, weights.scales
-    with torch.cuda.device_of(out):
+    with torch.cuda.device(out.get_device()):
         _by_weights[(tiles,)](*left, *right, out, offsets, tokens.offsets, len(out), experts, n, k)
 
 
@@ -92,7 +92,7 @@ def multiply_over_tokens(left: Quantized, right: Quantized, out: Tensor) -> None
     """For two transposes: each segment of one times the transpose of the other's."""
     experts, m, n = out.shape
     operands = left.codes, left.scales, right.codes, right.scales
-    with torch.cuda.device_of(out):
+    with torch.cuda.device(out.get_device()):
         _over_tokens[n // BLOCK.value, m // ROWS.value, experts](*operands, out, left.offsets, m, n)
 
 
