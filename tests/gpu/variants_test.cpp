@@ -76,9 +76,41 @@ Call some_call(Random& random) {
           random.one_in(2) ? PDLQ_SCHEDULE_CHAIN : PDLQ_SCHEDULE_AUTO};
 }
 
+constexpr Recipe kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
+constexpr Recipe kNoisy = {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC};
+
+std::vector<Case> hadamard_cases() {
+  std::vector<Case> cases;
+  const auto add = [&](const Recipe& recipe, std::int64_t rows, std::int64_t cols,
+                       const std::vector<std::int32_t>& offsets = {}) -> Case& {
+    Case& c = cases.emplace_back(simple_case(recipe, rows, cols, cases.size()));
+    c.recipe.hadamard = 1;
+    c.recipe.pad_rows = 16;
+    c.split = offsets.empty() ? Split::kNone : Split::kOffsets;
+    c.sizes = offsets;
+    return c;
+  };
+  for (Recipe recipe : {kNvfp4, kNoisy}) {
+    for (const std::int32_t transposed : {PDLQ_TRANSPOSED_ONLY, PDLQ_TRANSPOSED_ALSO}) {
+      recipe.transposed = transposed;
+      for (const std::int64_t cols : {288, 20'032}) {
+        add(recipe, 131, cols);
+        add(recipe, 131, cols, {1, 1, 130});
+      }
+    }
+    add(for_gemm(recipe), 131, 4128).given_amax = {2};
+    add(for_gemm(recipe), 131, 4128, {1, 700}).given_amax = {2, 2};
+  }
+  // These are too large for a meeting.
+  constexpr Recipe kBoth = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO};
+  add(kBoth, 21, 128'032);
+  add(kBoth, 3100, 4128, {3090});
+  return cases;
+}
+
 // For the variants that take only millions of values, and those that chance seldom finds.
 std::vector<Case> rare_cases() {
-  std::vector<Case> cases;
+  std::vector<Case> cases = hadamard_cases();
   const auto add = [&](Recipe recipe, std::int32_t prologue, std::int64_t rows) -> Case& {
     recipe.prologue = prologue;
     return cases.emplace_back(simple_case(for_gemm(recipe), rows, 4128, cases.size()));
@@ -90,7 +122,6 @@ std::vector<Case> rare_cases() {
     return c;
   };
   constexpr Recipe kMxfp4 = {.format = PDLQ_FORMAT_MXFP4};
-  constexpr Recipe kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
   constexpr Recipe kFp8Blocks = {.block = PDLQ_BLOCK_1X128};
   constexpr Recipe kFp8Rows = {.block = PDLQ_BLOCK_ROW};
   constexpr Recipe kInt8Rows = {.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW};
@@ -112,7 +143,6 @@ std::vector<Case> rare_cases() {
   add_split(kPerTensor, PDLQ_PROLOGUE_SWIGLU).rows = 2101;
   for (const Recipe& recipe : {kFp8Rows, kInt8Rows}) add(recipe, PDLQ_PROLOGUE_SWIGLU, 113).cols = 37'888;
   add_split(kPerTensor, PDLQ_PROLOGUE_NONE).rows = 1101;
-  constexpr Recipe kNoisy = {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC};
   add(kNoisy, PDLQ_PROLOGUE_NONE, 1031);
   add_split(kNoisy, PDLQ_PROLOGUE_NONE).rows = 1101;
   add_split(kNoisy, PDLQ_PROLOGUE_NONE).given_amax = {1, 2, 3, 4};
@@ -122,29 +152,6 @@ std::vector<Case> rare_cases() {
       {.format = PDLQ_FORMAT_MXFP8, .transposed = PDLQ_TRANSPOSED_ALSO, .rounding = PDLQ_ROUND_STOCHASTIC},
       PDLQ_PROLOGUE_NONE)
       .rows = 101;
-  for (const std::int32_t transposed : {PDLQ_TRANSPOSED_ALSO, PDLQ_TRANSPOSED_ONLY}) {
-    for (Recipe recipe : {kNvfp4, kNoisy}) {
-      recipe.transposed = transposed;
-      recipe.hadamard = 1;
-      recipe.pad_rows = 16;
-      for (const std::int64_t cols : {288, 20'032}) {
-        Case c = cases.emplace_back(simple_case(recipe, 131, cols));
-        c.split = Split::kOffsets;
-        c.sizes = {1, 1, 130};
-        cases.push_back(c);
-      }
-    }
-  }
-  for (Recipe recipe : {kNvfp4, kNoisy}) {
-    recipe.transposed = PDLQ_TRANSPOSED_ALSO;
-    recipe.hadamard = 1;
-    recipe.pad_rows = 16;
-    for (const bool splits : {false, true}) {
-      Case& c = splits ? add_split(recipe, PDLQ_PROLOGUE_NONE) : add(recipe, PDLQ_PROLOGUE_NONE, 131);
-      c.rows = 131;
-      c.given_amax.assign(segments_of(c).size(), 2);
-    }
-  }
   for (const std::int32_t type : kTypes) add(kPerTensor, PDLQ_PROLOGUE_NONE, 1031).type = type;
   for (const std::int32_t type : kTypes) add(kNvfp4, PDLQ_PROLOGUE_NONE, 1031).type = type;
   add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1031);
@@ -166,12 +173,6 @@ std::vector<Case> rare_cases() {
     c.rows = 3100;
     c.sizes = {3090};
   }
-  constexpr Recipe kSides = {
-      .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .pad_rows = 16, .hadamard = 1};
-  cases.push_back(cases.back());
-  cases.back().cols = 4128;
-  cases.back().recipe = kSides;
-  cases.push_back(simple_case(kSides, 21, 128'032));  // too wide for a meeting
   Case& cached = cases.emplace_back(simple_case(kPerTensor, 5, 1056));
   cached.given_scale = {0.01F};
   cached.slots_type = PDLQ_TYPE_INT64;

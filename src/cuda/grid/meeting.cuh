@@ -43,8 +43,9 @@ class Meeting {
     if (tiles_ != 1) count(Counters::kArrivals, amaxes, seen);
   }
 
-  // After it has arrived with those.
-  [[nodiscard]] PDLQ_DEVICE Order await(const Amaxes& amaxes, uint32_t patience) const {
+  // After it has arrived with those. Waiting is useless if the tiles are more than the CTAs that run at once.
+  [[nodiscard]] PDLQ_DEVICE Order await(const Amaxes& amaxes, uint32_t resident) const {
+    const uint32_t patience = tiles_ > resident ? 0 : tuning::kPatience;
     return tiles_ == 1 ? Order{kOwnTile, amaxes} : wait(patience);
   }
 
@@ -107,7 +108,7 @@ class Meeting {
   uint32_t tiles_;
 };
 
-// The kernels of one body share these two, which makes them quicker to compile.
+// The kernels of one body share these, which makes them quicker to compile.
 template <class Amaxes, class Body>
 PDLQ_DEVICE Amaxes measure_sides(const Tile& tile, Body& body) {
   Amaxes amaxes;
@@ -115,6 +116,13 @@ PDLQ_DEVICE Amaxes measure_sides(const Tile& tile, Body& body) {
     amaxes[side] = tile_amax(own, part.measure());
   });
   return amaxes;
+}
+
+template <class Amaxes, class Body>
+PDLQ_DEVICE void record_sides(const Tile& tile, Body& body, const Amaxes& amaxes) {
+  for_each_side(tile, body, [&](int side, const Tile& own, auto& /*part*/) PDLQ_INLINE {
+    if (lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
+  });
 }
 
 template <class Amaxes, class Body>
@@ -126,9 +134,8 @@ PDLQ_DEVICE void cast_sides(const Tile& tile, Body& body, const Amaxes& amaxes) 
 }
 
 // Measures the CTA's own tile of a family, meets the others, and casts it. `tile_at` makes that one for
-// kOwnTile, and any of the family's `tiles` by its number. Waiting is known to be useless if they are more
-// than the `resident` CTAs that can run at once. One copy of the body serves the own tile, any that the
-// meeting hands out, and then the own one again.
+// kOwnTile, and any of the family's `tiles` by its number. One copy of the body serves the own tile, any that
+// the meeting hands out, and then the own one again.
 template <class Compiled, class TileAt>
 PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, uint32_t tiles, uint32_t resident,
                                    const TileAt& tile_at) {
@@ -150,14 +157,11 @@ PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, uint32_t t
     const Ours meeting(tile, tiles);
     if (takes_part && is_own) {
       meeting.arrive(amaxes, seen);
-      for_each_side(tile, body, [&](int side, const Tile& own, auto& /*part*/) PDLQ_INLINE {
-        if (lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
-      });
+      record_sides(tile, body, amaxes);
     }
     if constexpr (requires { body.anticipate(); }) body.anticipate();
     if (takes_part) {
-      const auto order =
-          is_own ? meeting.await(amaxes, tiles > resident ? 0 : tuning::kPatience) : meeting.report(amaxes);
+      const auto order = is_own ? meeting.await(amaxes, resident) : meeting.report(amaxes);
       if (lane_index() == 0) posted = order;
     }
     __syncthreads();
