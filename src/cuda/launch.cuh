@@ -50,15 +50,6 @@ __device__ __forceinline__ void leave(uint32_t roles) {
     wait_for_previous_kernel();
 }
 
-// The limits on registers are tuned for sm_90. Other architectures get room to spare.
-constexpr int spare_registers(int architecture) { return architecture == 90 ? 0 : 32; }
-
-#ifdef __CUDA_ARCH__
-inline constexpr int kSpareRegisters = spare_registers(__CUDA_ARCH__ / 10);
-#else
-inline constexpr int kSpareRegisters = 0;
-#endif
-
 // Launch bounds that admit CTAs of `most_threads`, and come as near as they can to a limit of `registers`.
 struct Bounds {
   constexpr Bounds(int most_threads, int registers)

@@ -216,7 +216,8 @@ class Patches {
   template <bool kTransposed>
   PDLQ_DEVICE Statistic measure_chunks(ChunkAmaxes<kSteps>& each) const {
     const BandLanes<kTiling, kTransposed> lanes(stage_);
-    const Place first = lanes.first_place();
+    Place first = lanes.first_place();
+    forget_if_untuned(first.address);
     Statistic statistic{};
 #pragma unroll
     for (int i = 0; i < kSteps; ++i) {

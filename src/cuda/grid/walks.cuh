@@ -175,6 +175,7 @@ class OverSegments {
         measure_then_cast<Compiled>(holder_, tile.count, resident_, [&](uint32_t index) {
           Tile other = tile;
           if (index != kOwnTile) other.index = index;
+          forget_if_untuned(other.segment.rows);
           return other;
         });
       } else {

@@ -118,4 +118,19 @@ PDLQ_DEVICE void forget(Word& value) {
   asm volatile("" : "+r"(value));
 }
 
+// The limits on registers are tuned for sm_90. Other architectures get room to spare.
+constexpr int spare_registers(int architecture) { return architecture == 90 ? 0 : 32; }
+
+#ifdef __CUDA_ARCH__
+inline constexpr int kSpareRegisters = spare_registers(__CUDA_ARCH__ / 10);
+#else
+inline constexpr int kSpareRegisters = 0;
+#endif
+
+// Given spare registers, nvcc may keep so much through a meeting's loop that it spills.
+template <class Word>
+PDLQ_DEVICE void forget_if_untuned(Word& value) {
+  if constexpr (kSpareRegisters != 0) forget(value);
+}
+
 }  // namespace pdlq::cuda
