@@ -1,5 +1,7 @@
 // What each pass asks of a body. One that quantizes has `load`, which starts to read its tile, `prepare`, for
 // what it can do meanwhile, `cast`, and for a whole-tensor amax `measure`. The others just `run`.
+// It may have `anticipate`, for what it can do during a meeting. One with `for_each_side` may have `finish`,
+// which follows the casts of all its sides.
 // A body may keep its arrays in a `Held`, which its constructor then takes after the tile: see holder.cuh.
 #pragma once
 
