@@ -24,6 +24,8 @@ FIRST_WITH_PDL = 90
 
 # Loads, stores, atomics, and asynchronous, bulk and texture copies. LD, ST and ATOM take a generic address.
 GLOBAL = re.compile(r"(LD|ST|ATOM|RED)G?|LDGSTS|LDGMC|UBLK\w+|UTMA\w+|TEX|TLD4?|SU(LD|ST|ATOM|RED)")
+# A descriptor is an aligned pair of registers.
+ODD_DESCRIPTOR = re.compile(r"desc\[UR\d*[13579]\]")
 # The opcodes whose result can differ between threads although their operands do not.
 PER_THREAD = {"S2R", "S2UR", "CS2R", "LDS", "LDL", "ELECT"}
 
@@ -140,6 +142,9 @@ def faults(kernel: Kernel) -> dict[str, str]:
         # It may also guard this with whatever an earlier comparison left in a predicate.
         if instruction.opcode == "REDUX" and instruction.guard is not None:
             found.setdefault("reduction under a predicate", str(instruction))
+        # And it garbles a copy with a cache policy if the target has a uniform term. No GPU runs that.
+        if instruction.opcode == "LDGSTS" and ODD_DESCRIPTOR.search(str(instruction)):
+            found.setdefault("descriptor in an odd register", str(instruction))
     return found
 
 

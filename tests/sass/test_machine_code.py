@@ -65,6 +65,13 @@ def test_the_joiner_takes_only_a_half_precision_zero_for_zero(low_half, value):
     assert Thread(kernel, {}).read("R0", 1) == value
 
 
+@pytest.mark.parametrize(("register", "is_garbled"), [("UR1", True), ("UR11", True), ("UR10", False)])
+def test_a_copy_needs_its_descriptor_in_an_even_register(register, is_garbled):
+    copy = Instruction(0, None, "LDGSTS", ("E", "128"), ("[R7+UR0]", f"desc[{register}][R8.64]"))
+    kernel = Kernel("copies", 80, [copy, Instruction(16, None, "EXIT", (), ())], {})
+    assert list(faults(kernel)) == ["descriptor in an odd register"] * is_garbled
+
+
 @pytest.fixture(scope="module", params=[90, 100, 120])
 def planted(request, compile_for):
     """Each instance of the planted kernel, by the name of its fault."""
