@@ -9,8 +9,8 @@ offsets  torch's grouped GEMMs, on offsets that the host never reads. In FP8 the
 
 Times are on the wall clock, since the host may be the limit. Every contender is compared with bf16 first.
 
-torch hands a backward pass to another thread and waits for it. A model pays for that once a step, but here
-one layer pays it all. So each part runs twice: as torch does by default, and all on the calling thread.
+A lone step starts on an idle GPU, and pays for torch's hand-over to its backward thread. A model pays for
+that once, and not in each layer. So each part also runs all on the calling thread, and as steps in a row.
 """
 
 from __future__ import annotations
@@ -40,7 +40,8 @@ import fp8_grouped
 import fp8_training
 
 SHAPES = [(8, 7168, 2048), (64, 2048, 1536)]  # experts, inputs, outputs
-THREADS = {"two threads": True, "one thread": False}
+# Whether backward has a thread of its own, and the steps between two waits for the GPU.
+MODES = {"lone": (True, 1), "one thread": (False, 1), "four in a row": (True, 4)}
 WARM_UP_ROUNDS, ROUNDS = 3, 41
 ALIGNMENT = 16  # of each expert's first row, for torch's grouped GEMMs
 FP8_ERROR = 0.06  # two roundings to E4M3, of about 2.7% each, add up to about 4%
@@ -141,12 +142,14 @@ def fp8_grouped_gemm(rows: Tensor, stack: Tensor, offsets: Tensor) -> Tensor:
     )
 
 
-def milliseconds(step: Step) -> float:
+def milliseconds(steps: Sequence[Step]) -> float:
+    """For each, on average."""
     torch.cuda.synchronize()
     start = time.perf_counter()
-    step()
+    for step in steps:
+        step()
     torch.cuda.synchronize()
-    return (time.perf_counter() - start) * 1e3
+    return (time.perf_counter() - start) * 1e3 / len(steps)
 
 
 def by_expert(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -154,7 +157,7 @@ def by_expert(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [matrix for each in tensors for matrix in (each if each.ndim == 3 else [each])]
 
 
-def measure(experts: Experts, part: str) -> dict[str, float]:
+def measure(experts: Experts, part: str, in_a_row: int = 1) -> dict[str, float]:
     """The median time of each contender. All take their turn under each step's splits, in any order."""
     contenders, order = getattr(experts, part), random.Random(0)
     first = contenders(experts.draw_splits())
@@ -164,10 +167,10 @@ def measure(experts: Experts, part: str) -> dict[str, float]:
         for got, own in zip(by_expert(step()), wanted, strict=name not in (GEMMS, LIMIT)):
             require_close(name, got, own, FP8_ERROR)
     for _ in range(WARM_UP_ROUNDS + ROUNDS):
-        steps = contenders(experts.draw_splits())
+        draws = [contenders(experts.draw_splits()) for _ in range(in_a_row)]
         # Each leaves the next its clocks and caches.
-        for name in order.sample(list(steps), len(steps)):
-            times[name].append(milliseconds(steps[name]))
+        for name in order.sample(list(times), len(times)):
+            times[name].append(milliseconds([steps[name] for steps in draws]))
     return {name: statistics.median(own[WARM_UP_ROUNDS:]) for name, own in times.items()}
 
 
@@ -202,10 +205,10 @@ def main() -> None:
     layers = {
         "{} experts of {} to {}".format(*shape): Experts(*shape, arguments.tokens, "cuda") for shape in SHAPES
     }
-    for part, (layer, experts), threads in itertools.product(arguments.parts, layers.items(), THREADS):
-        name = f"{layer}, {threads}"
-        with torch.autograd.set_multithreading_enabled(THREADS[threads]):
-            times = report.setdefault(part, {})[name] = measure(experts, part)
+    for part, (layer, experts), mode in itertools.product(arguments.parts, layers.items(), MODES):
+        name, (has_thread, in_a_row) = f"{layer}, {mode}", MODES[mode]
+        with torch.autograd.set_multithreading_enabled(has_thread):
+            times = report.setdefault(part, {})[name] = measure(experts, part, in_a_row)
         print(f"{part:<8} {name:<40} {describe(times)}", flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(report, indent=2) + "\n")

@@ -269,9 +269,10 @@ def bench(gemms, monkeypatch):
             (a.float() * scales_a[:, None]).bfloat16(), (b.float() * scales_b[:, None]).bfloat16(), offs
         )
 
-    def count_gemms(step):
+    def count_gemms(steps):
         gemms.clear()
-        step()
+        for step in steps:
+            step()
         return len(gemms)
 
     monkeypatch.setattr(torch, "_grouped_mm", grouped_mm)
@@ -286,6 +287,7 @@ def test_the_benchmarks_contenders_agree_and_its_floor_has_the_examples_gemms(be
     times = bench.measure(experts, "splits")
     assert times == {"bf16": 0, "FP8": 9, "GEMMs alone": 9, "limit": 0}
     assert bench.describe(times).endswith("1.000")
+    assert bench.measure(experts, "splits", in_a_row=2) == {name: 2 * own for name, own in times.items()}
     assert list(bench.measure(experts, "offsets")) == ["bf16", "bf16, grouped", "FP8, grouped"]
 
 
