@@ -11,7 +11,7 @@ function(pdlq_add_cuda_unit target number)
   target_compile_definitions(${target} PRIVATE PDLQ_UNIT=${number})
 endfunction()
 
-pdlq_add_cuda_objects(pdlq_cuda host/backend.cu host/device.cpp host/memory.cpp host/runtime.cpp)
+pdlq_add_cuda_objects(pdlq_cuda host/backend.cu host/device.cpp host/loading.cu host/memory.cpp host/runtime.cpp)
 target_link_libraries(pdlq_cuda PRIVATE pdlq_fmt)
 set(objects $<TARGET_OBJECTS:pdlq_cuda>)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../schedule/units.h)

@@ -2,8 +2,6 @@
 // that none of them runs: see cuda/warp/unit.cuh.
 #pragma once
 
-#include <algorithm>
-
 #include "schedule/variants.h"
 
 namespace pdlq::variants {
@@ -41,13 +39,13 @@ inline constexpr std::array<Serves, 14> kUnits = {
 };
 static_assert(kUnits.back().contains(kAnything));
 
-constexpr auto members_of(size_t unit) {
-  std::array<bool, kAll.size()> members{};
+// Indexed as kAll is.
+inline constexpr auto kUnitOf = [] {
+  std::array<size_t, kAll.size()> units{};
   for (size_t index = 0; index < kAll.size(); ++index) {
-    const auto holds = [&](const Serves& serves) { return serves.contains(kAll[index].serves); };
-    members[index] = holds(kUnits[unit]) && std::none_of(kUnits.begin(), kUnits.begin() + unit, holds);
+    while (!kUnits[units[index]].contains(kAll[index].serves)) ++units[index];
   }
-  return members;
-}
+  return units;
+}();
 
 }  // namespace pdlq::variants

@@ -1,66 +1,12 @@
 // Picks each launch's kernel, and hands it its table.
-#include <algorithm>
-
 #include "cuda/grid/tables.cuh"
 #include "cuda/host/backend.h"
 #include "cuda/host/runtime.h"
 #include "cuda/launch.cuh"
 #include "cuda/variants/entries.h"
 #include "schedule/roles.h"
-#include "schedule/units.h"
 
 namespace pdlq::cuda {
-namespace {
-
-// Indexed as variants::kAll is.
-const auto& all_entries() {
-  static const auto kEntries = [] {
-    std::array<Entries, variants::kAll.size()> entries{};
-    [&]<size_t... kUnit>(std::index_sequence<kUnit...>) {
-      (add_entries<kUnit>(entries), ...);
-    }(std::make_index_sequence<variants::kUnits.size()>());
-    return entries;
-  }();
-  return kEntries;
-}
-
-int attribute(cudaDeviceAttr which, int ordinal) {
-  int value = 0;
-  check(cudaDeviceGetAttribute(&value, which, ordinal), "reading a CUDA device's attributes");
-  return value;
-}
-
-void load_kernel(const void* function, const Tiling& tiling, Gpu& gpu) {
-  if (function == nullptr) return;
-  cudaFuncAttributes attributes{};
-  check(cudaFuncGetAttributes(&attributes, function),
-        "loading the kernels (if none suits this GPU, build pdlquant again on this machine, or with "
-        "PDLQ_CUDA_ARCHITECTURES=release)");
-  gpu.has_pdl = gpu.has_pdl && has_pdl(attributes);
-  gpu.spare_registers = spare_registers(attributes.ptxVersion);
-  if (tiling.cut == Cut::kScalars || tiling.cut == Cut::kStrips || tiling.cut == Cut::kRows) return;
-  check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             gpu.shared_bytes_per_cta - static_cast<int>(attributes.sharedSizeBytes)),
-        "raising a kernel's limit on shared memory");
-}
-
-}  // namespace
-
-const void* entry_of(const Variant& variant, TableForm form) {
-  return all_entries()[static_cast<size_t>(&variant - variants::kAll.data())][static_cast<size_t>(form)];
-}
-
-Gpu load_kernels(int ordinal) {
-  Gpu gpu = {
-      .multiprocessors = attribute(cudaDevAttrMultiProcessorCount, ordinal),
-      .shared_bytes_per_cta = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal),
-      .shared_bytes_per_multiprocessor = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor, ordinal)};
-  for (size_t index = 0; index < variants::kAll.size(); ++index) {
-    for (const void* function : all_entries()[index])
-      load_kernel(function, variants::kAll[index].tiling, gpu);
-  }
-  return gpu;
-}
 
 void run(const Device& device, const Group& group, const Schedule& schedule, const Tables* tables,
          uint32_t flags, void* stream) {

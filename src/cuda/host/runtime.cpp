@@ -115,6 +115,14 @@ std::optional<uint64_t> current_context_id() {
   return id;
 }
 
+bool has_primary_context(int ordinal) {
+  static auto* const get_state =
+      driver_function<decltype(cuDevicePrimaryCtxGetState)>("cuDevicePrimaryCtxGetState");
+  unsigned flags = 0;
+  int is_active = 0;
+  return get_state != nullptr && get_state(ordinal, &flags, &is_active) == CUDA_SUCCESS && is_active != 0;
+}
+
 bool driver_is_loaded() { return driver_function<decltype(cuInit)>("cuInit") != nullptr; }
 
 bool is_device_memory(const void* pointer) {

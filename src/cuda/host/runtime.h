@@ -48,6 +48,9 @@ class RelaxedCapture {
 // Unlike its handle, a CUDA context's id is never reused. Call it only once a device is open.
 std::optional<uint64_t> current_context_id();
 
+// Asking does not make that context. Call it only once a device is open.
+bool has_primary_context(int ordinal);
+
 // Neither of these starts CUDA.
 bool driver_is_loaded();
 bool is_device_memory(const void* pointer);

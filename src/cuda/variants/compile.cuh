@@ -120,10 +120,9 @@ void add_variant(std::span<Entries> entries, std::index_sequence<kForm...> /*for
 
 template <size_t kUnit>
 void add_entries(std::span<Entries> entries) {
-  constexpr auto kMembers = variants::members_of(kUnit);
-#define PDLQ_VARIANT(name, ...)                                          \
-  add_variant<kMembers[variants::name::kIndex], variants::name>(entries, \
-                                                                std::make_index_sequence<kTableForms>{});
+#define PDLQ_VARIANT(name, ...)                                                    \
+  add_variant<variants::kUnitOf[variants::name::kIndex] == kUnit, variants::name>( \
+      entries, std::make_index_sequence<kTableForms>{});
 #include "schedule/variants.inc"
 #undef PDLQ_VARIANT
 }
