@@ -23,6 +23,7 @@ inline constexpr int kChunk = 1 << kChunkShift;
 inline constexpr int kPatchShift = 7;
 inline constexpr int kPatch = 1 << kPatchShift;
 inline constexpr int kChunksPerLine = kPatch / kChunk;
+inline constexpr int kQuarter = kPatch / 4;  // of its lines
 
 // What a tile holds.
 enum class Cut : uint8_t {
@@ -69,6 +70,7 @@ struct Tiling {
   bool both_sides = false;      // it is the only kind for a job that has_both_sides
   bool measures_ahead = false;  // as cuda/bodies/measured_side.cuh needs, and so is only for NVFP4
   bool stages_scales = false;   // of a byte, for blocks within rows
+  bool is_compact = false;      // it has a quarter of a patch in registers: see cuda/stages/quarters.cuh
   bool is_rolled = false;       // it has little code, rather than the fastest
   bool lanes_read_job = false;  // and not the warp as one, in a large table
   bool finds_addresses_early = false;  // RMSNorm's, in a thread with one chunk

@@ -41,7 +41,11 @@ struct Noise {
 
   // A byte for each of the kNoiseRun values from `col` on, the first lowest. It is Philox4x32-10 as in torch,
   // with a subsequence for each run.
-  [[nodiscard]] PDLQ_SHARED std::array<uint32_t, 4> at(int row, int col) const {
+  [[nodiscard]] PDLQ_SHARED std::array<uint32_t, 4> at(int row, int col) const { return at(row, col, *this); }
+
+  // The same, where `keys` has those of the seed at hand.
+  template <class Keys>
+  [[nodiscard]] PDLQ_SHARED std::array<uint32_t, 4> at(int row, int col, const Keys& keys) const {
     const auto low = [](uint64_t value) { return static_cast<uint32_t>(value); };
     std::array<uint32_t, 4> words = {low(offset), low(offset >> 32), static_cast<uint32_t>(col) / kNoiseRun,
                                      static_cast<uint32_t>(row)};
@@ -49,8 +53,8 @@ struct Noise {
     for (uint32_t round = 0; round < kRounds; ++round) {
       const uint64_t p = wide_product(words[0], kLowFactor);
       const uint64_t q = wide_product(words[2], kHighFactor);
-      words = {low(q >> 32) ^ words[1] ^ low_key(round), low(q), low(p >> 32) ^ words[3] ^ high_key(round),
-               low(p)};
+      words = {low(q >> 32) ^ words[1] ^ keys.low_key(round), low(q),
+               low(p >> 32) ^ words[3] ^ keys.high_key(round), low(p)};
     }
     return words;
   }

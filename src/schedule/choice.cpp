@@ -139,7 +139,7 @@ int shared_bytes_for(const Kernel& kernel, int cols, const Gpu& gpu) {
   if (tiling.cut == Cut::kPatches || tiling.cut == Cut::kBands) {
     // A launch can limit the CTAs on a multiprocessor only by asking for room that they do not use.
     const int share = gpu.shared_bytes_per_multiprocessor / (tuning::kMostRaggedCtas + 1);
-    return std::max(tiling.chunks * step, kernel.cluster > 1 ? share : 0);
+    return std::max(tiling.chunks * step / 4 * (tiling.is_compact ? 3 : 4), kernel.cluster > 1 ? share : 0);
   }
   if (tiling.cut != Cut::kLongRows) return 0;
   const int most = std::min(tuning::kMostRowBytes, gpu.shared_bytes_per_cta - reserved_shared_bytes(kernel));

@@ -56,6 +56,12 @@ constexpr Tiling measured(Tiling tiling) {
   return staging_scales(batched(4, tiling));
 }
 
+// A fourth CTA then fits on a multiprocessor, which saves a meeting of large families up to a fifth.
+constexpr Tiling compact(Tiling tiling) {
+  tiling.is_compact = true;
+  return tiling;
+}
+
 constexpr Tiling leaving(Bulk bulk, Tiling tiling) {
   tiling.leaves = bulk;
   return tiling;
@@ -186,6 +192,10 @@ inline constexpr Tiling kBriefMxPatches = {.cut = Cut::kPatches,
 // Shared memory holds half as much again as registers, so more tiles load while others wait for their amax.
 inline constexpr Tiling kHeldPatches = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .least_values = 1 << 21};
+inline constexpr Tiling kCompactPatches = compact(kHeldPatches);
+// With the transpose, launches of fewer waves would take up to a tenth longer.
+inline constexpr Tiling kManyCompactPatches =
+    compact({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .least_values = 3 << 23});
 // With half the threads, NVFP4 has the registers for a sixth CTA, and finds its place half as often.
 inline constexpr Tiling kDeepPatches = measured({Cut::kPatches, 128, 8});
 inline constexpr Tiling kDeepHeldPatches =

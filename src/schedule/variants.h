@@ -109,6 +109,16 @@ inline constexpr Serves kStageable =
 inline constexpr Serves kMeasurable = (kUsual + kNvfp4 + kBf16 + kOrTransposed + kOrSwiglu + kOrPadded +
                                        kOrStochastic + any(&Recipe::hadamard, &Scheme::segments))
                                           .completed();
+// Patches that serve no more than this have their operands fed to them.
+inline constexpr Serves kFeedable =
+    kAnything + one_of(&Recipe::prologue, Prologue::kSwiglu, Prologue::kSwigluBackward) + kBf16 +
+    one_of(&Shifts::row_shift, 0, kWholeShift) +
+    none(&Recipe::hadamard, &Scheme::unaligned, &Scheme::kept_type, &Scheme::slots);
+// What a compact tiling may serve, if it is fed and if not.
+inline constexpr Serves kCompactIfFed = kFeedable + kByTensor + none(&Recipe::stochastic);
+inline constexpr Serves kCompactUnfed =
+    kAnything + kFp32 + one_of(&Shifts::row_shift, 0, kWholeShift) +
+    none(&Recipe::prologue, &Recipe::transposed, &Scheme::unaligned, &Scheme::slots);
 
 // Each format but INT4, from any type, however it lies.
 inline constexpr Serves kCommon =
@@ -141,6 +151,7 @@ inline constexpr TableForms kFew(TableForm::kSmall);
 inline constexpr TableForms kMany(TableForm::kSmall, TableForm::kLarge);
 inline constexpr TableForms kPlans(TableForm::kSmall, TableForm::kLarge, TableForm::kMemory);
 inline constexpr TableForms kOneOrPlans(TableForm::kSingle, TableForm::kLarge, TableForm::kMemory);
+inline constexpr TableForms kLongList(TableForm::kLarge);
 inline constexpr TableForms kLongLists(TableForm::kLarge, TableForm::kMemory);
 inline constexpr TableForms kEveryForm(TableForm::kSingle, TableForm::kSmall, TableForm::kMedium,
                                        TableForm::kLarge, TableForm::kTwins, TableForm::kMemory);

@@ -78,6 +78,24 @@ TEST_F(Meeting, PatchesOfManyWavesTakeTurnsToEnd) {
   expect_one_launch_of("nvfp4_square_fp32_held", long_list(kSquare, PDLQ_TYPE_FP32, true));
 }
 
+// The segments end in each quarter of a patch, and the last has more tiles than the GPU holds.
+TEST_F(Meeting, ManyPatchesAfterSwigluWaitPartlyInRegisters) {
+  for (const std::int32_t transposed : {PDLQ_TRANSPOSED_ALSO, PDLQ_TRANSPOSED_ONLY}) {
+    const Recipe recipe = {
+        .block = PDLQ_BLOCK_TENSOR, .transposed = transposed, .prologue = PDLQ_PROLOGUE_SWIGLU};
+    std::vector<Case> list;
+    for (std::int64_t rows = 1; rows < 900; rows += 29) list.push_back(simple_case(recipe, rows, 2064, rows));
+    list[9].fill = Fill::kNonfinite;
+    expect_one_launch_of("fp8_tensor_t_swiglu_compact", list);
+
+    Case split = simple_case(recipe, 6200, 4112);
+    split.amax = true;
+    split.split = Split::kOffsets;
+    split.sizes = {7, 7, 40, 105, 202, 330, 2000, 2256, 6199};
+    expect_one_launch_of("fp8_tensor_t_swiglu_segments_compact", {split});
+  }
+}
+
 // Its counts take eight bytes each, and its first word may be the first tensor's amax.
 TEST_F(Meeting, AWorkspaceNeedsOnlyAWordsAlignmentAndStartsWithTheJointAmax) {
   for (std::vector<Case> cases : {held_group(kPerTensor), long_list(kPerTensor, PDLQ_TYPE_BF16)}) {

@@ -1,5 +1,5 @@
-// The tuned kernels whose patches gather their scales, or know their amaxes ahead, on any values and in any
-// buffers.
+// The tuned kernels whose patches gather their scales, know their amaxes ahead or are fed, on any values and
+// in any buffers.
 #include "gpu/selections.h"
 #include "support/fixtures.h"
 
@@ -55,14 +55,39 @@ TEST_P(Patches, AloneAndInAList) {
   }
 }
 
+using FedPatches = OnGpu;
+
+// Their plain codes go out line by line, so a tensor may end, and its padding start, at any line.
+TEST_F(FedPatches, OfEveryHeight) {
+  constexpr std::int32_t kSwiglu = PDLQ_PROLOGUE_SWIGLU;
+  for (Recipe recipe :
+       std::initializer_list<Recipe>{{.prologue = kSwiglu},
+                                     {.block = PDLQ_BLOCK_TENSOR, .prologue = kSwiglu},
+                                     {.format = PDLQ_FORMAT_MXFP8, .prologue = kSwiglu},
+                                     {.format = PDLQ_FORMAT_NVFP4, .prologue = kSwiglu},
+                                     {.prologue = PDLQ_PROLOGUE_SWIGLU_BACKWARD, .pad_rows = 32}}) {
+    for (const std::int32_t transposed : {kAlso, std::int32_t{PDLQ_TRANSPOSED_ONLY}}) {
+      recipe.transposed = transposed;
+      std::vector<Case> cases;
+      for (std::int64_t rows = 1; rows < 140; rows += 3) {
+        Case& c = cases.emplace_back(simple_case(for_gemm(recipe), rows, 160, cases.size()));
+        c.amax = has_whole_scale(recipe);
+        if (c.amax) c.given_amax = {2};
+      }
+      EXPECT_TRUE(gpu_equals_cpu(Group(cases), {{}}, Placement::kExact));
+    }
+  }
+}
+
 using Transform = OnGpu;
 
 // The estimate of its amax leaves the weights for last, and so may overflow where the transform does not.
 TEST_F(Transform, OfTheLeastAndLargestValues) {
   Random random(36);
   for (const float size : {0x1p-133F, 0x1p-128F, 0x1p124F, 0x1p126F}) {
-    for (const std::int64_t rows : {48, 12'400}) {
-      Case c = simple_case(kRecipes[8], rows, 256);
+    for (const auto& [recipe, rows] :
+         {std::pair(kRecipes[8], 48), {kRecipes[8], 12'400}, {kRecipes[9], 12'400}}) {
+      Case c = simple_case(recipe, rows, 256);
       c.amax = true;
       while (std::ssize(c.values) < c.rows * c.cols)
         c.values.push_back(size * static_cast<float>(random.between(-1, 1)));

@@ -49,6 +49,12 @@ class ChunkAmaxes {
   uint4 words_{};
 };
 
+template <int kChunks>
+struct PatchAmaxes {
+  ChunkAmaxes<kChunks> plain;
+  ChunkAmaxes<kChunks> transposed;
+};
+
 // A lane's plain chunks are those that it has loaded. Of the transpose it takes the upper half first, so that
 // a short patch can skip the other.
 template <Tiling kTiling, bool kTransposed>
@@ -87,6 +93,22 @@ class BandLanes {
   Lanes lanes_;
 };
 
+// Finds the amax of each of this lane's chunks of a side, and gives theirs.
+template <Tiling kTiling, bool kTransposed>
+PDLQ_DEVICE Statistic measure_chunks(const Tile& tile, ChunkAmaxes<kTiling.chunks>& each) {
+  const BandLanes<kTiling, kTransposed> lanes(Stage{tile});
+  Place first = lanes.first_place();
+  forget_if_untuned(first.base);
+  Statistic statistic{};
+#pragma unroll
+  for (int i = 0; i < kTiling.chunks; ++i) {
+    const Statistic own = measure(tile.scheme.recipe, lanes.read(lanes.moved(first, i)));
+    each.set(i, own);
+    statistic = Merge{}(statistic, own);
+  }
+  return statistic;
+}
+
 template <Tiling kTiling, bool kTransposed>
 class MeasuredSide {
  public:
@@ -106,12 +128,12 @@ class MeasuredSide {
     const Spot spot = {corner_.rows + own.rows, corner_.cols + own.cols};
     Cursor cursor = {spot, lanes_.first_place(), map_.codes_at(recipe_, spot.row, spot.col)};
     ScaleStage scales(recipe_, kTransposed, own);
-    forget(cursor.place.address);  // or else each band would work it out again
     Held held;
 #pragma unroll 1
     for (int done = 0; done < kTiling.chunks; done += kBandChunks) {
 #pragma unroll
       for (int i = kBandChunks; i < kTiling.chunks; ++i) held[i - kBandChunks] = held[i];
+      cursor.place = cursor.place.pinned();
       const Extent at = Lanes::to_chunk(done);
       // After a band that is skipped all are, so its amaxes may stay in the queue.
       if (first + at.rows < map_.extent.rows - corner_.rows && at.cols < live_cols_)
@@ -146,14 +168,14 @@ class MeasuredSide {
   // Calls `visit` with each chunk of a band, as the stage has it, and a function that takes its codes.
   template <int kBatch, class Visitor>
   PDLQ_DEVICE void for_each_chunk(const Cursor& band, Held& held, const Visitor& visit) const {
-    uint8_t* codes = band.codes;
+    Cursor next = band;
 #pragma unroll 1
     for (int first = 0; first < kBandChunks; first += kBatch) {
       if (kBatch < kBandChunks) forget(first);  // or else nvcc would peel a copy off the loop
-      Cursor batch = moved(band, first & (kBandChunks - kBatch));
-      if (!kTransposed) compute_now(codes);
-      batch.codes = codes;
-      codes = moved(batch, kBatch).codes;
+      if (!kTransposed) compute_now(next.codes);
+      // Only down a band's lines does one step follow from the last.
+      const Cursor batch = kTransposed ? moved(band, first & (kBandChunks - kBatch)) : next;
+      next = moved(next, kBatch);
 #pragma unroll
       for (int i = kEarlier + kBatch; i < kTiling.chunks; ++i) held[i - kBatch] = held[i];
 #pragma unroll
@@ -208,5 +230,15 @@ class MeasuredSide {
   Extent corner_;
   int live_cols_;
 };
+
+// The whole CTA must call it.
+template <Tiling kTiling>
+PDLQ_DEVICE void write_measured(const Tile& tile, Quantizer& quantizer, Extent corner,
+                                const PatchAmaxes<kTiling.chunks>& amaxes) {
+  const Recipe& recipe = tile.scheme.recipe;
+  if (recipe.writes_plain()) MeasuredSide<kTiling, false>(tile, quantizer, corner).write(amaxes.plain);
+  if (unit::kTransposes && recipe.writes_transposed())
+    MeasuredSide<kTiling, true>(tile, quantizer, corner).write(amaxes.transposed);
+}
 
 }  // namespace pdlq::cuda

@@ -120,19 +120,22 @@ class PatchSide {
         Spot::within(map_.extent, first + Lanes::own_row(), left_ + Lanes::own_chunk(0) * kChunk);
     Target cursor = aim(tile_, map_, own);
     Place place = lanes_.first_place();
-    if (!kTiling.is_rolled) forget(place.address);  // or else each round would work it out again
+    ScaleStage scales(recipe_, kTransposed,
+                      {warp * kWarpRows + Lanes::own_row(), Lanes::own_chunk(0) * kChunk});
     Held held;
 #pragma unroll 1
     for (int round = 0; round < 2; ++round) {
       compute_now(cursor.codes);  // or else they take the registers of all that they come from
       compute_now(cursor.scale);
+      if (!kTiling.is_rolled) place = place.pinned();
       held[0] = held[2];
       held[1] = held[3];
       const Extent at = {round * to_next().rows, round * to_next().cols & kHalf};
       if (at.rows < map_.extent.rows - first && at.cols < live_cols_)
-        write_round({for_spot_beside(recipe_, map_, cursor, at), place, warp, round}, of_patch, held);
+        write_round({for_spot_beside(recipe_, map_, cursor, at), place, scales, warp, round}, of_patch, held);
       Leap::of(recipe_, map_, to_next()).move(cursor);
       place = lanes_.moved(place, to_next());
+      scales.move(to_next());
     }
     if constexpr (kTransposed) realigns_ ? realign(held) : Realigner::pass();
   }
@@ -150,6 +153,7 @@ class PatchSide {
   struct Round {
     Target target;  // of its first chunk
     Place place;
+    ScaleStage scales;
     int warp;
     int number;
   };
@@ -193,10 +197,7 @@ class PatchSide {
         held[3] = as_vector(words);
         put(target, words);
       });
-      if constexpr (kTiling.stages_scales) {
-        const Extent own = {round.target.spot.row - top_, round.target.spot.col - left_};
-        if (stages_scale) ScaleStage(recipe_, kTransposed, own).put(by, used);
-      }
+      if (stages_scale) round.scales.put(by, used);
     }
   }
 

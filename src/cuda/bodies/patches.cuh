@@ -3,33 +3,10 @@
 #pragma once
 
 #include "cuda/bodies/measured_side.cuh"
-#include "cuda/stages/feed.cuh"
-#include "cuda/stages/mirror.cuh"
-#include "schedule/tuning.h"
+#include "cuda/bodies/patch.cuh"
+#include "cuda/bodies/plain_lines.cuh"
 
 namespace pdlq::cuda {
-
-PDLQ_DEVICE bool has_ragged_transpose(const Tile& tile) {
-  if (!tile.scheme.recipe.writes_transposed()) return false;
-  const OutputMap map = map_of(tile, true);
-  return splits_sectors(map.codes, map.codes_stride);
-}
-
-// Patches go across the tensor, which suits its reads. Where those above each other share sectors of the
-// transpose, they go down a band of it first: see Realigner.
-PDLQ_DEVICE int2 locate_patch(const Tile& tile) {
-  const int2 at = tile.locate(tile.index);
-  const int patches_down = shift_up(tile.segment.rows, kPatchShift);
-  if (!has_ragged_transpose(tile) || at.x >= patches_down) return at;
-  const int top = at.x & -tuning::kBandPatches;
-  const auto height = static_cast<uint32_t>(min(patches_down - top, tuning::kBandPatches));
-  const auto in_band = static_cast<uint32_t>((at.x - top) * shift_up(tile.job.cols, kPatchShift) + at.y);
-  int across = static_cast<int>(in_band / height);
-  // A gradient's halves take turns, so that L2 still holds the operands that they share.
-  if (tile.scheme.recipe.differentiates())
-    across = across / 2 + across % 2 * shift_up(tile.job.cols, kPatchShift + 1);
-  return {top + static_cast<int>(in_band % height), across};
-}
 
 // A warp has 16 lines, so it holds one row of 16 x 16 squares; a deep tiling's has 32. It fills them four at
 // a time.
@@ -40,22 +17,12 @@ class Patches {
   static constexpr int kWarpLines = SideLanes<kTiling, false>::kWarpRows;
   static_assert(kSteps * kTiling.threads * kChunk == kPatch * kPatch);
 
-  // Of a tiling that measures_ahead.
-  struct Amaxes {
-    ChunkAmaxes<kSteps> plain;
-    ChunkAmaxes<kSteps> transposed;
-  };
-  Amaxes amaxes;
+  PatchAmaxes<kSteps> amaxes;  // under a tiling that measures_ahead
 
   PDLQ_DEVICE explicit Patches(const Tile& tile) : Patches(tile, locate_patch(tile)) {}
 
   PDLQ_DEVICE Patches(const Tile& tile, int2 patch)
-      : tile_(tile),
-        recipe_(tile.scheme.recipe),
-        stage_(tile),
-        feed_(tile),
-        row_(patch.x * kPatch),
-        col_(patch.y * kPatch) {}
+      : tile_(tile), recipe_(tile.scheme.recipe), stage_(tile), corner_(corner_of(patch)) {}
 
   static PDLQ_DEVICE Line line(int step) {
     return {warp_index() * kWarpLines + lane_index() / kChunksPerLine,
@@ -63,8 +30,8 @@ class Patches {
   }
 
   [[nodiscard]] PDLQ_DEVICE Spot row_spot(int step) const {
-    return Spot::within(tile_.extent(), row_ + line(step).first + line(step).down,
-                        col_ + Stage::lane_in_line() * kChunk);
+    return Spot::within(tile_.extent(), corner_.rows + line(step).first + line(step).down,
+                        corner_.cols + Stage::lane_in_line() * kChunk);
   }
 
   PDLQ_DEVICE void load() {
@@ -72,10 +39,6 @@ class Patches {
     if (!tile_.aligned()) {
 #pragma unroll 1
       for (int step = 1; step < kSteps; ++step) Source<>(tile_).prefetch(row_spot(step));
-    }
-    if (kMayBeFed && OwnFeed::serves(tile_)) {
-      feed_.start(tile_, line(0), row_spot(0));
-      return Stage::commit();
     }
 #pragma unroll(kIsUnrolled ? kSteps : 1)
     for (int step = 0; step < kSteps; ++step) {
@@ -90,7 +53,7 @@ class Patches {
     settled_ = true;
     if (unit::kHadamard && recipe_.hadamard != 0) return measure_transform();
     if (combines(tile_.scheme)) return of_results;
-    if constexpr (kMeasuresAhead) return measure_chunks<false>(amaxes.plain);
+    if constexpr (kMeasuresAhead) return measure_chunks<kTiling, false>(tile_, amaxes.plain);
     Statistic statistic{};
 #pragma unroll(kIsUnrolled ? kSteps / 2 : 1)
     for (int pair = 0; pair < kSteps / 2; ++pair)
@@ -101,31 +64,11 @@ class Patches {
   // After `measure` and a barrier.
   PDLQ_DEVICE void anticipate() {
     if constexpr (kMeasuresAhead && unit::kTransposes) {
-      if (recipe_.writes_transposed()) measure_chunks<true>(amaxes.transposed);
+      if (recipe_.writes_transposed()) measure_chunks<kTiling, true>(tile_, amaxes.transposed);
     }
   }
 
-  // A patch's share of the padding is so small that finding it is most of the work, so a side takes one warp.
-  PDLQ_DEVICE void prepare() const {
-    if (kMeasuresAhead && recipe_.stochastic != 0) prefetch(reinterpret_cast<const uint8_t*>(tile_.job.seed));
-    const int warp = agreed_warp_index();
-    const bool transposed = unit::kTransposes && warp == 1 && recipe_.writes_transposed();
-    if (!transposed && (warp != 0 || !recipe_.writes_plain())) return;
-    const OutputMap map = map_of(tile_, transposed);
-    if (!kTiling.stages_scales || !ScaleStage::pads(recipe_, map))
-      pad_scales(tile_, map, static_cast<uint32_t>(lane_index()), kWarp);
-  }
-
-  // After the cast. Each side takes half of the warps.
-  PDLQ_DEVICE void flush_scales() const {
-    constexpr int kEach = kTiling.threads / 2;
-    __syncthreads();
-    const bool is_second = agreed_warp_index() >= kEach / kWarp;
-    const bool transposed = unit::kTransposes && is_second;
-    if (is_second ? !recipe_.writes_transposed() : !recipe_.writes_plain()) return;
-    ScaleStage::flush(recipe_, map_of(tile_, transposed),
-                      transposed ? Extent{col_, row_} : Extent{row_, col_}, thread_index() % kEach, kEach);
-  }
+  PDLQ_DEVICE void prepare() const { prepare_patch(tile_); }
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
     if constexpr (kMeasuresAhead) {
@@ -134,19 +77,16 @@ class Patches {
         __syncthreads();
         anticipate();
       }
-      if (recipe_.writes_plain())
-        MeasuredSide<kTiling, false>(tile_, quantizer, {row_, col_}).write(amaxes.plain);
-      if (unit::kTransposes && recipe_.writes_transposed())
-        MeasuredSide<kTiling, true>(tile_, quantizer, {row_, col_}).write(amaxes.transposed);
+      write_measured<kTiling>(tile_, quantizer, corner_, amaxes);
     } else {
       if (!settled_) settle();
       quantize(quantizer);
     }
-    if constexpr (kTiling.stages_scales && !kTiling.both_sides) flush_scales();
+    if constexpr (kTiling.stages_scales && !kTiling.both_sides) flush_scales(tile_, corner_);
   }
 
   // For a body whose values another has measured.
-  PDLQ_DEVICE void adopt(const Amaxes& measured) {
+  PDLQ_DEVICE void adopt(const PatchAmaxes<kSteps>& measured) {
     amaxes = measured;
     settled_ = kMeasuresAhead;
   }
@@ -160,24 +100,19 @@ class Patches {
     if (unit::kSquareBlocks && recipe_.has_square_blocks()) post_squares(quantizer);
     if (unit::kTransposes && unit::kTallBlocks && kIsUnrolled && Mirror::serves(recipe_))
       return write_mirrored(quantizer);
-    if (recipe_.writes_plain()) PatchSide<kTiling, false>(tile_, quantizer, {row_, col_}).write();
+    if (recipe_.writes_plain()) PatchSide<kTiling, false>(tile_, quantizer, corner_).write();
     if (unit::kTransposes && recipe_.writes_transposed())
-      PatchSide<kTiling, true>(tile_, quantizer, {row_, col_}).write();
+      PatchSide<kTiling, true>(tile_, quantizer, corner_).write();
   }
 
  private:
-  using OwnFeed = Feed<kWarpLines / kSteps>;
-
   static constexpr bool kIsUnrolled = !kTiling.is_rolled;
   static constexpr bool kMeasuresAhead = kTiling.measures_ahead;
-  // A rolled variant has no code to spare for it.
-  static constexpr bool kMayBeFed = unit::kAnyPrologue && kIsUnrolled && kWarpLines == kChunk;
 
   // It gives this thread's statistic of a prologue's results.
   PDLQ_DEVICE Statistic settle() {
     Statistic statistic{};
-    if (unit::kAnyPrologue && combines(tile_.scheme))
-      statistic = kMayBeFed && OwnFeed::serves(tile_) ? apply_fed_prologue() : apply_prologue();
+    if (unit::kAnyPrologue && combines(tile_.scheme)) statistic = apply_prologue();
     Stage::wait();
     return statistic;
   }
@@ -191,39 +126,6 @@ class Patches {
       Stage::commit();
       Stage::wait_for_all_but<kSteps>();
       statistic = Merge{}(statistic, cuda::measure(recipe_, stage_.settle(line(step))));
-    }
-    return statistic;
-  }
-
-  PDLQ_DEVICE Statistic apply_fed_prologue() {
-    Statistic statistic{};
-#pragma unroll 1
-    for (int step = 0; step < kSteps; ++step) {
-      const bool has_values = feed_.has_values();
-      feed_.look_ahead(step + 1 < kSteps);
-      Statistic own{};
-      if (has_values) {
-        Stage::commit();
-        Stage::wait_for_all_but<1>();
-        own = cuda::measure(recipe_, feed_.settle());
-        statistic = Merge{}(statistic, own);
-      }
-      if (kMeasuresAhead) amaxes.plain.shift_in(own);
-    }
-    return statistic;
-  }
-
-  template <bool kTransposed>
-  PDLQ_DEVICE Statistic measure_chunks(ChunkAmaxes<kSteps>& each) const {
-    const BandLanes<kTiling, kTransposed> lanes(stage_);
-    Place first = lanes.first_place();
-    forget_if_untuned(first.address);
-    Statistic statistic{};
-#pragma unroll
-    for (int i = 0; i < kSteps; ++i) {
-      const Statistic own = cuda::measure(recipe_, lanes.read(lanes.moved(first, i)));
-      each.set(i, own);
-      statistic = Merge{}(statistic, own);
     }
     return statistic;
   }
@@ -243,7 +145,7 @@ class Patches {
   }
 
   // Whether the lower half of the patch is zeros.
-  [[nodiscard]] PDLQ_DEVICE bool is_short() const { return tile_.segment.rows - row_ <= kPatch / 2; }
+  [[nodiscard]] PDLQ_DEVICE bool is_short() const { return tile_.segment.rows - corner_.rows <= kPatch / 2; }
 
   // Over this lane's chunks of the transpose, in order, but for that half.
   template <class Measure>
@@ -272,31 +174,24 @@ class Patches {
   }
 
   PDLQ_DEVICE void write_mirrored(Quantizer& quantizer) const {
-    const Mirror mirror(tile_);
     const bool by_squares = recipe_.block.row_shift == kChunkShift;
     const int warp = agreed_warp_index();
-    OutputMap map = map_of(tile_, false);
-    const int live_rows = map.extent.rows - row_ - warp * kChunk;
-    if (!recipe_.writes_plain()) map.extent.rows = 0;
-    Target first = aim(tile_, map, row_spot(0));
+    const PlainLines<kTiling> lines(tile_, quantizer, corner_, warp * kWarpLines);
     Scale scale = by_squares ? Squares::scale_at(quantizer, warp, Stage::lane_in_line())
                              : Squares::scale_of_patch(recipe_, quantizer);
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      if (line(step).down >= live_rows) break;
+      if (!lines.reach(line(step).down)) break;
       const Chunk<> chunk = stage_.chunk(line(step), Stage::lane_in_line());
       if (recipe_.per_tensor()) scale = quantizer.scale_of_lanes(chunk);
-      const Target target = aim_beside(recipe_, map, first, {line(step).down, 0});
-      quantizer.encode(target, chunk, scale, [&](const auto& words) {
-        quantizer.store(map, target, words);
-        mirror.put(line(step), words);
-      });
+      lines.write(line(step).down, chunk, scale);
     }
 
-    map = map_of(tile_, true);
-    mirror.write(map, col_, row_);
+    const OutputMap map = map_of(tile_, true);
+    Mirror(tile_).write(map, corner_.cols, corner_.rows);
     if (by_squares) scale = Squares::scale_at(quantizer, Stage::lane_in_line(), warp);
-    first = aim(tile_, map, {col_ + line(0).first, row_ + Stage::lane_in_line() * kChunk});
+    const Target first =
+        aim(tile_, map, {corner_.cols + line(0).first, corner_.rows + Stage::lane_in_line() * kChunk});
 #pragma unroll
     for (int step = 0; step < (by_squares ? kSteps : 1); ++step)
       quantizer.store_scale(aim_beside(recipe_, map, first, {line(step).down, 0}), scale);
@@ -305,9 +200,7 @@ class Patches {
   Tile tile_;
   Recipe recipe_;
   Stage stage_;
-  OwnFeed feed_;
-  int row_;
-  int col_;
+  Extent corner_;
   bool settled_ = false;
 };
 

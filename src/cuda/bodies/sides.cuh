@@ -14,11 +14,11 @@ class Sides {
 
   PDLQ_DEVICE void load() const { Patches<kTiling>(side(Side::kPlain, both_.job), patch_).load(); }
 
-  PDLQ_DEVICE void prepare() const { Patches<kTiling>(both_, patch_).prepare(); }
+  PDLQ_DEVICE void prepare() const { prepare_patch(both_); }
 
   // After both sides' casts.
   PDLQ_DEVICE void finish() const {
-    if constexpr (kTiling.stages_scales) Patches<kTiling>(both_, patch_).flush_scales();
+    if constexpr (kTiling.stages_scales) flush_scales(both_, corner_of(patch_));
   }
 
   // The plain side comes first, since casting the other may overwrite the stage.
@@ -46,7 +46,7 @@ class Sides {
 
   Tile both_;
   int2 patch_;
-  Patches<kTiling>::Amaxes amaxes_;
+  PatchAmaxes<kTiling.chunks> amaxes_;
 };
 
 }  // namespace pdlq::cuda

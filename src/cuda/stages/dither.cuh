@@ -8,13 +8,10 @@
 
 namespace pdlq::cuda {
 
-template <class Encoding>
-inline constexpr float kSmallestNormal = std::bit_cast<float>(Encoding::kSmallestNormal);
-
 // The float32 sum of a size and its noise is inexact only under the first step, which it reaches from this
 // far below. A larger size has no digit so small.
 template <class Encoding>
-inline constexpr float kReach = kSmallestNormal<Encoding> / (1 << Encoding::kFractionBits) * 0x1p-25F;
+inline constexpr float kReach = kSmallestStep<Encoding> * 0x1p-25F;
 
 // Gives each value an E4M3 code's own value, or one beyond the largest.
 template <size_t kCount>
@@ -64,9 +61,12 @@ class Fp4Dither {
     const auto top_bytes = [=](int first) {
       return __byte_perm(sums(small, noise[0], first), sums(small + 4, noise[1], first), 0x7531);
     };
-    const uint32_t codes = select_bits(kOdd, top_bytes(1) << 3, top_bytes(0) >> 1);  // or 8, past the largest
-    return with_signs(codes - (codes >> 3 & kEachNibble),
-                      select_bits(kOdd, alternate_bytes(small + 1), alternate_bytes(small) >> 4));
+    // A code of 8 is past the largest. Its complement steps back by an addition, which takes in the shift.
+    const uint32_t complement = select_bits<true>(kOdd, top_bytes(1) << 3, top_bytes(0) >> 1);
+    const uint32_t past = select_bits(complement, 0, 8 * kEachNibble);
+    // Every size is zero in E4M3.
+    const uint32_t signs = alternate_bytes<E4m3>(small + 1) + (alternate_bytes<E4m3>(small) >> 4);
+    return signs | (~(complement + (past >> 3)) & 7 * kEachNibble);
   }
 };
 

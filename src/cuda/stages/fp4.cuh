@@ -12,21 +12,31 @@ namespace pdlq::cuda {
 inline constexpr int kNibbles = 8;  // of a word
 inline constexpr uint32_t kEachNibble = 0x11111111;
 
-// A byte for every other one of eight values under 2^-10. It has the sign on top, and a size under 2^-13 as a
-// count of 2^-16.
+template <class Encoding>
+inline constexpr float kSmallestNormal = std::bit_cast<float>(Encoding::kSmallestNormal);
+
+// Between an encoding's subnormals.
+template <class Encoding>
+inline constexpr float kSmallestStep = kSmallestNormal<Encoding> / (1 << Encoding::kFractionBits);
+
+// The FP8 codes of every other one of eight values that are under twice its smallest normal one. Each has the
+// sign on top, and the size as a count of the smallest steps.
+template <class Encoding>
 PDLQ_DEVICE uint32_t alternate_bytes(const float* values) {
   if constexpr (kConvertsFp8)
-    return encode_chunk<E5m2>(Values<4>{values[0], values[2], values[4], values[6]}, true)[0];
+    return encode_chunk<Encoding>(Values<4>{values[0], values[2], values[4], values[6]}, true)[0];
   // Float32's subnormals are a sign and a count of steps too.
-  const auto steps = [=](int i) { return to_bits(values[i] * (0x1p-149F / 0x1p-16F)); };
+  const auto steps = [=](int i) { return to_bits(values[i] * (0x1p-149F / kSmallestStep<Encoding>)); };
   const uint32_t low = __byte_perm(steps(0), steps(2), 0x7340);
   const uint32_t high = __byte_perm(steps(4), steps(6), 0x7340);
   return __byte_perm(low, high, 0x5410) | __byte_perm(low, high, 0x7632);
 }
 
 // The compiler would make several instructions of it.
+template <bool kInverts = false>
 PDLQ_DEVICE uint32_t select_bits(uint32_t mask, uint32_t if_set, uint32_t if_clear) {
-  asm("lop3.b32 %0, %1, %2, %0, 0xCA;" : "+r"(if_clear) : "r"(mask), "r"(if_set));
+  constexpr uint8_t kTable = kInverts ? 0x35 : 0xCA;
+  asm("lop3.b32 %0, %1, %2, %0, %3;" : "+r"(if_clear) : "r"(mask), "r"(if_set), "n"(kTable));
   return if_clear;
 }
 
@@ -65,8 +75,8 @@ class Fp4Encoder {
     steps += (1 - std::bit_cast<uint32_t>(kRounder)) * kEachNibble;
     const uint32_t large = steps >> 3 & kEachNibble;
 
-    const uint32_t even = alternate_bytes(small);
-    const uint32_t odd = alternate_bytes(small + 1);
+    const uint32_t even = alternate_bytes<E5m2>(small);
+    const uint32_t odd = alternate_bytes<E5m2>(small + 1);
     uint32_t twos = odd * 16 + even;  // whose lowest bit marks a large size as over 5
     if (is_wide) {
       steps &= ~(6 * large);

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "cuda/stages/padding.cuh"
+#include "cuda/stages/posted_noise.cuh"
 #include "cuda/stages/search.cuh"
 #include "cuda/warp/reductions.cuh"
 #include "cuda/warp/stores.cuh"
@@ -177,16 +178,19 @@ class Quantizer {
   // Known to be alike in all lanes, so that the generator's keys take no thread's registers.
   [[nodiscard]] PDLQ_DEVICE Noise agreed_noise() const {
     if (recipe_.stochastic == 0) return {};
+    if (unit::kStochastic && tile_.tiling.measures_ahead) return PostedNoise::read();
     const Noise noise = load_noise(tile_.job, tile_.segment, false);
     return {agreed(noise.seed), agreed(noise.offset)};
   }
 
   [[nodiscard]] PDLQ_DEVICE Words<4> noise_at(const Target& target) const {
     if (!unit::kStochastic || recipe_.stochastic == 0) return {};
+    const Noise noise = target.is_transposed ? noise_.of_transpose() : noise_;
     int col = target.spot.col;
+    if (tile_.tiling.measures_ahead) return noise.at(target.spot.row, col, PostedNoise{});
     // A patch's chunks share their columns, and keeping the generator's first rounds for them would spill.
-    if (tile_.tiling.cut == Cut::kPatches && !tile_.tiling.measures_ahead) forget(col);
-    return (target.is_transposed ? noise_.of_transpose() : noise_).at(target.spot.row, col);
+    if (tile_.tiling.cut == Cut::kPatches) forget(col);
+    return noise.at(target.spot.row, col);
   }
 
   const Tile& tile_;

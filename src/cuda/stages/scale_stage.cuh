@@ -76,7 +76,7 @@ class ScaleStage {
     return offset_of(at.rows, at.cols >> recipe_.block.col_shift);
   }
 
-  const Recipe& recipe_;
+  Recipe recipe_;
   uint32_t address_;
 };
 

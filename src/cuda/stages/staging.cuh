@@ -18,19 +18,44 @@ struct Line {
 
 // The address of a lane's values in the stage. Others are an instruction away at most.
 struct Place {
-  uint32_t address;
+  uint32_t base;
+  uint32_t further = 0;  // apart, so that a constant goes into the instruction that uses it
 
   // The swizzle is linear, so the offset of a line and vector moves any place whose own lack their bits.
   [[nodiscard]] PDLQ_DEVICE Place moved(uint32_t offset) const {
     constexpr uint32_t kSwizzled = 7 * kVectorBytes;
-    return {(address ^ (offset & kSwizzled)) + (offset & ~kSwizzled)};
+    return {base ^ (offset & kSwizzled), further + (offset & ~kSwizzled)};
+  }
+
+  [[nodiscard]] PDLQ_DEVICE uint32_t address() const { return base + further; }
+
+  // For a place that a loop moves, which would otherwise be worked out again in each round.
+  [[nodiscard]] PDLQ_DEVICE Place pinned() const {
+    uint32_t whole = address();
+    forget(whole);
+    return {whole};
   }
 
   template <class T = uint4>
   [[nodiscard]] PDLQ_DEVICE T* pointer() const {
-    return static_cast<T*>(__cvta_shared_to_generic(address));
+    return static_cast<T*>(__cvta_shared_to_generic(address()));
   }
 };
+
+// Starts to copy a vector to shared memory, or else zeros. ptxas 13.0 makes an illegal instruction of such a
+// copy if it has a policy and its target ends in a uniform term. For later GPUs than sm_90, nvcc gives it one
+// whatever the source says.
+PDLQ_DEVICE void copy_async(uint32_t to, const uint8_t* from, bool exists, [[maybe_unused]] uint64_t policy) {
+  const int bytes = exists ? kVectorBytes : 0;
+#if __CUDA_ARCH__ > 900
+  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
+               : "memory");
+#else
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::256B [%0], [%1], 16, %2, %3;" ::"r"(to),
+               "l"(from), "r"(bytes), "l"(policy)
+               : "memory");
+#endif
+}
 
 class Stage {
  public:
@@ -41,7 +66,8 @@ class Stage {
         type_(staged_type(tile.tiling, tile.scheme)),
         policy_(policy_for(tile.staging)),
         combines_(combines(tile.scheme)),
-        aligned_(tile.aligned()) {}
+        aligned_(tile.aligned()),
+        is_compact_(tile.tiling.is_compact) {}
 
   static PDLQ_DEVICE int lane_in_line() { return thread_index() % kChunksPerLine; }
 
@@ -78,9 +104,9 @@ class Stage {
   // Applies the prologue to a line, and gives this lane's chunk of it. The whole warp must call it.
   PDLQ_DEVICE Chunk<> settle(Line line) const {
     if (!unit::kAnyPrologue || !holds_operands()) return chunk(line, lane_in_line());
-    return replace_operands(places_of(line), [&](const Raw<>& first, const Raw<>& second) {
-      return source_.combine({first, second});
-    });
+    const Chunk<> result = source_.combine(take_operands(places_of(line).operands));
+    put(line, result.raw);
+    return result;
   }
 
   // Where this lane's chunk of a line is, before and after the prologue.
@@ -94,15 +120,11 @@ class Stage {
             place_of(type_, line, lane_in_line() * chunk_vectors(type_))};
   }
 
-  // As `settle`, with any function of the two operands.
-  template <class Combine>
-  PDLQ_DEVICE Chunk<> replace_operands(const Places& places, const Combine& combine) const {
-    const Raw<> first = read(input_type_, places.operands);
-    const Raw<> second = read(input_type_, places.operands, kSecondOperand);
+  // The whole warp must call it, and may then overwrite their line.
+  [[nodiscard]] PDLQ_DEVICE Source<>::Operands take_operands(Place place) const {
+    const Source<>::Operands operands = {read(input_type_, place), read(input_type_, place, kSecondOperand)};
     __syncwarp();
-    const Chunk<> result = combine(first, second);
-    write(type_, places.result, 0, result.raw);
-    return result;
+    return operands;
   }
 
   // Of the first vector that this lane copies to a line. Its others are kChunksPerLine apart.
@@ -113,13 +135,11 @@ class Stage {
   // Starts to copy number `i` of those, or else zeros, without passing through registers.
   PDLQ_DEVICE void copy_operand(Place place, int operand, int i, const uint8_t* from, bool exists) const {
     const Place to = place.moved(offset_of(input_type_, 0, i * kChunksPerLine));
-    asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::256B [%0], [%1], 16, %2, %3;" ::"r"(
-                     to.address + operand * kSecondOperand * kVectorBytes),
-                 "l"(from), "r"(exists ? kVectorBytes : 0), "l"(policy_)
-                 : "memory");
+    copy_async(to.address() + operand * kSecondOperand * kVectorBytes, from, exists, policy_);
   }
 
-  PDLQ_DEVICE void put(Line line, const Raw<>& raw) const { write(type_, places_of(line).result, 0, raw); }
+  PDLQ_DEVICE void put(Place place, const Raw<>& raw) const { write(type_, place, 0, raw); }
+  PDLQ_DEVICE void put(Line line, const Raw<>& raw) const { put(places_of(line).result, raw); }
 
   [[nodiscard]] PDLQ_DEVICE Place place_of_chunk(int line, int index) const {
     return place_of(type_, {line}, index * chunk_vectors(type_));
@@ -128,6 +148,12 @@ class Stage {
   // By so many lines and values.
   [[nodiscard]] PDLQ_DEVICE Place moved(Place place, int down, int across) const {
     return place.moved(offset_of(type_, down, across * size_of(type_) / kVectorBytes));
+  }
+
+  // By any number of lines, in a loop. The addition comes first, for the sake of copy_async.
+  [[nodiscard]] PDLQ_DEVICE Place lowered(Place place, int down) const {
+    const uint32_t swizzle = swizzle_of(down) * kVectorBytes;
+    return Place{(place.address() + down * line_vectors() * kVectorBytes) ^ swizzle}.pinned();
   }
 
   [[nodiscard]] PDLQ_DEVICE Chunk<> chunk(Place place) const { return {type_, read(type_, place)}; }
@@ -149,9 +175,9 @@ class Stage {
   // For a warp that reads 64 lines of eight columns from `first_col` on: lane i gets chunk i % 4 of column
   // i / 4.
   [[nodiscard]] PDLQ_DEVICE Place place_of_columns(int first_col) const {
-    if (type_ != Type::kFp32) return place_of_halves(first_col);
+    if (type_ != Type::kFp32) return place_of(type_, {line_of_matrix()}, first_col / 8);
     const int col = first_col + lane_index() / 4;
-    return {place_of(type_, {lane_index() % 4 * kChunk}, col / 4).address + col % 4 * 4};
+    return {place_of(type_, {lane_index() % 4 * kChunk}, col / 4).address() + col % 4 * 4};
   }
 
   [[nodiscard]] PDLQ_DEVICE Chunk<> column_chunk(Place place) const {
@@ -166,12 +192,13 @@ class Stage {
   // Replaces a line's values by their codes of a byte each. The whole warp must call it.
   PDLQ_DEVICE void put_codes(Line line, const uint4& codes) const {
     __syncwarp();
-    *place_of(Type::kBf16, line, lane_in_line()).pointer() = codes;
+    *place_of_codes(line, lane_in_line()).pointer() = codes;
   }
 
   // As column_chunk, for 16 columns of such codes: a lane gets that chunk of two neighbouring ones.
   [[nodiscard]] PDLQ_DEVICE std::array<uint4, 2> column_codes(int first_line, int first_col) const {
-    const auto words = column_of_halves(moved(place_of_halves(first_col / 2), first_line, 0)).words;
+    const auto words =
+        column_of_halves(place_of_codes({line_of_matrix(), first_line}, first_col / kChunk)).words;
     const auto bytes = [&](uint32_t which) {
       const auto word = [&](int i) { return __byte_perm(words[2 * i], words[2 * i + 1], which); };
       return uint4{word(0), word(1), word(2), word(3)};
@@ -192,19 +219,31 @@ class Stage {
   // line, halves of two lines, or down the columns.
   [[nodiscard]] PDLQ_DEVICE uint32_t offset_of(Type type, int line, int vector) const {
     const int along = type == Type::kFp32 ? (vector >> 2 & 2) ^ (vector >> 4) : vector >> 3;
-    const int down = (line >> 3 & 6) | (line & 1);
-    return static_cast<uint32_t>((line * line_vectors() + (vector ^ along ^ down)) * kVectorBytes);
+    return static_cast<uint32_t>((line * line_vectors() + (vector ^ along ^ swizzle_of(line))) *
+                                 kVectorBytes);
   }
+  static PDLQ_DEVICE int swizzle_of(int line) { return (line >> 3 & 6) | (line & 1); }
 
   [[nodiscard]] PDLQ_DEVICE Place place_of(Type type, Line line, int vector) const {
+    if (is_compact_) forget(vector);  // or else a meeting would keep every place in registers
     return Place{shared_address(staged_vectors) + offset_of(type, line.first, vector)}.moved(
         offset_of(type, line.down, 0));
   }
 
+  // Codes start their line. A compact stage has those of the last two quarters side by side.
+  [[nodiscard]] PDLQ_DEVICE Place place_of_codes(Line line, int vector) const {
+    if (!is_compact_ || line.down < kPatch / 2) return place_of(Type::kBf16, line, vector);
+    const auto offset = [&](int own, int across) {
+      return offset_of(Type::kBf16, own, across) +
+             (own & kQuarter) / kQuarter * (kChunksPerLine - kQuarter * line_vectors()) * kVectorBytes;
+    };
+    return Place{shared_address(staged_vectors) + offset(line.first, vector)}.moved(offset(line.down, 0));
+  }
+
   // Each 8 x 8 matrix is a pair of lines from each of the four chunks, and gives every lane one word.
-  [[nodiscard]] PDLQ_DEVICE Place place_of_halves(int first_col) const {
+  static PDLQ_DEVICE int line_of_matrix() {
     const int lane = lane_index();
-    return place_of(Type::kBf16, {lane % 8 / 2 * kChunk + lane / 8 * 2 + lane % 2}, first_col / 8);
+    return lane % 8 / 2 * kChunk + lane / 8 * 2 + lane % 2;
   }
 
   [[nodiscard]] PDLQ_DEVICE Raw<> column_of_halves(Place place) const {
@@ -214,7 +253,7 @@ class Stage {
     for (int i = 0; i < kChunk / 2; i += 4) {
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                    : "=r"(words[i]), "=r"(words[i + 1]), "=r"(words[i + 2]), "=r"(words[i + 3])
-                   : "r"(place.address + 2 * i * line_vectors() * kVectorBytes)
+                   : "r"(place.address() + 2 * i * line_vectors() * kVectorBytes)
                    : "memory");
     }
     return raw;
@@ -256,6 +295,7 @@ class Stage {
   uint64_t policy_;
   bool combines_;
   bool aligned_;
+  bool is_compact_;
 };
 
 }  // namespace pdlq::cuda

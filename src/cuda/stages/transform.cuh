@@ -8,6 +8,8 @@ namespace pdlq::cuda {
 
 static_assert(kChunk == kHadamardRun);
 
+inline constexpr float kHadamardSize = hadamard_weight(0);  // of every weight
+
 // Before it is rounded to bfloat16.
 PDLQ_DEVICE Values<> transform_values(const Chunk<>& chunk) {
   Values<> values = chunk.values();
@@ -37,9 +39,26 @@ PDLQ_DEVICE uint32_t round_to_bf16(float value) {
   return narrow_pair<Overflow::kToInfinity, Type::kBf16>(0, value);
 }
 
-// The values of `transform`, which need then be neither packed nor widened.
+// The values of `transform`, neither packed nor widened, for a 16-bit chunk whose estimate is finite.
+//
+// No sum then overflows without the weights' size, which scales it exactly. So a value takes that size only
+// where it meets a sum that has the first value in it.
 PDLQ_DEVICE Values<> rounded_transform(const Chunk<>& chunk) {
-  Values<> values = transform_values(chunk);
+  Values<> values = chunk.values();
+#pragma unroll
+  for (int i = 1; i < kChunk; ++i) values[i] *= hadamard_weight(i) / kHadamardSize;
+  values[0] = fmaf(values[0], hadamard_weight(0), 0.0F);
+#pragma unroll
+  for (int distance = 1; distance < kChunk; distance *= 2) {
+#pragma unroll
+    for (int i = 0; i < kChunk; ++i) {
+      if ((i & distance) != 0) continue;
+      const float first = values[i];
+      const float second = values[i | distance];
+      values[i] = i < distance ? fmaf(second, kHadamardSize, first) : first + second;
+      values[i | distance] = i < distance ? fmaf(second, -kHadamardSize, first) : first - second;
+    }
+  }
 #pragma unroll
   for (float& value : values) value = from_bits(round_to_bf16(value));
   return values;
@@ -51,17 +70,18 @@ PDLQ_DEVICE Values<> rounded_transform(const Chunk<>& chunk) {
 // need be rounded. The weights' size scales 16-bit values exactly, so it too can wait until then.
 PDLQ_DEVICE Statistic estimate_transform(const Chunk<>& chunk) {
   constexpr int kHalf = kChunk / 2;
-  constexpr float kSize = hadamard_weight(0);
   const bool waits = chunk.type != Type::kFp32;
   Values<> values = chunk.values();
 #pragma unroll
-  for (int i = 0; i < kChunk; ++i) values[i] *= waits ? hadamard_weight(i) / kSize : hadamard_weight(i);
+  for (int i = 0; i < kChunk; ++i)
+    values[i] *= waits ? hadamard_weight(i) / kHadamardSize : hadamard_weight(i);
 #pragma unroll
   for (int stage = 0; stage + 1 < kHadamardShift; ++stage) add_and_subtract(values, size_t{1} << stage);
-  Raw<kHalf> sums;
+  Magnitude largest = 0;
 #pragma unroll
-  for (int i = 0; i < kHalf; ++i) sums.words[i] = to_bits(fabsf(values[i]) + fabsf(values[kHalf + i]));
-  return {round_to_bf16(from_bits(amax_of<Type::kFp32>(sums)) * (waits ? kSize : 1))};
+  for (int i = 0; i < kHalf; ++i)
+    largest = max(largest, to_bits(fabsf(values[i]) + fabsf(values[kHalf + i])));
+  return {round_to_bf16(from_bits(largest) * (waits ? kHadamardSize : 1))};
 }
 
 }  // namespace pdlq::cuda

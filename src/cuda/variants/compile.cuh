@@ -3,7 +3,9 @@
 
 #include "cuda/bodies/bands.cuh"
 #include "cuda/bodies/clear.cuh"
+#include "cuda/bodies/compact_patches.cuh"
 #include "cuda/bodies/decode.cuh"
+#include "cuda/bodies/fed_patches.cuh"
 #include "cuda/bodies/long_rows.cuh"
 #include "cuda/bodies/rows.cuh"
 #include "cuda/bodies/sides.cuh"
@@ -17,15 +19,19 @@
 
 namespace pdlq::cuda {
 
-template <Pass kPass, Tiling kTiling>
+template <Pass kPass, Tiling kTiling, bool kIsFed>
+using PatchesFor = std::conditional_t<
+    kIsFed, FedPatches<kPass, kTiling>,
+    std::conditional_t<kTiling.both_sides, Sides<kPass, kTiling>,
+                       std::conditional_t<kTiling.is_compact, CompactPatches<kTiling>, Patches<kTiling>>>>;
+
+template <Pass kPass, Tiling kTiling, bool kIsFed>
 using BodyFor = std::conditional_t<
     kPass == Pass::kDequantize, Decode<kTiling>,
     // In the order of Cut.
-    std::tuple_element_t<
-        static_cast<size_t>(kTiling.cut),
-        std::tuple<Clear, Strips<kTiling>, Rows<kTiling>, LongRows<kTiling>,
-                   std::conditional_t<kTiling.both_sides, Sides<kPass, kTiling>, Patches<kTiling>>,
-                   Bands<kTiling>>>>;
+    std::tuple_element_t<static_cast<size_t>(kTiling.cut),
+                         std::tuple<Clear, Strips<kTiling>, Rows<kTiling>, LongRows<kTiling>,
+                                    PatchesFor<kPass, kTiling, kIsFed>, Bands<kTiling>>>>;
 
 template <class Name>
 struct Compiled {
@@ -33,6 +39,7 @@ struct Compiled {
   static constexpr Pass kPass = kVariant.pass;
   static constexpr Tiling kTiling = kVariant.tiling;
   static constexpr bool kStrides = kVariant.strides();
+  static constexpr bool kIsFed = variants::kFeedable.contains(kVariant.serves);
   static constexpr bool kTriesShares = kVariant.tries_shares();
   // A turn depends on the CTAs that run at once, which are known only where the registers are tuned. After an
   // activation or a transform turns gain nothing.
@@ -63,9 +70,16 @@ struct Compiled {
   static_assert(!kTiling.stages_scales || variants::kStageable.contains(kVariant.serves),
                 "ScaleStage holds a byte for each block of a row");
   static_assert(!kTiling.both_sides || kVariant.serves.values_of(option_of(&Recipe::prologue)) == 1,
-                "the sides do not share a Feed");
+                "the sides share no prologue");
+  static_assert(!kTiling.measures_ahead || kPass == Pass::kAmaxThenCast ||
+                    (!kIsFed && kVariant.serves.values_of(option_of(&Recipe::stochastic)) == 1),
+                "only in a meeting does a barrier come between a Feed or PostedNoise and the cast");
+  static_assert(!kTiling.is_compact ||
+                    (kPass == Pass::kAmaxThenCast && !kTiling.stages_scales &&
+                     (kIsFed ? variants::kCompactIfFed : variants::kCompactUnfed).contains(kVariant.serves)),
+                "a compact stage holds float32, and only codes are read down its columns");
 
-  using Body = BodyFor<kPass, kTiling>;
+  using Body = BodyFor<kPass, kTiling, kIsFed>;
   using Holder = cuda::Holder<Body>;
   template <class Table>
   using Work =
