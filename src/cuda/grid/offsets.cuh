@@ -1,5 +1,5 @@
-// Two ways to a tile under offsets that are quicker than a SegmentIndex. Each warp reads the offsets by
-// itself, so none waits for another, and neither way needs a running total.
+// Ways to a tile under offsets that are quicker than a SegmentIndex, since they need no running total. In the
+// first two each warp reads the offsets by itself, so none waits for another.
 #pragma once
 
 #include "cuda/grid/sizes.cuh"
@@ -113,6 +113,40 @@ class OffsetSearch {
 
   Tile found_;
   Recipe recipe_;
+};
+
+// The same by the first warp alone, for CTAs whose instructions are dearer than a barrier.
+class PostedSearch {
+ public:
+  PDLQ_DEVICE explicit PostedSearch(const Tile& all) : found_(all) {}
+
+  // The whole CTA must call it, once.
+  PDLQ_DEVICE bool seek(uint32_t number) {
+    alignas(uint4) __shared__ std::array<uint32_t, sizeof(Posted) / 4> posted;
+    if (agreed_warp_index() == 0) {
+      OffsetSearch search(found_);
+      const bool exists = search.seek(number);
+      const Tile own = search.tile(number);
+      posted = std::bit_cast<decltype(posted)>(Posted{own.segment, own.index, exists ? own.count : 0});
+    }
+    __syncthreads();
+    const auto own = std::bit_cast<Posted>(posted);
+    found_.segment = own.segment;
+    found_.index = own.index;
+    found_.count = own.count;
+    return own.count != 0;
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Tile tile(uint32_t /*number*/) const { return found_; }
+
+ private:
+  struct Posted {
+    Segment segment;
+    uint32_t index;
+    uint32_t count;
+  };
+
+  Tile found_;
 };
 
 }  // namespace pdlq::cuda

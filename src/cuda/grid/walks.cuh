@@ -189,8 +189,9 @@ class OverSegments {
   }
 
  private:
+  using Search = std::conditional_t<Compiled::kTiling.stages_scales, PostedSearch, OffsetSearch>;
   using Finder = std::conditional_t<Compiled::kTiling.joins_segments, JoinedSegments,
-                                    std::conditional_t<Compiled::kStrides, SegmentIndex, OffsetSearch>>;
+                                    std::conditional_t<Compiled::kStrides, SegmentIndex, Search>>;
 
   PDLQ_DEVICE void run_tile(const Tile& tile) const {
     auto body = holder_.body_for(tile);
