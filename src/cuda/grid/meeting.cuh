@@ -15,16 +15,18 @@ namespace pdlq::cuda {
 inline constexpr uint32_t kOwnTile = UINT32_MAX;
 
 // One warp of a CTA takes part. A lone thread would do, but after a wait that may split a warp the compiler
-// keeps nothing in uniform registers, and the cast then takes a dozen more of each thread's. A job that
-// has_both_sides has two amaxes, which one meeting finds.
+// keeps nothing in uniform registers, and the cast then takes a dozen more of each thread's.
+//
+// A job that has_both_sides has two amaxes. A CTA arrives with the plain one before it finds the other, and
+// waits for that other only once its plain side is cast, so it has work to do during either wait.
 template <int kSides>
 class Meeting {
  public:
   using Amaxes = std::array<Magnitude, kSides>;
 
   struct Order {
-    uint32_t tile;  // to measure next, or kOwnTile to cast that one under the family's amaxes
-    Amaxes amaxes;
+    uint32_t tile;   // to measure next, or kOwnTile to cast that one under the family's amaxes
+    Amaxes flagged;  // as Counters::look gives them; the first is known
   };
 
   PDLQ_DEVICE Meeting(const Tile& any, uint32_t tiles)
@@ -38,22 +40,37 @@ class Meeting {
     return seen;
   }
 
-  // After its own tile.
-  PDLQ_DEVICE void arrive(const Amaxes& amaxes, const Amaxes& seen) const {
-    if (tiles_ != 1) count(Counters::kArrivals, amaxes, seen);
+  // After a side of its own tile.
+  PDLQ_DEVICE void arrive(int side, Magnitude amax, Magnitude seen) const {
+    if (tiles_ != 1) count(side, Counters::kArrivals, amax, seen);
   }
 
   // After it has arrived with those. Waiting is useless if the tiles are more than the CTAs that run at once.
   [[nodiscard]] PDLQ_DEVICE Order await(const Amaxes& amaxes, uint32_t resident) const {
     const uint32_t patience = tiles_ > resident ? 0 : tuning::kPatience;
-    return tiles_ == 1 ? Order{kOwnTile, amaxes} : wait(patience);
+    if (tiles_ != 1) return wait(patience);
+    Order order = {kOwnTile, amaxes};
+#pragma unroll
+    for (Magnitude& amax : order.flagged) amax |= kSignBit;
+    return order;
   }
 
   // After a tile that it was ordered to measure.
   [[nodiscard]] PDLQ_DEVICE Order report(const Amaxes& amaxes) const {
-    count(Counters::kReports, amaxes, {});
+#pragma unroll
+    for (int side = 0; side < kSides; ++side) count(side, Counters::kReports, amaxes[side], 0);
     const uint32_t ticket = take_ticket();
     return ticket < tiles_ ? order_for(ticket) : wait(tuning::kPatience);
+  }
+
+  // For any warp. It needs no patience: whoever has counted the first side counts the other without a wait.
+  [[nodiscard]] PDLQ_DEVICE Magnitude amax_of(int side, const Order& order) const {
+    uint32_t flagged = order.flagged[side];
+    for (uint32_t looks = 0; side != 0 && flagged == 0; ++looks) {
+      if (looks != 0) nap(looks);
+      flagged = look(side);
+    }
+    return flagged & ~kSignBit;
   }
 
  private:
@@ -61,14 +78,8 @@ class Meeting {
     return {job_, side + 1 < kSides ? job_.plain_whole : job_.whole, segment_};
   }
 
-  PDLQ_DEVICE void count(int tally, const Amaxes& amaxes, const Amaxes& seen) const {
-    if (lane_index() != 0) return;
-    Amaxes earlier;
-#pragma unroll
-    for (int side = 0; side < kSides; ++side)
-      earlier[side] = counters(side).raise(tally, amaxes[side], seen[side]);
-#pragma unroll
-    for (int side = 0; side < kSides; ++side) counters(side).add(tally, amaxes[side], earlier[side]);
+  PDLQ_DEVICE void count(int side, int tally, Magnitude amax, Magnitude seen) const {
+    if (lane_index() == 0) counters(side).add(tally, amax, counters(side).raise(tally, amax, seen));
   }
 
   // Last tile first, so that L2 holds those that are cast next.
@@ -78,28 +89,27 @@ class Meeting {
     return agreed(lane_index() == 0 ? counters(0).take_ticket() : 0);
   }
 
-  // False while an amax is not yet known.
-  PDLQ_DEVICE bool look(Amaxes& amaxes) const {
-    uint32_t flags = kSignBit;
-#pragma unroll
-    for (int side = 0; side < kSides; ++side) {
-      // Either tally will do, and one request reads both.
-      const uint32_t flagged = __reduce_max_sync(kAllLanes, counters(side).look(lane_index() % 2, tiles_));
-      flags &= flagged;
-      amaxes[side] = flagged & ~kSignBit;
-    }
-    return flags != 0;
+  // Either tally will do, and one request reads both.
+  [[nodiscard]] PDLQ_DEVICE uint32_t look(int side) const {
+    return __reduce_max_sync(kAllLanes, counters(side).look(lane_index() % 2, tiles_));
+  }
+
+  static PDLQ_DEVICE void nap(uint32_t looks) {
+    constexpr unsigned kNapNanoseconds = 100;
+    if (looks == Counters::kMostLooks) Counters::give_up();
+    __nanosleep(kNapNanoseconds);
   }
 
   [[nodiscard]] PDLQ_DEVICE Order wait(uint32_t patience) const {
-    constexpr unsigned kNapNanoseconds = 100;
     for (uint32_t looks = 0;; ++looks) {
-      if (Amaxes amaxes; look(amaxes)) return {kOwnTile, amaxes};
+      Order order = {kOwnTile};
+#pragma unroll
+      for (int side = 0; side < kSides; ++side) order.flagged[side] = look(side);
+      if (order.flagged[0] != 0) return order;
       if (looks == patience) {
         if (const uint32_t ticket = take_ticket(); ticket < tiles_) return order_for(ticket);
       }
-      if (looks == Counters::kMostLooks) Counters::give_up();
-      __nanosleep(kNapNanoseconds);
+      nap(looks);
     }
   }
 
@@ -109,26 +119,24 @@ class Meeting {
 };
 
 // The kernels of one body share these, which makes them quicker to compile.
-template <class Amaxes, class Body>
-PDLQ_DEVICE Amaxes measure_sides(const Tile& tile, Body& body) {
-  Amaxes amaxes;
+template <class Ours, class Body>
+PDLQ_DEVICE auto measure_sides(const Tile& tile, Body& body, const Ours& meeting, bool arrives,
+                               const typename Ours::Amaxes& seen) {
+  typename Ours::Amaxes amaxes;
   for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
     amaxes[side] = tile_amax(own, part.measure());
+    if (agreed_warp_index() != 0 || !arrives) return;
+    meeting.arrive(side, amaxes[side], seen[side]);
+    if (lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
   });
   return amaxes;
 }
 
-template <class Amaxes, class Body>
-PDLQ_DEVICE void record_sides(const Tile& tile, Body& body, const Amaxes& amaxes) {
-  for_each_side(tile, body, [&](int side, const Tile& own, auto& /*part*/) PDLQ_INLINE {
-    if (lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
-  });
-}
-
-template <class Amaxes, class Body>
-PDLQ_DEVICE void cast_sides(const Tile& tile, Body& body, const Amaxes& amaxes) {
+template <class Ours, class Body>
+PDLQ_DEVICE void cast_sides(const Tile& tile, Body& body, const Ours& meeting,
+                            const typename Ours::Order& order) {
   for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
-    cast(part, Quantizer(own, Statistic{amaxes[side]}));
+    cast(part, Quantizer(own, Statistic{meeting.amax_of(side, order)}));
   });
   if constexpr (requires { body.finish(); }) body.finish();
 }
@@ -149,24 +157,19 @@ PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, uint32_t t
     auto body = holder.body_for(tile);
     body.load();
     if (is_own) body.prepare();
-    const Amaxes seen =
-        !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? Ours(tile, tiles).highest_so_far() : Amaxes{};
-    if (tile.tiling.cut == Cut::kPatches) keep_order();  // or else it would look only once the patch is in
-    const auto amaxes = measure_sides<Amaxes>(tile, body);
-    const bool takes_part = agreed_warp_index() == 0 && index != kOwnTile;
     const Ours meeting(tile, tiles);
-    if (takes_part && is_own) {
-      meeting.arrive(amaxes, seen);
-      record_sides(tile, body, amaxes);
-    }
+    const Amaxes seen =
+        !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? meeting.highest_so_far() : Amaxes{};
+    if (tile.tiling.cut == Cut::kPatches) keep_order();  // or else it would look only once the patch is in
+    const Amaxes amaxes = measure_sides(tile, body, meeting, index == kArriving, seen);
     if constexpr (requires { body.anticipate(); }) body.anticipate();
-    if (takes_part) {
+    if (agreed_warp_index() == 0 && index != kOwnTile) {
       const auto order = is_own ? meeting.await(amaxes, resident) : meeting.report(amaxes);
       if (lane_index() == 0) posted = order;
     }
     __syncthreads();
     const auto order = posted;
-    if (is_own && order.tile == kOwnTile) return cast_sides(tile, body, order.amaxes);
+    if (is_own && order.tile == kOwnTile) return cast_sides(tile, body, meeting, order);
     index = order.tile;
   }
 }
