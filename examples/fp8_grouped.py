@@ -6,6 +6,7 @@ takes no block scales on an H100. This Triton kernel reads pdlquant's padded seg
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -28,12 +29,12 @@ def _bounds(offsets: tl.tensor, expert: tl.tensor) -> tuple[tl.tensor, tl.tensor
 @triton.jit
 def _tile(
     a: tl.tensor, a_scales: tl.tensor, a_step: tl.tensor,
-    b: tl.tensor, b_scales: tl.tensor, b_step: tl.tensor, depth: tl.tensor,
+    b: tl.tensor, b_scales: tl.tensor, b_step: tl.tensor, depth: tl.tensor, b_width: tl.tensor,
 ) -> tl.tensor:  # fmt: skip
     """An operand is its first row's codes, its rows' first scales, and the step to their next."""
-    inner, step_down = tl.arange(0, BLOCK), tl.cast(depth, tl.int64)
-    a += tl.arange(0, ROWS)[:, None] * step_down + inner[None, :]
-    b += inner[None, :] * step_down + inner[:, None]
+    inner = tl.arange(0, BLOCK)
+    a += tl.arange(0, ROWS)[:, None] * tl.cast(depth, tl.int64) + inner[None, :]
+    b += inner[None, :] * tl.cast(b_width, tl.int64) + inner[:, None]
     total = tl.zeros((ROWS, BLOCK), tl.float32)
     for step in tl.range(depth // BLOCK, num_stages=3):
         scales = tl.load(a_scales + step * a_step) * tl.load(b_scales + step * b_step)
@@ -41,11 +42,11 @@ def _tile(
     return total
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["a_step", "m"])  # see _launch
 def _by_weights(
     a: tl.tensor, a_scales: tl.tensor, a_step: tl.tensor, w: tl.tensor, w_scales: tl.tensor, out: tl.tensor,
     offsets: tl.tensor, padded: tl.tensor, m: tl.tensor,
-    experts: tl.constexpr, n: tl.constexpr, k: tl.constexpr,
+    experts: tl.constexpr, n: tl.constexpr, k: tl.constexpr, width: tl.constexpr,
 ) -> None:  # fmt: skip
     tile = tl.program_id(0).to(tl.int64)
     top, left = tile // (n // BLOCK) * ROWS, tile % (n // BLOCK) * BLOCK
@@ -57,9 +58,12 @@ def _by_weights(
     first, end = start + top - _bounds(padded, expert)[0], tl.minimum(end, m)
     if first < 0 or first >= end:
         return
-    rows, w_row = tl.arange(0, ROWS)[:, None], expert.to(tl.int64) * n + left
-    w_scales += w_row // BLOCK * (tl.cdiv(k // BLOCK, 4) * 4)
-    total = _tile(a + top * k, a_scales + top + rows, a_step, w + w_row * k, w_scales, 1, k)
+    # The experts' weights lie one below another, so their transposes lie side by side.
+    rows, own = tl.arange(0, ROWS)[:, None], expert.to(tl.int64)
+    w_row, w_col = (own * n + left, 0) if width == k else (left, own * k)
+    w_scales += w_row // BLOCK * (tl.cdiv(width // BLOCK, 4) * 4) + w_col // BLOCK
+    w += w_row * width + w_col
+    total = _tile(a + top * k, a_scales + top + rows, a_step, w, w_scales, 1, k, width)
     tl.store(out + (first + rows) * n + left + tl.arange(0, BLOCK)[None, :], total, first + rows < end)
 
 
@@ -74,48 +78,64 @@ def _over_tokens(
     rows, cols = top + tl.arange(0, ROWS)[:, None], left + tl.arange(0, BLOCK)[None, :]
     a += before * BLOCK * m + top.to(tl.int64) * depth
     b += before * BLOCK * n + left.to(tl.int64) * depth
-    total = _tile(a, a_scales + before * m + rows, m, b, b_scales + before * n + cols, n, depth)
+    total = _tile(a, a_scales + before * m + rows, m, b, b_scales + before * n + cols, n, depth, depth)
     tl.store(out + (expert * m + rows) * n + cols, total)
+
+
+_compiled: dict[tuple[object, ...], Any] = {}
+
+
+def _launch(kernel: Any, grid: tuple[int, int, int], arguments: Sequence[Any], *constants: int) -> None:
+    """Triton would spend half of each launch on choosing among its builds of the kernel.
+
+    Here only the constants and the GPU decide that, since every array is a new one and so is aligned. The
+    arrays must be on the current GPU.
+    """
+    key = kernel.__name__, arguments[0].device, constants
+    if compiled := _compiled.get(key):
+        compiled[grid](*arguments, *constants)
+    else:
+        _compiled[key] = kernel[grid](*arguments, *constants)
 
 
 def multiply_by_weights(tokens: Quantized, weights: Quantized, offsets: Tensor, out: Tensor) -> None:
     """Each segment times the transpose of its matrix. `offsets` are those of `out`, without padding."""
-    experts, n, k = weights.codes.shape
-    left = tokens.codes, tokens.scales, tokens.scales.stride(1)
-    tiles = len(tokens.codes) // ROWS.value * (n // BLOCK.value)
-    right = weights.codes, weights.scales
-    with torch.cuda.device(out.get_device()):
-        _by_weights[(tiles,)](*left, *right, out, offsets, tokens.offsets, len(out), experts, n, k)
+    (padded_rows, k), (rows, n) = tokens.codes.shape, out.shape
+    operands = tokens.codes, tokens.scales, tokens.scales.stride(1), weights.codes, weights.scales
+    grid = padded_rows // ROWS.value * (n // BLOCK.value), 1, 1
+    constants = offsets.numel(), n, k, weights.codes.shape[-1]
+    _launch(_by_weights, grid, (*operands, out, offsets, tokens.offsets, rows), *constants)
 
 
 def multiply_over_tokens(left: Quantized, right: Quantized, out: Tensor) -> None:
     """For two transposes: each segment of one times the transpose of the other's."""
     experts, m, n = out.shape
     operands = left.codes, left.scales, right.codes, right.scales
-    with torch.cuda.device(out.get_device()):
-        _over_tokens[n // BLOCK.value, m // ROWS.value, experts](*operands, out, left.offsets, m, n)
+    _launch(_over_tokens, (n // BLOCK.value, m // ROWS.value, experts), (*operands, out, left.offsets), m, n)
 
 
 class _Products(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weights: Tensor, ends: Any, tokens: Recipe, squares: Recipe) -> Tensor:
-        ws = pdlquant.quantize(weights, squares, stacked=True)  # first, since the GPU is longest over it
+        # They come first, since the GPU is longest over them. No block spans two experts, so they can be one
+        # matrix, which costs the host less than a stack.
+        ws = pdlquant.quantize(weights, squares)
         offsets = torch.as_tensor(ends, dtype=torch.int32).to(x.device, non_blocking=True, copy=True)
         xs = pdlquant.quantize(x, tokens, offsets=offsets)
-        y = x.new_empty(len(x), weights.shape[1], dtype=torch.bfloat16)
-        multiply_by_weights(xs, ws, offsets, y)
-        ctx.kept = offsets, tokens, xs.transposed, ws.transposed
+        y = x.new_empty(x.shape[0], weights.shape[1], dtype=torch.bfloat16)
+        with torch.cuda.device(x.get_device()):  # autograd does this for the backward pass
+            multiply_by_weights(xs, ws, offsets, y)
+        ctx.kept = offsets, tokens, xs.transposed, ws.transposed, weights.shape
         return y
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        offsets, tokens, xs_t, ws_t = ctx.kept
+        offsets, tokens, xs_t, ws_t, (experts, outputs, inputs) = ctx.kept
         dys: Any = pdlquant.quantize(dy, tokens, offsets=offsets)
-        experts, inputs, outputs = ws_t.codes.shape
         dx = dw = None
         if ctx.needs_input_grad[0]:
-            dx = dy.new_empty(len(dy), inputs)
+            dx = dy.new_empty(dy.shape[0], inputs)
             multiply_by_weights(dys, ws_t, offsets, dx)
         if ctx.needs_input_grad[1]:
             dw = dy.new_empty(experts, outputs, inputs)
