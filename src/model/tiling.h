@@ -70,6 +70,8 @@ struct Tiling {
   bool both_sides = false;      // it is the only kind for a job that has_both_sides
   bool measures_ahead = false;  // as cuda/bodies/measured_side.cuh needs, and so is only for NVFP4
   bool stages_scales = false;   // of a byte, for blocks within rows
+  bool widens_columns = false;  // of bfloat16, as cuda/stages/wide_columns.cuh does
+  bool writes_at_once = false;  // its transposed codes, even parts of sectors, if it measures_ahead
   bool is_compact = false;      // it has a quarter of a patch in registers: see cuda/stages/quarters.cuh
   bool is_rolled = false;       // it has little code, rather than the fastest
   bool lanes_read_job = false;  // and not the warp as one, in a large table
@@ -81,6 +83,10 @@ struct Tiling {
   bool triggers_first = most_values == 0;
 
   [[nodiscard]] PDLQ_SHARED constexpr bool is_bounded() const { return most_values != 0; }
+
+  // Whether one warp finds these for its CTA. That pays where instructions are the limit.
+  [[nodiscard]] PDLQ_SHARED constexpr bool posts_noise() const { return measures_ahead; }
+  [[nodiscard]] PDLQ_SHARED constexpr bool posts_segment() const { return stages_scales; }
 };
 
 PDLQ_SHARED int log2_of(int power_of_two) { return bit_width(static_cast<uint32_t>(power_of_two)) - 1; }

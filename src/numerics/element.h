@@ -1,6 +1,7 @@
 // The encodings of codes. Each encoder rounds to nearest even, saturates and keeps the sign of zero.
 #pragma once
 
+#include <bit>
 #include <cmath>
 
 #include "numerics/minifloat.h"
@@ -43,6 +44,13 @@ struct Fp8Encoding {
 
 using E4m3 = Fp8Encoding<Element::kE4m3, 3, 7, 448, 0x7E>;
 using E5m2 = Fp8Encoding<Element::kE5m2, 2, 15, 57344, 0x7B>;
+
+template <class Encoding>
+inline constexpr float kSmallestNormal = std::bit_cast<float>(Encoding::kSmallestNormal);
+
+// Between an encoding's subnormals.
+template <class Encoding>
+inline constexpr float kSmallestStep = kSmallestNormal<Encoding> / (1 << Encoding::kFractionBits);
 
 struct Int8 {
   static constexpr Element kElement = Element::kInt8;

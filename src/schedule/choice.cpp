@@ -11,8 +11,9 @@ namespace {
 
 // What the driver and a kernel's own variables take of a CTA's shared memory.
 constexpr int reserved_shared_bytes(const Kernel& kernel) {
-  // These have no SegmentIndex, and the largest of the rest is a ScaleStage of 2 KiB.
-  if (kernel.tiling.cut == Cut::kPatches && !kernel.variant->strides()) return 4 << 10;
+  // These have no SegmentIndex. The largest of the rest are a ScaleStage and WideColumns, of 2 KiB each.
+  if (kernel.tiling.cut == Cut::kPatches && !kernel.variant->strides())
+    return kernel.tiling.widens_columns ? 6 << 10 : 4 << 10;
   return kernel.scheme.segments == Segments::kNone ? 3 << 10 : kMostReservedSharedBytes;
 }
 

@@ -56,6 +56,21 @@ constexpr Tiling measured(Tiling tiling) {
   return staging_scales(batched(4, tiling));
 }
 
+// That saves a Hadamard transform a fiftieth.
+constexpr Tiling widening(Tiling tiling) {
+  tiling.widens_columns = true;
+  return tiling;
+}
+
+// Instructions bind a meeting of both sides, so holding its codes for whole sectors would take up to a
+// twentieth longer. Its CTAs are in different parts of the code, and with larger batches that overflows the
+// instruction cache: they take up to an eighth longer.
+constexpr Tiling meeting_sides(Tiling tiling) {
+  tiling.both_sides = true;
+  tiling.writes_at_once = true;
+  return batched(2, widening(measured(tiling)));
+}
+
 // A fourth CTA then fits on a multiprocessor, which saves a meeting of large families up to a fifth.
 constexpr Tiling compact(Tiling tiling) {
   tiling.is_compact = true;
@@ -197,21 +212,18 @@ inline constexpr Tiling kCompactPatches = compact(kHeldPatches);
 inline constexpr Tiling kManyCompactPatches =
     compact({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .least_values = 3 << 23});
 // With half the threads, NVFP4 has the registers for a sixth CTA, and finds its place half as often.
-inline constexpr Tiling kDeepPatches = measured({Cut::kPatches, 128, 8});
+inline constexpr Tiling kDeepPatches = widening(measured({Cut::kPatches, 128, 8}));
 inline constexpr Tiling kDeepHeldPatches =
     measured({.cut = Cut::kPatches, .threads = 128, .chunks = 8, .least_values = kHeldPatches.least_values});
 inline constexpr Tiling kSides = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .both_sides = true};
 inline constexpr Tiling kCastSides = staging_scales(kSides);
-// For a meeting, as kDeepPatches is. Its CTAs are in different parts of the code, and with larger batches
-// that overflows the instruction cache: they take up to an eighth longer.
-inline constexpr Tiling kDeepSides =
-    batched(2, measured({.cut = Cut::kPatches, .threads = 128, .chunks = 8, .both_sides = true}));
+// For a meeting, as kDeepPatches is.
+inline constexpr Tiling kDeepSides = meeting_sides({Cut::kPatches, 128, 8});
 inline constexpr Tiling kNoisySides = batched(1, kDeepSides);
 // Where a multiprocessor has only a patch or two, twice the threads save a tenth.
-inline constexpr Tiling kBriefSides = batched(
-    2, measured(
-           {.cut = Cut::kPatches, .threads = 256, .chunks = 4, .most_values = 3 << 20, .both_sides = true}));
+inline constexpr Tiling kBriefSides =
+    meeting_sides({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .most_values = 3 << 20});
 inline constexpr Tiling kBands = rolled({Cut::kBands, 256, 4});
 
 // A recipe that needs no patches takes them only if its values fill this much of them.

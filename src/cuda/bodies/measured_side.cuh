@@ -57,7 +57,7 @@ struct PatchAmaxes {
 
 // A lane's plain chunks are those that it has loaded. Of the transpose it takes the upper half first, so that
 // a short patch can skip the other.
-template <Tiling kTiling, bool kTransposed>
+template <Tiling kTiling, bool kTransposed, bool kWidens = false>
 class BandLanes {
  public:
   static constexpr int kWarpRows = SideLanes<kTiling, true>::kWarpRows;
@@ -87,7 +87,7 @@ class BandLanes {
   [[nodiscard]] PDLQ_DEVICE Chunk<> read(Place place) const { return lanes_.read(place); }
 
  private:
-  using Lanes = SideLanes<kTiling, kTransposed>;
+  using Lanes = SideLanes<kTiling, kTransposed, kWidens>;
 
   Stage stage_;
   Lanes lanes_;
@@ -116,6 +116,7 @@ class MeasuredSide {
   PDLQ_DEVICE MeasuredSide(const Tile& tile, Quantizer& quantizer, Extent corner)
       : recipe_(tile.scheme.recipe),
         quantizer_(quantizer),
+        usual_(quantizer.block_scales()),
         lanes_(Stage(tile)),
         map_(map_of(tile, kTransposed)),
         corner_(kTransposed ? Extent{corner.cols, corner.rows} : corner),
@@ -141,11 +142,13 @@ class MeasuredSide {
       cursor = moved(cursor, kBandChunks);
       scales.move(Lanes::to_chunk(kBandChunks));
     }
-    if constexpr (kTransposed) write_ragged<kTiling>(recipe_, map_, corner_, live_cols_, held);
+    if constexpr (kHolds) write_ragged<kTiling>(recipe_, map_, corner_, live_cols_, held);
   }
 
  private:
-  using Lanes = BandLanes<kTiling, kTransposed>;
+  using Lanes = BandLanes<kTiling, kTransposed, kTransposed && kTiling.widens_columns>;
+  using Codes = Words<2>;  // of a chunk
+  static constexpr bool kHolds = kTransposed && !kTiling.writes_at_once;
   // The transpose's codes, of all of a lane's chunks. They shift down, since an index would need memory.
   using Held = std::array<uint4, kTiling.chunks>;
   static constexpr int kEarlier = kTiling.chunks - kBandChunks;  // than this band's
@@ -155,26 +158,40 @@ class MeasuredSide {
   struct Cursor {
     Spot spot;
     Place place;
-    uint8_t* codes;  // only for the plain side
+    uint8_t* codes;  // unless they are held
   };
 
   [[nodiscard]] PDLQ_DEVICE Cursor moved(const Cursor& from, int chunks) const {
     const Extent by = Lanes::to_chunk(chunks);
     return {{from.spot.row + by.rows, from.spot.col + by.cols},
             lanes_.moved(from.place, chunks),
-            from.codes + by.rows * map_.codes_stride};
+            from.codes + by.rows * map_.codes_stride + by.cols / 2};
+  }
+
+  // Whether any chunk's codes are not two whole words on their boundary.
+  [[nodiscard]] PDLQ_DEVICE bool stores_bytes() const {
+    const auto odd = misalignment(map_.codes, sizeof(Codes)) | static_cast<uint32_t>(map_.codes_stride);
+    return kTransposed && !kHolds && (odd % sizeof(Codes) != 0 || live_cols_ % kChunk != 0);
+  }
+
+  PDLQ_DEVICE void store(const Cursor& at, const auto& words, bool by_bytes) const {
+    if (at.spot.row >= map_.extent.rows || at.spot.col >= map_.extent.cols) return;
+    if (!by_bytes) return store_words(at.codes, words);
+    store_bytes(at.codes, words, code_bytes(Element::kE2m1, map_.extent.cols - at.spot.col));
   }
 
   // Calls `visit` with each chunk of a band, as the stage has it, and a function that takes its codes.
   template <int kBatch, class Visitor>
-  PDLQ_DEVICE void for_each_chunk(const Cursor& band, Held& held, const Visitor& visit) const {
+  PDLQ_DEVICE void for_each_chunk(const Cursor& band, Held& held, bool by_bytes, const Visitor& visit) const {
     Cursor next = band;
 #pragma unroll 1
     for (int first = 0; first < kBandChunks; first += kBatch) {
       if (kBatch < kBandChunks) forget(first);  // or else nvcc would peel a copy off the loop
-      if (!kTransposed) compute_now(next.codes);
-      // Only down a band's lines does one step follow from the last.
-      const Cursor batch = kTransposed ? moved(band, first & (kBandChunks - kBatch)) : next;
+      if (!kHolds) compute_now(next.codes);
+      // One step follows from the last only down a band's rows, and in the stage only down its lines.
+      const Cursor afresh = moved(band, first & (kBandChunks - kBatch));
+      Cursor batch = kSpansHalves ? afresh : next;
+      if (kTransposed) batch.place = afresh.place;
       next = moved(next, kBatch);
 #pragma unroll
       for (int i = kEarlier + kBatch; i < kTiling.chunks; ++i) held[i - kBatch] = held[i];
@@ -185,8 +202,7 @@ class MeasuredSide {
         const Target target = {.spot = own.spot, .is_transposed = kTransposed};
         visit(first + i, target, lanes_.read(own.place), [&](const auto& words) {
           held[kTiling.chunks - kBatch + i] = as_vector(words);
-          if (!kTransposed && own.spot.row < map_.extent.rows && own.spot.col < map_.extent.cols)
-            store_words(own.codes, words);
+          if (!kHolds) store(own, words, by_bytes);
         });
       }
     }
@@ -195,28 +211,30 @@ class MeasuredSide {
   PDLQ_DEVICE void write_band(const Cursor& band, const std::array<Magnitude, kBandChunks>& amaxes,
                               const ScaleStage& scales, Held& held) const {
     std::array<float, kBandChunks> multipliers;
-    bool is_wild = false;
 #pragma unroll
     for (int i = 0; i < kBandChunks; ++i) {
-      const Scale scale = quantizer_.unguarded_scale({amaxes[i]});
+      const Scale scale = usual_.of(amaxes[i]);
       scales.put(Lanes::to_chunk(i), scale);
       multipliers[i] = scale.multiplier;
-      is_wild |= quantizer_.needs_taming(scale);
     }
-    if (__any_sync(kAllLanes, is_wild)) [[unlikely]] {
-      return for_each_chunk<1>(
-          band, held, [&](int i, const Target& target, const Chunk<>& staged, const auto& put) PDLQ_INLINE {
-            const Chunk<> chunk = transforms() ? transform(staged) : staged;
-            scales.put(Lanes::to_chunk(i),
-                       quantizer_.encode(target, chunk, quantizer_.scale_of_lanes(chunk), put));
-          });
-    }
+    if (__any_sync(kAllLanes, !usual_.serve(amaxes) || stores_bytes())) [[unlikely]]
+      return write_any_band(band, scales, held);
     for_each_chunk<kTiling.batch>(
-        band, held, [&](int /*i*/, const Target& target, const Chunk<>& staged, const auto& put) PDLQ_INLINE {
-          quantizer_.encode_tame(target, transforms() ? rounded_transform(staged) : staged.values(),
+        band, held, false,
+        [&](int /*i*/, const Target& target, const Chunk<>& staged, const auto& put) PDLQ_INLINE {
+          quantizer_.encode_tame(target, transforms() ? rounded_transform(staged.values()) : staged.values(),
                                  {.multiplier = multipliers[0]}, put);
           multipliers = {multipliers[1], multipliers[2], multipliers[3], multipliers[3]};
         });
+  }
+
+  PDLQ_DEVICE void write_any_band(const Cursor& band, const ScaleStage& scales, Held& held) const {
+    for_each_chunk<1>(band, held, stores_bytes(),
+                      [&](int i, const Target& target, const Chunk<>& staged, const auto& put) PDLQ_INLINE {
+                        const Chunk<> chunk = transforms() ? transform(staged) : staged;
+                        scales.put(Lanes::to_chunk(i),
+                                   quantizer_.encode(target, chunk, quantizer_.scale_of_lanes(chunk), put));
+                      });
   }
 
   [[nodiscard]] PDLQ_DEVICE bool transforms() const {
@@ -225,6 +243,7 @@ class MeasuredSide {
 
   const Recipe& recipe_;
   Quantizer& quantizer_;
+  BlockScales usual_;
   Lanes lanes_;
   OutputMap map_;
   Extent corner_;

@@ -4,6 +4,7 @@
 #include "cuda/stages/padding.cuh"
 #include "cuda/stages/posted_noise.cuh"
 #include "cuda/stages/scale_stage.cuh"
+#include "cuda/stages/wide_columns.cuh"
 #include "cuda/warp/unit.cuh"
 #include "schedule/tuning.h"
 
@@ -35,12 +36,13 @@ PDLQ_DEVICE int2 locate_patch(const Tile& tile) {
 }
 
 // While the patch loads. Its share of the padding is so small that finding it is most of the work, so each
-// side's takes one warp, and the noise a third.
+// side's takes one warp. The noise and the zeros of WideColumns take the next two.
 PDLQ_DEVICE void prepare_patch(const Tile& tile) {
   const Recipe& recipe = tile.scheme.recipe;
   const int warp = agreed_warp_index();
-  if (unit::kStochastic && tile.tiling.measures_ahead && recipe.stochastic != 0 && warp == 2)
+  if (unit::kStochastic && tile.tiling.posts_noise() && recipe.stochastic != 0 && warp == 2)
     PostedNoise::post(tile);
+  if (unit::kTransposes && tile.tiling.widens_columns && warp == 3) WideColumns::prepare();
   const bool transposed = unit::kTransposes && warp == 1 && recipe.writes_transposed();
   if (!transposed && (warp != 0 || !recipe.writes_plain())) return;
   const OutputMap map = map_of(tile, transposed);

@@ -9,11 +9,12 @@
 #include "cuda/stages/scale_stage.cuh"
 #include "cuda/stages/squares.cuh"
 #include "cuda/stages/transform.cuh"
+#include "cuda/stages/wide_columns.cuh"
 
 namespace pdlq::cuda {
 
-// How a warp's lanes lie over its rows of one side.
-template <Tiling kTiling, bool kTransposed>
+// How a warp's lanes lie over its rows of one side. With kWidens it reads the transpose as WideColumns.
+template <Tiling kTiling, bool kTransposed, bool kWidens = false>
 class SideLanes {
  public:
   static constexpr int kWarpRows = kPatch / (kTiling.threads / kWarp);
@@ -34,15 +35,18 @@ class SideLanes {
 
   [[nodiscard]] PDLQ_DEVICE Place first_place() const {
     const int first = warp_index() * kWarpRows;
+    if constexpr (kWidens) return WideColumns(stage_).place_of(first);
     return kTransposed ? stage_.place_of_columns(first)
                        : stage_.place_of_chunk(first + own_row(), own_chunk(0));
   }
 
   [[nodiscard]] PDLQ_DEVICE Place moved(Place place, Extent by) const {
+    if constexpr (kWidens) return WideColumns(stage_).moved(place, by.cols, by.rows);
     return kTransposed ? stage_.moved(place, by.cols, by.rows) : stage_.moved(place, by.rows, by.cols);
   }
 
   [[nodiscard]] PDLQ_DEVICE Chunk<> read(Place place) const {
+    if constexpr (kWidens) return WideColumns::read(place);
     return kTransposed ? stage_.column_chunk(place) : stage_.chunk(place);
   }
 

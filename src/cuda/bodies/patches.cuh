@@ -133,7 +133,7 @@ class Patches {
   PDLQ_DEVICE Statistic measure_transform() {
     __syncthreads();  // which also comes between the two sides' calls of tile_amax
     const Statistic estimate = merge_columns([&](const Chunk<>& chunk) PDLQ_INLINE {
-      const Statistic own = estimate_transform(chunk);
+      const Statistic own = estimate_transform(chunk.values(), tile_.scheme.type);
       if (kMeasuresAhead) amaxes.transposed.shift_in(own);
       return own;
     });
@@ -150,7 +150,7 @@ class Patches {
   // Over this lane's chunks of the transpose, in order, but for that half.
   template <class Measure>
   PDLQ_DEVICE Statistic merge_columns(const Measure& measure) const {
-    using Lanes = SideLanes<kTiling, true>;
+    using Lanes = SideLanes<kTiling, true, kTiling.widens_columns>;
     const Lanes lanes(stage_);
     Statistic statistic{};
     Place half = lanes.first_place();

@@ -12,13 +12,6 @@ namespace pdlq::cuda {
 inline constexpr int kNibbles = 8;  // of a word
 inline constexpr uint32_t kEachNibble = 0x11111111;
 
-template <class Encoding>
-inline constexpr float kSmallestNormal = std::bit_cast<float>(Encoding::kSmallestNormal);
-
-// Between an encoding's subnormals.
-template <class Encoding>
-inline constexpr float kSmallestStep = kSmallestNormal<Encoding> / (1 << Encoding::kFractionBits);
-
 // The FP8 codes of every other one of eight values that are under twice its smallest normal one. Each has the
 // sign on top, and the size as a count of the smallest steps.
 template <class Encoding>

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "cuda/stages/block_scales.cuh"
 #include "cuda/stages/padding.cuh"
 #include "cuda/stages/posted_noise.cuh"
 #include "cuda/stages/search.cuh"
@@ -69,17 +70,8 @@ class Quantizer {
     return scale_for(merge(meter.statistic));
   }
 
-  // NVFP4's, which is right unless it needs_taming.
-  [[nodiscard]] PDLQ_DEVICE Scale unguarded_scale(Statistic statistic) const {
-    return unguarded_nvfp4_scale<ScaleEncoding>(statistic.amax, whole_);
-  }
-
-  // It looks only at what unguarded_scale has right.
-  [[nodiscard]] PDLQ_DEVICE bool needs_taming(const Scale& scale) const {
-    if (may_overflow(tile_.scheme)) return true;
-    if (!recipe_.has_global_scale()) return scale.poisoned;
-    return is_extreme_ || !(from_bits(scale.amax) * scale.multiplier < fp4_limit(recipe_));
-  }
+  // Only for NVFP4.
+  [[nodiscard]] PDLQ_DEVICE BlockScales block_scales() const { return BlockScales(whole_); }
 
   // The scale of a block within a row, whose chunks are in neighbouring lanes. It is only for `encode`.
   template <int kCount>
@@ -91,7 +83,7 @@ class Quantizer {
     };
     const bool affine = recipe_.element == Element::kInt4 && recipe_.affine != 0;
     const Statistic statistic = affine ? Statistic{} : merge(measure(chunk));
-    if (unit::kE2m1 && defers_guards()) return unguarded_scale(statistic);
+    if (unit::kE2m1 && defers_guards()) return unguarded_nvfp4_scale<ScaleEncoding>(statistic.amax, whole_);
     if (!unit::kAffine && !unit::kSearches) return scale_for(statistic);
     const Ends ends = affine ? Ends(merge(measure_range(recipe_, chunk))) : Ends(statistic);
     const Scale plain = affine ? int4_scale(tile_.scheme.value_type(), true, ends) : scale_for(statistic);
@@ -114,7 +106,7 @@ class Quantizer {
     return scale;
   }
 
-  // Only the codes, where no lane needs_taming.
+  // Only the codes, of values that need no taming.
   template <size_t kCount, class Put>
   PDLQ_DEVICE void encode_tame(const Target& target, const std::array<float, kCount>& values,
                                const Scale& scale, const Put& put) const {
@@ -165,6 +157,13 @@ class Quantizer {
   }
 
  private:
+  // It looks only at what unguarded_nvfp4_scale has right.
+  [[nodiscard]] PDLQ_DEVICE bool needs_taming(const Scale& scale) const {
+    if (may_overflow(tile_.scheme)) return true;
+    if (!recipe_.has_global_scale()) return scale.poisoned;
+    return is_extreme_ || !(from_bits(scale.amax) * scale.multiplier < fp4_limit(recipe_));
+  }
+
   // The vote keeps the answer from being worked out again for each block.
   [[nodiscard]] PDLQ_DEVICE bool has_extreme_global_scale() const {
     return recipe_.has_global_scale() && __any_sync(kAllLanes, !is_moderate(whole_.stored));
@@ -178,7 +177,7 @@ class Quantizer {
   // Known to be alike in all lanes, so that the generator's keys take no thread's registers.
   [[nodiscard]] PDLQ_DEVICE Noise agreed_noise() const {
     if (recipe_.stochastic == 0) return {};
-    if (unit::kStochastic && tile_.tiling.measures_ahead) return PostedNoise::read();
+    if (unit::kStochastic && tile_.tiling.posts_noise()) return PostedNoise::read();
     const Noise noise = load_noise(tile_.job, tile_.segment, false);
     return {agreed(noise.seed), agreed(noise.offset)};
   }
@@ -187,7 +186,7 @@ class Quantizer {
     if (!unit::kStochastic || recipe_.stochastic == 0) return {};
     const Noise noise = target.is_transposed ? noise_.of_transpose() : noise_;
     int col = target.spot.col;
-    if (tile_.tiling.measures_ahead) return noise.at(target.spot.row, col, PostedNoise{});
+    if (tile_.tiling.posts_noise()) return noise.at(target.spot.row, col, PostedNoise{});
     // A patch's chunks share their columns, and keeping the generator's first rounds for them would spill.
     if (tile_.tiling.cut == Cut::kPatches) forget(col);
     return noise.at(target.spot.row, col);

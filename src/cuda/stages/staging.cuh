@@ -57,6 +57,17 @@ PDLQ_DEVICE void copy_async(uint32_t to, const uint8_t* from, bool exists, [[may
 #endif
 }
 
+// Four matrices of 8 x 8 halves, for whose rows the lanes give the addresses. Of each, lane i gets column i / 4
+// of rows 2 * (i % 4) and the next.
+PDLQ_DEVICE uint4 load_transposed(uint32_t row) {
+  uint4 words;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "r"(row)
+               : "memory");
+  return words;
+}
+
 class Stage {
  public:
   PDLQ_DEVICE explicit Stage(const Tile& tile)
@@ -248,14 +259,9 @@ class Stage {
 
   [[nodiscard]] PDLQ_DEVICE Raw<> column_of_halves(Place place) const {
     Raw<> raw{};
-    auto& words = raw.words;
 #pragma unroll
-    for (int i = 0; i < kChunk / 2; i += 4) {
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(words[i]), "=r"(words[i + 1]), "=r"(words[i + 2]), "=r"(words[i + 3])
-                   : "r"(place.address() + 2 * i * line_vectors() * kVectorBytes)
-                   : "memory");
-    }
+    for (int i = 0; i < 2; ++i)
+      raw.set_vector(i, load_transposed(place.address() + 8 * i * line_vectors() * kVectorBytes));
     return raw;
   }
 

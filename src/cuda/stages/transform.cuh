@@ -39,12 +39,11 @@ PDLQ_DEVICE uint32_t round_to_bf16(float value) {
   return narrow_pair<Overflow::kToInfinity, Type::kBf16>(0, value);
 }
 
-// The values of `transform`, neither packed nor widened, for a 16-bit chunk whose estimate is finite.
+// The values of `transform`, neither packed nor widened, for 16-bit ones whose estimate is finite.
 //
 // No sum then overflows without the weights' size, which scales it exactly. So a value takes that size only
 // where it meets a sum that has the first value in it.
-PDLQ_DEVICE Values<> rounded_transform(const Chunk<>& chunk) {
-  Values<> values = chunk.values();
+PDLQ_DEVICE Values<> rounded_transform(Values<> values) {
 #pragma unroll
   for (int i = 1; i < kChunk; ++i) values[i] *= hadamard_weight(i) / kHadamardSize;
   values[0] = fmaf(values[0], hadamard_weight(0), 0.0F);
@@ -64,14 +63,13 @@ PDLQ_DEVICE Values<> rounded_transform(const Chunk<>& chunk) {
   return values;
 }
 
-// The transform's amax, unless it is not finite: the amax may then be anything.
+// The transform's amax for values of a `type`, unless it is not finite: the amax may then be anything.
 //
 // The larger size of a sum and a difference is the sum of their terms' sizes, and only the largest of those
 // need be rounded. The weights' size scales 16-bit values exactly, so it too can wait until then.
-PDLQ_DEVICE Statistic estimate_transform(const Chunk<>& chunk) {
+PDLQ_DEVICE Statistic estimate_transform(Values<> values, Type type) {
   constexpr int kHalf = kChunk / 2;
-  const bool waits = chunk.type != Type::kFp32;
-  Values<> values = chunk.values();
+  const bool waits = type != Type::kFp32;
 #pragma unroll
   for (int i = 0; i < kChunk; ++i)
     values[i] *= waits ? hadamard_weight(i) / kHadamardSize : hadamard_weight(i);

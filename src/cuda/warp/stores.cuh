@@ -15,6 +15,13 @@ PDLQ_DEVICE void store_part(uint8_t* to, uint32_t word, int first, int end) {
   }
 }
 
+// The first `bytes`, one at a time.
+template <size_t kCount>
+PDLQ_DEVICE void store_bytes(uint8_t* to, const std::array<uint32_t, kCount>& words, int bytes) {
+#pragma unroll
+  for (int i = 0; i < static_cast<int>(kCount); ++i) store_part(to + 4 * i, words[i], 0, bytes - 4 * i);
+}
+
 template <size_t kCount>
 PDLQ_DEVICE void store_words(uint8_t* to, const std::array<uint32_t, kCount>& words,
                              Cache cache = Cache::kNormal) {
@@ -84,9 +91,7 @@ PDLQ_DEVICE void store_codes(uint8_t* to, const std::array<uint32_t, kCount>& wo
   const bool full = bytes == 4 * kCount;
   if (aligned && full) return store_words(to, words);
   if (!aligned) store_shifted(to, words, full);
-  if (full || bytes <= 0) return;
-#pragma unroll
-  for (int i = 0; i < static_cast<int>(kCount); ++i) store_part(to + 4 * i, words[i], 0, bytes - 4 * i);
+  if (!full && bytes > 0) store_bytes(to, words, bytes);
 }
 
 }  // namespace pdlq::cuda
