@@ -8,6 +8,8 @@ layer    A Llama-3-8B layer on FP8 GEMMs. The queries stand in for attention's o
 alone    One step, on rotating buffers, beside a bare cast of as many bytes.
 between  What the step adds to a GEMM before it and one after it, which leave its code out of the caches.
 
+pdlquant takes the flag `trigger_last`, but for one column with `no_pdl`.
+
 torch.compile cannot skip dead rows, so for a masked step it gets the live ones, packed. Every contender's
 result is compared with plain PyTorch's.
 """
@@ -46,7 +48,7 @@ from steps import (
 ROTATION_BYTES, MOST_INPUT_BYTES, MOST_CALLS = 300 << 20, 4 << 30, 64
 CALLS_WITH_GEMMS = 8
 NEIGHBOUR_WIDTH, NEIGHBOUR_ROWS = 4096, 16
-PEER, BARE, GEMMS = "torch.compile", "bare cast", "GEMMs alone"
+NO_PDL, PEER, BARE, GEMMS = "te, no_pdl", "torch.compile", "bare cast", "GEMMs alone"
 
 Times = dict[str, float]
 with_eager = functools.partial(with_torch, formula)
@@ -102,6 +104,7 @@ class Bench:
 
     def quantizers(self, scaling: str) -> dict[str, Quantizer]:
         own = {preset: functools.partial(with_pdlquant, preset) for preset in SCALINGS[scaling].presets}
+        own[NO_PDL] = functools.partial(with_pdlquant, "te", flag="no_pdl")
         return own | ({PEER: self.peer} if self.peer else {})
 
     def contenders(self, step: Step) -> Iterator[tuple[str, Step, Quantizer]]:
@@ -202,7 +205,7 @@ PARTS: dict[str, tuple[Callable[..., Times], dict]] = {
     "alone": (Bench.alone, STEPS),
     "between": (Bench.between, STEPS),
 }
-COLUMNS = ("te", "vllm", "deepgemm", PEER, BARE, GEMMS)
+COLUMNS = ("te", "vllm", "deepgemm", NO_PDL, PEER, BARE, GEMMS)
 
 
 def steps_to_compile(work: Layer | Step) -> list[Step]:

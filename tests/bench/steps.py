@@ -112,12 +112,12 @@ def recipe_of(step: Step, preset: str) -> Recipe:
     return Recipe("fp8", SCALINGS[step.scaling].block, numerics=preset, layout=layout, prologue=step.prologue)
 
 
-def with_pdlquant(preset: str, step: Step, operands: Operands) -> Output:
+def with_pdlquant(preset: str, step: Step, operands: Operands, flag: str = "trigger_last") -> Output:
     """It may trigger, because a GEMM that starts early syncs."""
     keywords = operands._asdict()
     residual = None if operands.residual is None else torch.empty_like(operands.residual)
     x, recipe = keywords.pop("x"), recipe_of(step, preset)
-    result = pdlquant.quantize(x, recipe, **keywords, residual_out=residual, trigger_last=True)
+    result = pdlquant.quantize(x, recipe, **keywords, residual_out=residual, **{flag: True})
     return Output(result.codes, result.scales, residual)
 
 
