@@ -97,7 +97,10 @@ constexpr bool can_run(Cut cut, Pass pass, const Recipe& recipe) {
   if (recipe.has_square_blocks() || recipe.writes_transposed())
     return cut == (recipe.normalizes() ? Cut::kBands : Cut::kPatches);
   if (recipe.normalizes() || recipe.per_row()) return cut == Cut::kRows || cut == Cut::kLongRows;
-  return cut == Cut::kStrips || (pass == Pass::kAmaxThenCast && cut == Cut::kPatches);
+  // Patches hold more for a meeting. Trainers' steps mostly come with the transpose, and borrow its kernels.
+  const bool may_be_patches =
+      pass == Pass::kAmaxThenCast || recipe.stochastic != 0 || recipe.differentiates();
+  return cut == Cut::kStrips || (cut == Cut::kPatches && may_be_patches);
 }
 
 // The log2 of the neighbouring threads whose chunks make one block of a row.

@@ -213,6 +213,7 @@ inline constexpr Tiling kManyCompactPatches =
     compact({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .least_values = 3 << 23});
 // With half the threads, NVFP4 has the registers for a sixth CTA, and finds its place half as often.
 inline constexpr Tiling kDeepPatches = widening(measured({Cut::kPatches, 128, 8}));
+inline constexpr Tiling kNoisyPatches = batched(2, kDeepPatches);
 inline constexpr Tiling kDeepHeldPatches =
     measured({.cut = Cut::kPatches, .threads = 128, .chunks = 8, .least_values = kHeldPatches.least_values});
 inline constexpr Tiling kSides = {

@@ -32,8 +32,7 @@ inline constexpr std::array<Serves, 14> kUnits = {
     kLean + kWithinRows + kToEither + kOrTransposed + kOrStochastic + any(&Recipe::hadamard),
     kLean + kWithinRows + kOrAffine + any(&Recipe::searches),
     kLean + kOrAffine + kUnaligned,
-    kLean + to(Element::kE4m3) + kOrTransposed + any(&Recipe::prologue, &Scheme::shapes_gate) + kOrResidual +
-        kOrKept,
+    kLean + kOrE5m2 + kOrTransposed + any(&Recipe::prologue, &Scheme::shapes_gate) + kOrResidual + kOrKept,
     kLean + kOrTransposed + kOrSwigluOrNorm + kUnaligned + any(&Recipe::saturates),
     kAnything,
 };

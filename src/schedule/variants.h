@@ -87,6 +87,13 @@ inline constexpr Serves kOnlyTransposed = one_of(&Recipe::transposed, Transposed
 inline constexpr Serves kBothSides = kHadamard + one_of(&Recipe::transposed, Transposed::kAlso);
 inline constexpr Serves kBackward = one_of(&Recipe::prologue, Prologue::kSwigluBackward);
 inline constexpr Serves kOrPadded = any(&Recipe::pad_shift);
+inline constexpr Serves kOrFp16 = from(Type::kBf16, Type::kFp16);
+inline constexpr Serves kOrE5m2 = to(Element::kE4m3, Element::kE5m2);
+inline constexpr Serves kPaddedT = kTransposed + kOrPadded;
+inline constexpr Serves kBackwardT = kPaddedT + kOrTransposed + kBackward;
+inline constexpr Serves kNoisyT = kPaddedT + kOrTransposed + kStochastic;
+// A trainer's options that cost a few instructions each, and so share their variants.
+inline constexpr Serves kMoreT = kPaddedT + kOrFp16 + kOrE5m2;
 inline constexpr Serves kSlots = one_of(&Scheme::slots, Slots::kInt32, Slots::kInt64) + kRowMajor;
 inline constexpr Serves kInt64Slots = kSlots + one_of(&Scheme::slots, Slots::kInt64);
 // An engine's options that cost a few instructions each, and so share their variants.

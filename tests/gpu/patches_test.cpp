@@ -81,6 +81,32 @@ TEST_F(FedPatches, OfEveryHeight) {
 
 using Transform = OnGpu;
 
+// Without padding, a segment's transposed rows start at any byte and end within a chunk.
+TEST_F(Transform, OfSegmentsOfAnyHeight) {
+  for (Recipe recipe : {kRecipes[8], kRecipes[9]}) {
+    recipe.pad_rows = 0;
+    Case c = simple_case(recipe, 700, 288);
+    c.split = Split::kOffsets;
+    c.sizes = {1, 16, 32, 63, 199, 343, 700};
+    const Group group({c});
+    EXPECT_TRUE(Job(group, Backend::kCuda).describe().back().variant.ends_with("sides_segments_held"));
+    EXPECT_TRUE(gpu_equals_cpu(group, {{}}, Placement::kExact));
+  }
+}
+
+// The plain codes stay aligned, so this is still a meeting of both sides.
+TEST_F(Transform, IntoTransposedRowsAtAnyByte) {
+  for (const std::int64_t rows : {48, 11'000}) {
+    for (const Spacing spacing : {Spacing{.gap = 3}, {.shift = 4}}) {
+      Case c = simple_case(kRecipes[9], rows, 288);
+      c.transposed_codes = spacing;
+      const Group group({c});
+      EXPECT_TRUE(Job(group, Backend::kCuda).describe().back().variant.starts_with("nvfp4_noisy_sides_held"));
+      EXPECT_TRUE(gpu_equals_cpu(group, {{}}, Placement::kExact));
+    }
+  }
+}
+
 // The estimate of its amax leaves the weights for last, and so may overflow where the transform does not.
 TEST_F(Transform, OfTheLeastAndLargestValues) {
   Random random(36);

@@ -53,6 +53,32 @@ TEST_F(Rounding, Fp4TiesInBlocksOfAnyOvershoot) {
   }
 }
 
+// Each square of 16 x 16 has the next bfloat16 as the amax of its rows and columns, but for some of zeros. So
+// whole warps have scales that are subnormal, normal or past the largest, and others have two kinds.
+Case rising_amaxes(const Recipe& recipe) {
+  Case c = simple_case(recipe, 16 * 30 * 16, 128);
+  for (std::int64_t row = 0; row < c.rows; ++row) {
+    for (std::int64_t col = 0; col < c.cols; ++col) {
+      const auto square = static_cast<std::uint32_t>((row / 16 * 8) + (col / 16));
+      const float amax = from_bits(to_bits(0x1p-24F, PDLQ_TYPE_BF16) + square, PDLQ_TYPE_BF16);
+      const auto share = static_cast<float>(((row + col) % 16) - 7) / 8;
+      c.values.push_back(square % 61 == 0 ? 0 * share : amax * share);
+    }
+  }
+  return c;
+}
+
+TEST_F(Rounding, Nvfp4ScalesOfEveryAmax) {
+  for (Recipe recipe : {kNvfp4, {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC}}) {
+    recipe.transposed = PDLQ_TRANSPOSED_ALSO;
+    std::vector<Case> cases(4, rising_amaxes(recipe));
+    cases[1].given_amax = {1.37F};
+    cases[2].given_scale = {0x1p-11F};
+    cases[3].recipe.hadamard = 1;
+    EXPECT_TRUE(gpu_equals_cpu(Group(cases), {{}}));
+  }
+}
+
 // The sizes that some byte of noise just lifts to the next code, or just fails to. Each chunk's first value
 // makes its scale 1.
 std::vector<float> near_thresholds(float step, float largest) {

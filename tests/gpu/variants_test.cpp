@@ -149,10 +149,11 @@ std::vector<Case> rare_cases() {
   add_split(kNoisy, PDLQ_PROLOGUE_NONE).given_amax = {1, 2, 3, 4};
   add_split(kNoisy, PDLQ_PROLOGUE_NONE).given_amax = {1, 2, 3, 4};
   cases.back().rows = 101;
-  add_split(
-      {.format = PDLQ_FORMAT_MXFP8, .transposed = PDLQ_TRANSPOSED_ALSO, .rounding = PDLQ_ROUND_STOCHASTIC},
-      PDLQ_PROLOGUE_NONE)
+  constexpr std::int32_t kAlso = PDLQ_TRANSPOSED_ALSO;
+  add_split({.format = PDLQ_FORMAT_MXFP8, .transposed = kAlso, .rounding = PDLQ_ROUND_STOCHASTIC},
+            PDLQ_PROLOGUE_NONE)
       .rows = 101;
+  add_split({.block = PDLQ_BLOCK_TENSOR, .transposed = kAlso}, PDLQ_PROLOGUE_SWIGLU_BACKWARD).rows = 101;
   for (const std::int32_t type : kTypes) add(kPerTensor, PDLQ_PROLOGUE_NONE, 1031).type = type;
   for (const std::int32_t type : kTypes) add(kNvfp4, PDLQ_PROLOGUE_NONE, 1031).type = type;
   add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1031);

@@ -146,6 +146,7 @@ std::string name_of(const Case& c) {
   }
   print_spacing(out, "input", c.input);
   print_spacing(out, "codes", c.codes);
+  if (c.transposed_codes) print_spacing(out, "transposed codes", *c.transposed_codes);
   print_spacing(out, "scales", c.scales);
   print_list(out, c.split == Split::kCounts ? "counts" : "offsets", c.sizes);
   print_list(out, "given_scale", c.given_scale);

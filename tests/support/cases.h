@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <iterator>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,7 +40,8 @@ struct Case {
 
   Spacing input;  // also of the residual, the weight and the dequantized output
   Spacing codes;
-  Spacing scales;  // the gap applies only where the header allows a stride
+  std::optional<Spacing> transposed_codes;  // if not as the plain ones
+  Spacing scales;                           // the gap applies only where the header allows a stride
 
   Split split = Split::kNone;
   std::vector<std::int32_t> sizes;  // the offsets or counts; dead rows hold NaN

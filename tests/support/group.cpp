@@ -64,7 +64,9 @@ void choose_strides(Member& member) {
       c.split == Split::kOffsets && !scales_span_rows(c.recipe) && c.recipe.block != PDLQ_BLOCK_16X16;
   shape.input_stride = stride_for(c.cols, c.input);
   shape.codes_stride = stride_for(dense.codes_row_bytes, c.codes);
-  if (whole) shape.transposed_codes_stride = stride_for(dense.transposed_codes_row_bytes, c.codes);
+  if (whole)
+    shape.transposed_codes_stride =
+        stride_for(dense.transposed_codes_row_bytes, c.transposed_codes.value_or(c.codes));
   if (c.recipe.layout != PDLQ_LAYOUT_SWIZZLED_128X4 && c.recipe.block != PDLQ_BLOCK_TENSOR) {
     if (whole || one_matrix) shape.scales_stride = stride_for(dense.scales_stride, c.scales);
     if (whole) shape.transposed_scales_stride = stride_for(dense.transposed_scales_stride, c.scales);
@@ -107,18 +109,18 @@ Member measure(const Case& c) {
   query_sizes(member);
 
   const pdlq_sizes& sizes = member.sizes;
-  const auto codes = [&](std::int64_t bytes, std::int64_t row_bytes, std::int64_t stride) {
-    return Region{.offset = c.codes.shift, .bytes = bytes, .pitch = std::max(row_bytes, stride)};
+  const auto codes = [](Spacing spacing, std::int64_t bytes, std::int64_t row_bytes, std::int64_t stride) {
+    return Region{.offset = spacing.shift, .bytes = bytes, .pitch = std::max(row_bytes, stride)};
   };
   const auto scales = [&](std::int64_t bytes, std::int64_t stride) {
     const std::int64_t unit = c.recipe.layout == PDLQ_LAYOUT_PACKED_UE8M0 ? 4 : scale_size(c.recipe);
     return Region{.offset = c.scales.shift * unit, .bytes = bytes, .element = unit, .pitch = stride * unit};
   };
   regions[kInput] = matrix(c.rows, c.cols, c.type, c.input);
-  regions[kCodes] = codes(sizes.codes_bytes, sizes.codes_row_bytes, member.shape.codes_stride);
+  regions[kCodes] = codes(c.codes, sizes.codes_bytes, sizes.codes_row_bytes, member.shape.codes_stride);
   regions[kScales] = scales(sizes.scales_bytes, sizes.scales_stride);
-  regions[kTransposedCodes] = codes(sizes.transposed_codes_bytes, sizes.transposed_codes_row_bytes,
-                                    member.shape.transposed_codes_stride);
+  regions[kTransposedCodes] = codes(c.transposed_codes.value_or(c.codes), sizes.transposed_codes_bytes,
+                                    sizes.transposed_codes_row_bytes, member.shape.transposed_codes_stride);
   regions[kTransposedScales] = scales(sizes.transposed_scales_bytes, sizes.transposed_scales_stride);
 
   const std::size_t segments = std::max<std::size_t>(c.sizes.size(), 1);

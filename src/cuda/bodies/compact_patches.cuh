@@ -1,7 +1,7 @@
 // Float32 tensors that wait for a dynamic scale, partly in registers: see stages/quarters.cuh.
 #pragma once
 
-#include "cuda/bodies/patch.cuh"
+#include "cuda/bodies/patch_steps.cuh"
 #include "cuda/bodies/plain_lines.cuh"
 
 namespace pdlq::cuda {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cuda/bodies/measured_side.cuh"
-#include "cuda/bodies/patch.cuh"
+#include "cuda/bodies/patch_steps.cuh"
 #include "cuda/bodies/plain_lines.cuh"
 #include "cuda/stages/feed.cuh"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cuda/bodies/measured_side.cuh"
-#include "cuda/bodies/patch.cuh"
+#include "cuda/bodies/patch_steps.cuh"
 #include "cuda/bodies/plain_lines.cuh"
 
 namespace pdlq::cuda {

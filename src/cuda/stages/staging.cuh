@@ -57,8 +57,8 @@ PDLQ_DEVICE void copy_async(uint32_t to, const uint8_t* from, bool exists, [[may
 #endif
 }
 
-// Four matrices of 8 x 8 halves, for whose rows the lanes give the addresses. Of each, lane i gets column i / 4
-// of rows 2 * (i % 4) and the next.
+// Four matrices of 8 x 8 halves, for whose rows the lanes give the addresses. Of each, lane i gets column i /
+// 4 of rows 2 * (i % 4) and the next.
 PDLQ_DEVICE uint4 load_transposed(uint32_t row) {
   uint4 words;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"

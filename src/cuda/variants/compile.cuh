@@ -67,7 +67,8 @@ struct Compiled {
                     (kTiling.both_sides ? kPass == Pass::kAmaxThenCast
                                         : kVariant.serves.values_of(option_of(&Recipe::hadamard)) == 1),
                 "a transform's amaxes come only from a meeting of both sides");
-  static_assert(!kTiling.widens_columns || (kTiling.measures_ahead && variants::kWidenable.contains(kVariant.serves)),
+  static_assert(!kTiling.widens_columns ||
+                    (kTiling.measures_ahead && variants::kWidenable.contains(kVariant.serves)),
                 "WideColumns reads a stage of bfloat16");
   static_assert(!kTiling.stages_scales || variants::kStageable.contains(kVariant.serves),
                 "ScaleStage holds a byte for each block of a row");
