@@ -77,6 +77,7 @@ struct Tiling {
   bool lanes_read_job = false;  // and not the warp as one, in a large table
   bool finds_addresses_early = false;  // RMSNorm's, in a thread with one chunk
   bool joins_segments = false;         // it is only for schemes whose segments_join
+  bool posts_segment = false;          // one warp searches the offsets for its CTA
   bool tries_shares = false;           // as cuda/grid/shares.cuh does, with a second copy of the body
   // Kernels for calls of a bounded size are seldom in a chain, and would wait longer for their other
   // parameters.
@@ -84,9 +85,8 @@ struct Tiling {
 
   [[nodiscard]] PDLQ_SHARED constexpr bool is_bounded() const { return most_values != 0; }
 
-  // Whether one warp finds these for its CTA. That pays where instructions are the limit.
+  // Whether it needs cuda/stages/posted_noise.cuh, since its cast follows a meeting.
   [[nodiscard]] PDLQ_SHARED constexpr bool posts_noise() const { return measures_ahead; }
-  [[nodiscard]] PDLQ_SHARED constexpr bool posts_segment() const { return stages_scales; }
 };
 
 PDLQ_SHARED int log2_of(int power_of_two) { return bit_width(static_cast<uint32_t>(power_of_two)) - 1; }

@@ -44,15 +44,26 @@ bool hold_a_team(Kernel& kernel, const Workload& workload, const Gpu& gpu) {
   return true;
 }
 
-// Whether patches above each other may write to the same sectors, and gain from doing so in step.
-bool may_share_sectors(const Kernel& kernel, const Workload& workload) {
+// Whether patches above each other may write to the same sectors.
+bool may_share_sectors(const Scheme& scheme, const Workload& workload) {
+  const bool may_end_anywhere =
+      scheme.segments == Segments::kOffsets && (1 << scheme.recipe.pad_shift) < kSector;
+  return scheme.recipe.writes_transposed() && (workload.ragged || may_end_anywhere);
+}
+
+// How many of those gain from doing so in step.
+int ragged_cluster(const Kernel& kernel, const Workload& workload) {
   const Scheme& scheme = kernel.scheme;
-  const bool has_segments_of_blocks = scheme.segments == Segments::kOffsets && !scheme.recipe.per_tensor();
-  if (workload.tallest < (has_segments_of_blocks ? tuning::kLeastClusteredSegmentRows : kPatch)) return false;
-  return kernel.pass() == Pass::kCast && kernel.tiling.cut == Cut::kPatches &&
-         scheme.recipe.writes_transposed() && !combines(scheme) &&
-         traits_of(scheme.recipe.element).bits == 8 && !kernel.variant->strides() &&
-         (workload.ragged || scheme.segments == Segments::kOffsets);
+  const Recipe& recipe = scheme.recipe;
+  if (kernel.pass() != Pass::kCast || kernel.tiling.cut != Cut::kPatches || kernel.variant->strides() ||
+      !may_share_sectors(scheme, workload) || traits_of(recipe.element).bits != 8 || recipe.differentiates())
+    return 1;
+  const bool has_segments_of_blocks = scheme.segments == Segments::kOffsets && !recipe.per_tensor();
+  if (workload.tallest < (has_segments_of_blocks ? tuning::kLeastClusteredSegmentRows : kPatch)) return 1;
+  if (!combines(scheme) && recipe.stochastic == 0) return tuning::kRaggedCluster;
+  const bool is_large =
+      workload.tallest >= tuning::kLeastBusyClusterRows && workload.values >= tuning::kLeastBusyClusterValues;
+  return recipe.per_tensor() || is_large ? tuning::kBusyRaggedCluster : 1;
 }
 
 bool is_among(const Bulk& bulk, const Workload& workload) {
@@ -128,7 +139,7 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
     if (tiling.joins_segments && !segments_join(scheme)) continue;
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
-    if (gpu.has_pdl && may_share_sectors(kernel, workload)) kernel.cluster = tuning::kRaggedCluster;
+    if (gpu.has_pdl) kernel.cluster = ragged_cluster(kernel, workload);
     if (tiling.most_threads == tiling.threads || hold_a_team(kernel, workload, gpu)) return kernel;
   }
   return std::nullopt;

@@ -44,10 +44,16 @@ constexpr Tiling addressed_early(Tiling tiling) {
   return tiling;
 }
 
+// That pays where instructions are the limit.
+constexpr Tiling posting_segment(Tiling tiling) {
+  tiling.posts_segment = true;
+  return tiling;
+}
+
 // That saves MXFP8 with a transpose a fortieth, and NVFP4 more.
 constexpr Tiling staging_scales(Tiling tiling) {
   tiling.stages_scales = true;
-  return tiling;
+  return posting_segment(tiling);
 }
 
 // A band's four chunks are one batch, unless a variant says otherwise.
@@ -195,6 +201,7 @@ inline constexpr Tiling kSegmentPairRows = {
     .cut = Cut::kRows, .threads = 64, .most_threads = 1024, .tries_shares = true};
 inline constexpr Tiling kLongRows = {Cut::kLongRows, 256, 2};
 inline constexpr Tiling kPatches = {Cut::kPatches, 256, 4, 2};
+inline constexpr Tiling kBackwardPatches = posting_segment(kPatches);
 inline constexpr Tiling kMxPatches = staging_scales(kPatches);
 inline constexpr Tiling kFp4Patches = measured(kPatches);
 // Where all patches run at once, staging their scales takes up to a twentieth longer.
@@ -207,6 +214,7 @@ inline constexpr Tiling kBriefMxPatches = {.cut = Cut::kPatches,
 // Shared memory holds half as much again as registers, so more tiles load while others wait for their amax.
 inline constexpr Tiling kHeldPatches = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .least_values = 1 << 21};
+inline constexpr Tiling kHeldFp4Patches = staging_scales(kHeldPatches);
 inline constexpr Tiling kCompactPatches = compact(kHeldPatches);
 // With the transpose, launches of fewer waves would take up to a tenth longer.
 inline constexpr Tiling kManyCompactPatches =
@@ -258,13 +266,18 @@ inline constexpr int kMostSparseSlabs = 64;
 
 // Where transposed rows share sectors, patches run down bands of this many, in clusters of this many, with at
 // most this many on a multiprocessor. Clusters of 8 gain 1% on tall tensors and lose more on short ones, and
-// after an activation or for 4 bits any cluster loses. A fifth CTA costs 3%.
+// for 4 bits or a gradient any cluster loses. A fifth CTA costs 3%.
 inline constexpr int kBandPatches = 64;
 inline constexpr int kRaggedCluster = 4;
 inline constexpr int kMostRaggedCtas = 4;
 // Clusters cost an eighth on tensors that are one patch tall. Under blocks, so they do on segments that
 // average fewer rows than this. Taller ones gain up to a quarter.
 inline constexpr int kLeastClusteredSegmentRows = 160;
+// CTAs that have an activation or noise to compute would wait too long for three others. Pairs save them up
+// to 7%. Under blocks they cost up to 3%, unless the launch has so many values and is so tall.
+inline constexpr int kBusyRaggedCluster = 2;
+inline constexpr int64_t kLeastBusyClusterValues = 1 << 24;
+inline constexpr int kLeastBusyClusterRows = 1024;
 
 // The sizes of table that a kernel's parameter comes in, below the largest: for 32 and 256 plain tensors.
 // A launch with the largest takes over half as much host time again as one with the smallest.

@@ -204,8 +204,14 @@ def trainers(s: Shapes) -> Iterator[str]:
     for recipe in (
         "fp8 1x128 col_major_4 T pad16",
         "fp8 1x128 col_major_4 T pad16 swiglu_backward",
+        "fp8_e5m2 tensor T pad16",
+        "fp8 tensor delayed T pad16 fp16",
+        "fp8_e5m2 tensor delayed T pad16 swiglu_backward",
+        "mxfp8 swizzled_128x4 T pad128 swiglu",
+        "mxfp8 swizzled_128x4 T pad128 swiglu_backward",
         "mxfp8 swizzled_128x4 T pad128 stochastic",
         "nvfp4 swizzled_128x4 stochastic",
+        "nvfp4 swizzled_128x4 T pad16 stochastic",
         "nvfp4 swizzled_128x4 T pad16 hadamard",
         "nvfp4 swizzled_128x4 T pad16 hadamard stochastic",
     ):

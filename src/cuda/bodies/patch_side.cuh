@@ -165,7 +165,10 @@ class PatchSide {
   [[nodiscard]] PDLQ_DEVICE bool is_one_block() const { return recipe_.block == Shifts{0, kPatchShift}; }
   // A rolled variant does not know its block. Reading a chunk only when it is due saves registers.
   [[nodiscard]] PDLQ_DEVICE bool reads_both() const { return is_one_block() || kTiling.is_rolled; }
-  [[nodiscard]] PDLQ_DEVICE bool pairs_halves() const { return reads_both() || !recipe_.writes_transposed(); }
+  // A variant with noise serves calls with and without the transpose, and must not have to ask.
+  [[nodiscard]] PDLQ_DEVICE bool pairs_halves() const {
+    return reads_both() || (recipe_.stochastic == 0 && !recipe_.writes_transposed());
+  }
   static PDLQ_DEVICE Extent step(bool across) { return across ? Extent{0, kHalf} : Extent{Lanes::kRows, 0}; }
   [[nodiscard]] PDLQ_DEVICE Extent to_second() const { return step(pairs_halves()); }
   [[nodiscard]] PDLQ_DEVICE Extent to_next() const { return step(!pairs_halves()); }

@@ -188,7 +188,7 @@ class OverSegments {
   }
 
  private:
-  using Search = std::conditional_t<Compiled::kTiling.posts_segment(), PostedSearch, OffsetSearch>;
+  using Search = std::conditional_t<Compiled::kTiling.posts_segment, PostedSearch, OffsetSearch>;
   using Finder = std::conditional_t<Compiled::kTiling.joins_segments, JoinedSegments,
                                     std::conditional_t<Compiled::kStrides, SegmentIndex, Search>>;
 

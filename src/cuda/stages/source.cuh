@@ -101,7 +101,7 @@ class Source {
   // The second half needs no `second`.
   [[nodiscard]] PDLQ_DEVICE bool is_of_second(int col) const { return col >= job_.cols / 2; }
 
-  [[nodiscard]] PDLQ_DEVICE Chunk<kCount> differentiate(int col, const Raw<kCount>& first,
+  [[nodiscard]] PDLQ_DEVICE Chunk<kCount> differentiate(bool is_of_second, const Raw<kCount>& first,
                                                         const Raw<kCount>& second,
                                                         const Raw<kCount>& grad) const {
     const auto widened = [&](const Raw<kCount>& raw) { return Chunk<kCount>{scheme_.type, raw}.values(); };
@@ -116,7 +116,7 @@ class Source {
         for (int i = 0; i < kCount; ++i)
           values[i] = Policy::gradient(values[i], seconds[i], grads[i], is_second, true);
       };
-      is_of_second(col) ? of_half(true) : of_half(false);
+      is_of_second ? of_half(true) : of_half(false);
     });
     return Chunk<kCount>::of(values);
   }
@@ -165,7 +165,9 @@ class Source {
   [[nodiscard]] PDLQ_DEVICE Values<kCount> weighed(const Chunk<kCount>& sum, float inverse,
                                                    const Raw<kCount>& raw_weights) const {
     const Values<kCount> weights = scheme_.weight_type == Type::kAbsent
-                                       ? from_pairs<kCount>([](int) { return float2{1, 1}; })
+                                       ? from_pairs<kCount>([](int) {
+                                           return float2{1, 1};
+                                         })
                                        : Chunk<kCount>{scheme_.weight_type, raw_weights}.values();
     Values<kCount> values = sum.values();
 #pragma unroll
@@ -236,8 +238,8 @@ class Source {
       const auto read = [&](const uint8_t* at, bool is_needed) {
         return load_raw<kCount>(type, at, is_needed ? live(spot) : 0, true);
       };
-      return differentiate(spot.col, read(from.first, true), read(from.second, !is_of_second(spot.col)),
-                           read(from.grad, true));
+      return differentiate(is_of_second(spot.col), read(from.first, true),
+                           read(from.second, !is_of_second(spot.col)), read(from.grad, true));
     }
     Values<kCount> values{};
 #pragma unroll 1
