@@ -68,6 +68,7 @@ struct Tiling {
   bool tickets = false;         // finds dynamic scales as cuda/grid/tickets.cuh does
   bool is_static = false;       // it is only for given scales with no amax to record, where shifts_to_pages
   bool both_sides = false;      // it is the only kind for a job that has_both_sides
+  bool both_halves = false;     // of a gradient, as cuda/bodies/gradient_patches.cuh does
   bool measures_ahead = false;  // as cuda/bodies/measured_side.cuh needs, and so is only for NVFP4
   bool stages_scales = false;   // of a byte, for blocks within rows
   bool widens_columns = false;  // of bfloat16, as cuda/stages/wide_columns.cuh does
@@ -122,11 +123,16 @@ PDLQ_SHARED int team_shift(const Tiling& tiling, const Recipe& recipe, int cols)
   return at_least(bit_width(static_cast<uint32_t>(last) | 3U), block_lane_shift(recipe));
 }
 
+// Under both_halves, of one half.
+PDLQ_SHARED constexpr int patches_across(const Tiling& tiling, int cols) {
+  return shift_up(cols, kPatchShift + (tiling.both_halves ? 1 : 0));
+}
+
 // Chunks (for strips, in whole blocks) or patches across a row: what a kernel divides its index by.
 PDLQ_SHARED constexpr int items_across(const Tiling& tiling, const Recipe& recipe, int cols) {
   const int count = tiling.cut == Cut::kStrips ? round_up(shift_up(cols, tiling.chunk_shift),
                                                           block_lane_shift(recipe, tiling.chunk_shift))
-                                               : shift_up(cols, kPatchShift);
+                                               : patches_across(tiling, cols);
   return at_least(count, 1);
 }
 

@@ -1,6 +1,7 @@
 #include "schedule/choice.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "model/placement.h"
 #include "schedule/candidates.h"
@@ -66,6 +67,11 @@ int ragged_cluster(const Kernel& kernel, const Workload& workload) {
   return recipe.per_tensor() || is_large ? tuning::kBusyRaggedCluster : 1;
 }
 
+// On its multiprocessor, which would then leave memory idle during a transpose.
+bool runs_alone(const Kernel& kernel, const Gpu& gpu) {
+  return std::cmp_equal(resident_ctas(kernel, shared_bytes_for(kernel, 0, gpu), gpu), gpu.multiprocessors);
+}
+
 bool is_among(const Bulk& bulk, const Workload& workload) {
   return workload.values >= bulk.least_values && workload.rows >= bulk.least_rows &&
          workload.widest >= bulk.least_cols && workload.widest <= bulk.most_cols;
@@ -87,6 +93,7 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
   // A cluster is one row's team, whose size follows the tensor's width.
   if (tiling.clusters && workload.tensors > 1) return false;
   if (tiling.both_sides != has_both_sides(recipe)) return false;
+  if (tiling.both_halves && workload.widths % (2 * kPatch) != 0) return false;
   if (tiling.is_static && !workload.is_static) return false;
   if (workload.values < tiling.least_values || workload.widest < tiling.least_cols ||
       workload.widest > tiling.most_cols || is_among(tiling.leaves, workload))
@@ -139,6 +146,7 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
     if (tiling.joins_segments && !segments_join(scheme)) continue;
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
+    if (tiling.both_halves && runs_alone(kernel, gpu)) continue;
     if (gpu.has_pdl) kernel.cluster = ragged_cluster(kernel, workload);
     if (tiling.most_threads == tiling.threads || hold_a_team(kernel, workload, gpu)) return kernel;
   }
@@ -151,7 +159,8 @@ int shared_bytes_for(const Kernel& kernel, int cols, const Gpu& gpu) {
   if (tiling.cut == Cut::kPatches || tiling.cut == Cut::kBands) {
     // A launch can limit the CTAs on a multiprocessor only by asking for room that they do not use.
     const int share = gpu.shared_bytes_per_multiprocessor / (tuning::kMostRaggedCtas + 1);
-    return std::max(tiling.chunks * step / 4 * (tiling.is_compact ? 3 : 4), kernel.cluster > 1 ? share : 0);
+    const int quarters = (tiling.is_compact ? 3 : 4) + (tiling.both_halves ? 2 : 0);
+    return std::max(tiling.chunks * step / 4 * quarters, kernel.cluster > 1 ? share : 0);
   }
   if (tiling.cut != Cut::kLongRows) return 0;
   const int most = std::min(tuning::kMostRowBytes, gpu.shared_bytes_per_cta - reserved_shared_bytes(kernel));

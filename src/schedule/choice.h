@@ -15,6 +15,7 @@ struct Workload {
   int64_t values = 0;
   int64_t patches = 0;  // if each segment ends halfway down one
   int widest = 0;
+  int widths = 0;   // every bit that is set in any
   int tallest = 0;  // of the tensors, or of their average segments
   int most_segments = 0;
   int64_t most_empty_patches = 0;  // a row of them for each segment of a tensor that must be empty
@@ -34,6 +35,7 @@ struct Workload {
     const int down = shift_up(job.rows, kPatchShift) + at_most(job.segment_count, job.rows) / 2;
     patches += int64_t{down} * shift_up(job.cols, kPatchShift) * copies;
     widest = at_least(widest, job.cols);
+    widths |= job.cols;
     tallest = at_least(tallest, job.segment_count > 1 ? job.rows / job.segment_count : job.rows);
     most_segments = at_least(most_segments, job.segment_count);
     most_empty_patches = at_least(

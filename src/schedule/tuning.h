@@ -202,6 +202,13 @@ inline constexpr Tiling kSegmentPairRows = {
 inline constexpr Tiling kLongRows = {Cut::kLongRows, 256, 2};
 inline constexpr Tiling kPatches = {Cut::kPatches, 256, 4, 2};
 inline constexpr Tiling kBackwardPatches = posting_segment(kPatches);
+// These save up to an eighth, but in a launch of one wave they take a twentieth longer.
+inline constexpr Tiling kGradientPatches = posting_segment({.cut = Cut::kPatches,
+                                                            .threads = 256,
+                                                            .chunks = 4,
+                                                            .batch = 2,
+                                                            .least_values = 1 << 23,
+                                                            .both_halves = true});
 inline constexpr Tiling kMxPatches = staging_scales(kPatches);
 inline constexpr Tiling kFp4Patches = measured(kPatches);
 // Where all patches run at once, staging their scales takes up to a twentieth longer.

@@ -122,6 +122,8 @@ inline constexpr Serves kFeedable =
     kAnything + one_of(&Recipe::prologue, Prologue::kSwiglu, Prologue::kSwigluBackward) + kBf16 +
     one_of(&Shifts::row_shift, 0, kWholeShift) +
     none(&Recipe::hadamard, &Scheme::unaligned, &Scheme::kept_type, &Scheme::slots);
+// What a tiling for both_halves may serve.
+inline constexpr Serves kHalvable = kFeedable + kBackward + none(&Shifts::row_shift);
 // What a compact tiling may serve, if it is fed and if not.
 inline constexpr Serves kCompactIfFed = kFeedable + kByTensor + none(&Recipe::stochastic);
 inline constexpr Serves kCompactUnfed =

@@ -65,6 +65,7 @@ TEST_F(FedPatches, OfEveryHeight) {
                                      {.block = PDLQ_BLOCK_TENSOR, .prologue = kSwiglu},
                                      {.format = PDLQ_FORMAT_MXFP8, .prologue = kSwiglu},
                                      {.format = PDLQ_FORMAT_NVFP4, .prologue = kSwiglu},
+                                     {.prologue = kSwiglu, .pad_rows = 32},
                                      {.prologue = PDLQ_PROLOGUE_SWIGLU_BACKWARD, .pad_rows = 32}}) {
     for (const std::int32_t transposed : {kAlso, std::int32_t{PDLQ_TRANSPOSED_ONLY}}) {
       recipe.transposed = transposed;

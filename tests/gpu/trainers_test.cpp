@@ -99,5 +99,31 @@ TEST_P(Trainers, EachMixOfOptions) {
     ASSERT_TRUE(gpu_equals_cpu(Group(cases), {{}, {.plan = true}}, Placement::kExact));
 }
 
+using Gradients = OnGpu;
+
+// Their lines lie a quarter of a patch apart, so a tensor or segment may end, and its padding start, in any.
+TEST_F(Gradients, BothHalvesFromOneRead) {
+  Random random(42);
+  for (int trial = 0; trial < 12; ++trial) {
+    Recipe recipe = trial % 2 == 0 ? kFp8 : kMxfp8;
+    recipe.prologue = PDLQ_PROLOGUE_SWIGLU_BACKWARD;
+    recipe.transposed = trial % 3;
+    recipe.pad_rows = random.pick(std::array{0, 0, 16, 128});
+    if (random.one_in(2)) recipe = for_gemm(recipe);
+    std::vector<Case> cases = {simple_case(recipe, random.between(5500, 5600), 1536, random.next())};
+    if (trial < 6) {
+      for (std::int64_t rows = 1; rows < 140; rows += 9)
+        cases.push_back(simple_case(recipe, rows, 256, rows));
+      cases.back().fill = Fill::kNonfinite;
+    } else {
+      split_randomly(random, cases[0], Split::kOffsets, 9);
+    }
+    const Group group(cases);
+    const std::string variant = Job(group, Backend::kCuda).describe().back().variant;
+    EXPECT_TRUE(variant.find("gradients") != std::string::npos) << variant;
+    EXPECT_TRUE(gpu_equals_cpu(group, {{}, {.plan = true}}, Placement::kExact));
+  }
+}
+
 }  // namespace
 }  // namespace pdlq::test

@@ -153,6 +153,15 @@ std::vector<Case> rare_cases() {
   add_split({.format = PDLQ_FORMAT_MXFP8, .transposed = kAlso, .rounding = PDLQ_ROUND_STOCHASTIC},
             PDLQ_PROLOGUE_NONE)
       .rows = 101;
+  for (const std::int32_t format : {PDLQ_FORMAT_FP8, PDLQ_FORMAT_MXFP8}) {
+    add({.format = format, .transposed = kAlso}, PDLQ_PROLOGUE_SWIGLU_BACKWARD, 2051).cols = 4096;
+    Case& c = add_split({.format = format, .transposed = kAlso}, PDLQ_PROLOGUE_SWIGLU_BACKWARD);
+    c.cols = 8192;
+  }
+  constexpr Recipe kGradient = {
+      .format = PDLQ_FORMAT_FP8_E5M2, .block = PDLQ_BLOCK_TENSOR, .transposed = kAlso};
+  add(kGradient, PDLQ_PROLOGUE_SWIGLU_BACKWARD, 131);
+  add_split(kGradient, PDLQ_PROLOGUE_SWIGLU_BACKWARD).rows = 101;
   add_split({.block = PDLQ_BLOCK_TENSOR, .transposed = kAlso}, PDLQ_PROLOGUE_SWIGLU_BACKWARD).rows = 101;
   for (const std::int32_t type : kTypes) add(kPerTensor, PDLQ_PROLOGUE_NONE, 1031).type = type;
   for (const std::int32_t type : kTypes) add(kNvfp4, PDLQ_PROLOGUE_NONE, 1031).type = type;

@@ -114,8 +114,9 @@ class PatchSide {
         live_cols_(__vimin_s32_relu(map_.extent.cols - left_, kPatch)),
         realigns_(kTransposed && Realigner::is_needed(map_, live_cols_)) {}
 
-  // The whole CTA must call it. The transpose may overwrite the stage.
-  PDLQ_DEVICE void write() const {
+  // The whole CTA must call it. The transpose may overwrite the stage, in which the patch starts at
+  // `first_line`, a multiple of kHalf.
+  PDLQ_DEVICE void write(int first_line = 0) const {
     if (kTransposed) __syncthreads();
     const Scale of_patch = Squares::scale_of_patch(recipe_, quantizer_);
     const int warp = agreed_warp_index();
@@ -123,7 +124,7 @@ class PatchSide {
     const Spot own =
         Spot::within(map_.extent, first + Lanes::own_row(), left_ + Lanes::own_chunk(0) * kChunk);
     Target cursor = aim(tile_, map_, own);
-    Place place = lanes_.first_place();
+    Place place = Stage(tile_).moved(lanes_.first_place(), first_line, 0);
     ScaleStage scales(recipe_, kTransposed,
                       {warp * kWarpRows + Lanes::own_row(), Lanes::own_chunk(0) * kChunk});
     Held held;

@@ -27,10 +27,11 @@ PDLQ_DEVICE int2 locate_patch(const Tile& tile) {
   if (!has_ragged_transpose(tile) || at.x >= patches_down) return at;
   const int top = at.x & -tuning::kBandPatches;
   const auto height = static_cast<uint32_t>(min(patches_down - top, tuning::kBandPatches));
-  const auto in_band = static_cast<uint32_t>((at.x - top) * shift_up(tile.job.cols, kPatchShift) + at.y);
+  const auto in_band =
+      static_cast<uint32_t>((at.x - top) * patches_across(tile.tiling, tile.job.cols) + at.y);
   int across = static_cast<int>(in_band / height);
   // A gradient's halves take turns, so that L2 still holds the operands that they share.
-  if (tile.scheme.recipe.differentiates())
+  if (tile.scheme.recipe.differentiates() && !tile.tiling.both_halves)
     across = across / 2 + across % 2 * shift_up(tile.job.cols, kPatchShift + 1);
   return {top + static_cast<int>(in_band % height), across};
 }

@@ -17,6 +17,7 @@ class Feed {
 
   // Asks for this lane's chunk at `spot`, which goes to `line`.
   PDLQ_DEVICE void start(const Tile& tile, const Spot& spot, Line line) {
+    col_ = spot.col;
     due_ = stage_.places_of(line);
     place_ = stage_.place_of_operands(line);
     const int col = spot.col - Stage::lane_in_line() * kChunk / 2;  // of its first vector
@@ -30,8 +31,6 @@ class Feed {
       first_.from = inputs.first;
       grad_ = {inputs.grad, kDown * tile.job.grad_stride * kSize};
       gap_ = static_cast<int>(source_.gradient_inputs(spot.row, col + kPatch / 2).first - inputs.first);
-      has_third_ = source_.is_of_second(spot.col) ? 0 : 1;
-      forget(has_third_);  // or else each line would work it out again
       third_from_ = source_.gradient_inputs(spot.row, spot.col).second;
     }
     request();
@@ -60,7 +59,8 @@ class Feed {
   [[nodiscard]] PDLQ_DEVICE Chunk<> take() const {
     Source<>::Operands operands = stage_.take_operands(due_.operands);
     if (unit::kDifferentiates && differentiates_)
-      operands = {source_.differentiate(has_third_ == 0, operands.first, third_, operands.second).raw, {}};
+      operands = {
+          source_.differentiate(source_.is_of_second(col_), operands.first, third_, operands.second).raw, {}};
     return source_.combine(operands);
   }
 
@@ -88,7 +88,7 @@ class Feed {
 
   PDLQ_DEVICE void request() {
     if (unit::kDifferentiates && differentiates_) {
-      const bool is_needed = rows_.x > 0 && has_third_ != 0;
+      const bool is_needed = rows_.x > 0 && !source_.is_of_second(col_);
       next_third_ = load_raw(kEitherType, third_from_, is_needed ? kChunk : 0, true);
       third_from_ += first_.stride;
     }
@@ -104,6 +104,7 @@ class Feed {
   Stage stage_;
   Source<> source_;
   bool differentiates_;
+  int col_;
   Stage::Places due_;
   // These are of the line that was last requested.
   Place place_;
@@ -111,8 +112,7 @@ class Feed {
   Operand first_;
   Operand grad_{};
   int gap_ = kPatch / 2 * kSize;  // the bytes to the second vector, which may be in a gradient's other half
-  // The stage has no room for a gradient's third operand, which only its first half has.
-  int has_third_ = 0;
+  // The stage has no room for a gradient's third operand.
   const uint8_t* third_from_ = nullptr;  // of the next request
   Raw<> third_{};
   Raw<> next_third_{};

@@ -6,6 +6,7 @@
 #include "cuda/bodies/compact_patches.cuh"
 #include "cuda/bodies/decode.cuh"
 #include "cuda/bodies/fed_patches.cuh"
+#include "cuda/bodies/gradient_patches.cuh"
 #include "cuda/bodies/long_rows.cuh"
 #include "cuda/bodies/rows.cuh"
 #include "cuda/bodies/sides.cuh"
@@ -21,7 +22,7 @@ namespace pdlq::cuda {
 
 template <Pass kPass, Tiling kTiling, bool kIsFed>
 using PatchesFor = std::conditional_t<
-    kIsFed, FedPatches<kPass, kTiling>,
+    kIsFed, std::conditional_t<kTiling.both_halves, GradientPatches<kTiling>, FedPatches<kPass, kTiling>>,
     std::conditional_t<kTiling.both_sides, Sides<kPass, kTiling>,
                        std::conditional_t<kTiling.is_compact, CompactPatches<kTiling>, Patches<kTiling>>>>;
 
@@ -81,6 +82,9 @@ struct Compiled {
                     (kPass == Pass::kAmaxThenCast && !kTiling.stages_scales &&
                      (kIsFed ? variants::kCompactIfFed : variants::kCompactUnfed).contains(kVariant.serves)),
                 "a compact stage holds float32, and only codes are read down its columns");
+  static_assert(!kTiling.both_halves || (kPass == Pass::kCast && !kTiling.stages_scales &&
+                                         variants::kHalvable.contains(kVariant.serves)),
+                "neither ScaleStage nor Mirror has room for two patches");
 
   using Body = BodyFor<kPass, kTiling, kIsFed>;
   using Holder = cuda::Holder<Body>;
