@@ -88,10 +88,11 @@ _compiled: dict[tuple[object, ...], Any] = {}
 def _launch(kernel: Any, grid: tuple[int, int, int], arguments: Sequence[Any], *constants: int) -> None:
     """Triton would spend half of each launch on choosing among its builds of the kernel.
 
-    Here only the constants and the GPU decide that, since every array is a new one and so is aligned. The
-    arrays must be on the current GPU.
+    Here only the GPU, the constants and the types decide that, since every array is a new one and so is
+    aligned. The arrays must be on the current GPU.
     """
-    key = kernel.__name__, arguments[0].device, constants
+    types = [getattr(each, "dtype", None) for each in arguments]
+    key = kernel.__name__, arguments[0].device, *constants, *types
     if compiled := _compiled.get(key):
         compiled[grid](*arguments, *constants)
     else:

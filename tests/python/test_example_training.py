@@ -1,6 +1,7 @@
 """examples/fp8_training.py, its benchmark and the loss curves. No time is asserted."""
 
 import copy
+import dataclasses
 import importlib
 import math
 from pathlib import Path
@@ -164,6 +165,19 @@ def test_one_gemm_for_all_follows_ends_on_the_gpu(training):
     ends.zero_()  # as the next batch may, before this one's backward pass
     got, own = (torch.autograd.grad(each, layer.weights, torch.ones_like(y))[0] for each in (y, wanted))
     assert got.equal(own)
+
+
+@pytest.mark.gpu
+def test_one_gemm_for_all_reuses_a_build_only_where_it_suits(training):
+    if not training.has_block_gemm(torch.device("cuda")):
+        pytest.skip("needs a Hopper GPU")
+    layer, grouped = training.GroupedLinear(2, INPUTS, OUTPUTS).cuda(), example("fp8_grouped", "triton")
+    tokens, weights, _ = layer.recipes
+    for kind, rows in [("fp8", 1), ("fp8", 256), ("fp8", 131), ("fp8_e5m2", 131)]:
+        x = data(rows)[0].cuda()
+        recipe = dataclasses.replace(tokens, format=kind)
+        y = grouped.grouped_products(x, layer.weights, [0, rows], recipe, weights)
+        assert error(y.detach(), (x.double() @ layer.weights[1].detach().double().T).cpu()) < 0.08
 
 
 def test_the_h100s_path_gives_them_with_three_gemms_for_each_expert_with_tokens(training, gemms):
