@@ -86,7 +86,7 @@ struct Tiling {
 
   [[nodiscard]] PDLQ_SHARED constexpr bool is_bounded() const { return most_values != 0; }
 
-  // Whether it needs cuda/stages/posted_noise.cuh, since its cast follows a meeting.
+  // Whether any noise comes through cuda/stages/posted_noise.cuh, which needs a barrier before the cast.
   [[nodiscard]] PDLQ_SHARED constexpr bool posts_noise() const { return measures_ahead; }
 };
 

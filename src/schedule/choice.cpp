@@ -52,7 +52,7 @@ bool may_share_sectors(const Scheme& scheme, const Workload& workload) {
   return scheme.recipe.writes_transposed() && (workload.ragged || may_end_anywhere);
 }
 
-// How many of those gain from doing so in step.
+// The patches above each other that gain from writing their shared sectors in step.
 int ragged_cluster(const Kernel& kernel, const Workload& workload) {
   const Scheme& scheme = kernel.scheme;
   const Recipe& recipe = scheme.recipe;
@@ -67,7 +67,8 @@ int ragged_cluster(const Kernel& kernel, const Workload& workload) {
   return recipe.per_tensor() || is_large ? tuning::kBusyRaggedCluster : 1;
 }
 
-// On its multiprocessor, which would then leave memory idle during a transpose.
+// Whether a CTA has a multiprocessor to itself. Under both_halves that is so on every GPU but sm_90, and
+// memory would rest during the transposes.
 bool runs_alone(const Kernel& kernel, const Gpu& gpu) {
   return std::cmp_equal(resident_ctas(kernel, shared_bytes_for(kernel, 0, gpu), gpu), gpu.multiprocessors);
 }
@@ -198,7 +199,7 @@ uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident) {
 }
 
 Cache cache_for(const Kernel& kernel, const Workload& workload) {
-  // A cast follows an amax, and the other half of a gradient has the same operands.
+  // A cast follows an amax, and a gradient's halves may each read the same operands.
   const bool is_read_again = kernel.pass() == Pass::kAmax || kernel.scheme.recipe.differentiates();
   return is_read_again || workload.bytes(kernel.scheme) > tuning::kMostEvictedBytes ? Cache::kNormal
                                                                                     : Cache::kEvictFirst;

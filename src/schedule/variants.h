@@ -70,6 +70,7 @@ inline constexpr Serves kAnyWeight = any(&Scheme::weight_type);
 // Trainers use bf16 and no preset.
 inline constexpr Serves kTransposed = one_of(&Recipe::transposed, Transposed::kAlso, Transposed::kOnly) +
                                       kBf16 + one_of(&ScaleRule::formula, Formula::kTe);
+inline constexpr Serves kAnyPreset = any(&ScaleRule::formula);
 inline constexpr Serves kOrTransposed = any(&Recipe::transposed);
 inline constexpr Serves kSegments = one_of(&Scheme::segments, Segments::kOffsets, Segments::kCounts);
 inline constexpr Serves kOffsets = one_of(&Scheme::segments, Segments::kOffsets);

@@ -162,7 +162,8 @@ PDLQ_VARIANT(fp8_square_t,                  kCast, kPatches,              kFp8 +
 PDLQ_VARIANT(nvfp4_square,                  kCast, kPatches,              kNvfp4 + kBy16x16 + kOrTransposed + kBf16,               kOneOrPlans, 64)
 PDLQ_VARIANT(nvfp4_square_fp32,             kCast, kPatches,              kNvfp4 + kBy16x16 + kOrTransposed + kFp32,               kOneOrPlans, 80)
 
-// Dynamic whole-tensor scales in one launch. Without a variant here they take an amax launch and a cast.
+// Dynamic whole-tensor scales in one launch. Without such a variant they take an amax launch and a cast.
+// Padding would cost the compact one for segments a fortieth.
 PDLQ_VARIANT(fp8_tensor_cluster,                   kAmaxThenCast, kBriefTensor,        kFp8 + kByTensor,                                    kOne,        64)
 PDLQ_VARIANT(fp8_tensor_swiglu_cluster,            kAmaxThenCast, kBriefTensor,        kFp8 + kByTensor + kSwiglu,                          kOne,        64)
 PDLQ_VARIANT(nvfp4_cluster,                        kAmaxThenCast, kBriefTensor,        kNvfp4,                                              kOne,        64)
@@ -268,7 +269,7 @@ PDLQ_VARIANT(fp8_slots,                 kCast, kStrips,                   kFp8 +
 
 // A trainer's further options, with patches. Some serve calls without the transpose too: see can_run.
 PDLQ_VARIANT(fp8_128_t_padded,                    kCast,         kPatches,             kFp8 + kBy128 + kPaddedT,                                     kMany,       64)
-PDLQ_VARIANT(fp8_128_t_any,                       kCast,         kPatches,             kFp8 + kBy128 + kMoreT + kFloatScales,                        kOneOrPlans, 64)
+PDLQ_VARIANT(fp8_128_t_any,                       kCast,         kPatches,             kFp8 + kBy128 + kMoreT + kAnyPreset,                          kOneOrPlans, 64)
 PDLQ_VARIANT(fp8_128_t_more_segments,             kCast,         kPatches,             kFp8 + kBy128 + kMoreT + kOffsets,                            kOne,        64)
 PDLQ_VARIANT(fp8_tensor_t_more,                   kCast,         kPatches,             kFp8 + kByTensor + kMoreT,                                    kMany,       48)
 PDLQ_VARIANT(fp8_tensor_t_more_segments,          kCast,         kPatches,             kFp8 + kByTensor + kMoreT + kOffsets,                         kOne,        48)

@@ -87,6 +87,8 @@ TEST_F(Meeting, ManyPatchesAfterSwigluWaitPartlyInRegisters) {
     for (std::int64_t rows = 1; rows < 900; rows += 29) list.push_back(simple_case(recipe, rows, 2064, rows));
     list[9].fill = Fill::kNonfinite;
     expect_one_launch_of("fp8_tensor_t_swiglu_compact", list);
+    for (Case& c : list) c.recipe.pad_rows = 64;
+    expect_one_launch_of("fp8_tensor_t_swiglu_compact", list);
 
     Case split = simple_case(recipe, 6200, 4112);
     split.amax = true;

@@ -55,12 +55,12 @@ TEST_F(Rounding, Fp4TiesInBlocksOfAnyOvershoot) {
 
 // Each square of 16 x 16 has the next bfloat16 as the amax of its rows and columns, but for some of zeros. So
 // whole warps have scales that are subnormal, normal or past the largest, and others have two kinds.
-Case rising_amaxes(const Recipe& recipe) {
+Case rising_amaxes(const Recipe& recipe, float unit) {
   Case c = simple_case(recipe, 16 * 30 * 16, 128);
   for (std::int64_t row = 0; row < c.rows; ++row) {
     for (std::int64_t col = 0; col < c.cols; ++col) {
       const auto square = static_cast<std::uint32_t>((row / 16 * 8) + (col / 16));
-      const float amax = from_bits(to_bits(0x1p-24F, PDLQ_TYPE_BF16) + square, PDLQ_TYPE_BF16);
+      const float amax = from_bits(to_bits(unit * 0x1p-24F, PDLQ_TYPE_BF16) + square, PDLQ_TYPE_BF16);
       const auto share = static_cast<float>(((row + col) % 16) - 7) / 8;
       c.values.push_back(square % 61 == 0 ? 0 * share : amax * share);
     }
@@ -69,13 +69,23 @@ Case rising_amaxes(const Recipe& recipe) {
 }
 
 TEST_F(Rounding, Nvfp4ScalesOfEveryAmax) {
-  for (Recipe recipe : {kNvfp4, {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC}}) {
-    recipe.transposed = PDLQ_TRANSPOSED_ALSO;
-    std::vector<Case> cases(4, rising_amaxes(recipe));
-    cases[1].given_amax = {1.37F};
-    cases[2].given_scale = {0x1p-11F};
-    cases[3].recipe.hadamard = 1;
-    EXPECT_TRUE(gpu_equals_cpu(Group(cases), {{}}));
+  const auto check = [](const Case& c, const std::string& variant) {
+    const Group group({c});
+    EXPECT_EQ(Job(group, Backend::kCuda).describe().back().variant, variant);
+    EXPECT_TRUE(gpu_equals_cpu(group, {{}}));
+  };
+  const Case plain = rising_amaxes({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO}, 1);
+  check(plain, "nvfp4_t_held");
+  Case noisy = plain;
+  noisy.recipe.rounding = PDLQ_ROUND_STOCHASTIC;
+  check(noisy, "nvfp4_t_noisy_held");
+  noisy.recipe.hadamard = 1;
+  check(noisy, "nvfp4_noisy_sides_held_brief");
+  // The scales are looked up only under a global one from 2^-60 up to 2^60.
+  for (const float scale : {0x1.5Ep-11F, 0x1p-11F, 0x1p-60F, 0x1.FEp-61F, 0x1.FEp59F, 0x1p60F}) {
+    Case given = rising_amaxes(plain.recipe, std::ldexp(1.0F, std::ilogb(scale) + 11));
+    given.given_scale = {scale};
+    check(given, "nvfp4_t");
   }
 }
 

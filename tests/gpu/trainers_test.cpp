@@ -99,6 +99,18 @@ TEST_P(Trainers, EachMixOfOptions) {
     ASSERT_TRUE(gpu_equals_cpu(Group(cases), {{}, {.plan = true}}, Placement::kExact));
 }
 
+using RaggedRows = OnGpu;
+
+// The last pair of patches has only one.
+TEST_F(RaggedRows, OfALargeTensorAfterSwigluOrWithNoise) {
+  for (Recipe recipe : {Recipe{.prologue = PDLQ_PROLOGUE_SWIGLU},
+                        {.format = PDLQ_FORMAT_MXFP8, .prologue = PDLQ_PROLOGUE_SWIGLU},
+                        {.format = PDLQ_FORMAT_MXFP8, .rounding = PDLQ_ROUND_STOCHASTIC}}) {
+    recipe.transposed = PDLQ_TRANSPOSED_ALSO;
+    EXPECT_TRUE(gpu_equals_cpu(Group({simple_case(for_gemm(recipe), 4203, 4128)}), {{}}, Placement::kExact));
+  }
+}
+
 using Gradients = OnGpu;
 
 // Their lines lie a quarter of a patch apart, so a tensor or segment may end, and its padding start, in any.
@@ -119,7 +131,8 @@ TEST_F(Gradients, BothHalvesFromOneRead) {
       split_randomly(random, cases[0], Split::kOffsets, 9);
     }
     const Group group(cases);
-    const std::string variant = Job(group, Backend::kCuda).describe().back().variant;
+    // This describes an H100. Other GPUs have no room for these variants.
+    const std::string variant = Job(group, Backend::kCpu).describe().back().variant;
     EXPECT_TRUE(variant.find("gradients") != std::string::npos) << variant;
     EXPECT_TRUE(gpu_equals_cpu(group, {{}, {.plan = true}}, Placement::kExact));
   }

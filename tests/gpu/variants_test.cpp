@@ -162,7 +162,8 @@ std::vector<Case> rare_cases() {
       .format = PDLQ_FORMAT_FP8_E5M2, .block = PDLQ_BLOCK_TENSOR, .transposed = kAlso};
   add(kGradient, PDLQ_PROLOGUE_SWIGLU_BACKWARD, 131);
   add_split(kGradient, PDLQ_PROLOGUE_SWIGLU_BACKWARD).rows = 101;
-  add_split({.block = PDLQ_BLOCK_TENSOR, .transposed = kAlso}, PDLQ_PROLOGUE_SWIGLU_BACKWARD).rows = 101;
+  add_split(kGradient, PDLQ_PROLOGUE_SWIGLU_BACKWARD).given_amax = {1, 2, 3, 4};
+  cases.back().rows = 101;
   for (const std::int32_t type : kTypes) add(kPerTensor, PDLQ_PROLOGUE_NONE, 1031).type = type;
   for (const std::int32_t type : kTypes) add(kNvfp4, PDLQ_PROLOGUE_NONE, 1031).type = type;
   add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1031);

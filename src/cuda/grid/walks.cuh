@@ -15,7 +15,7 @@ inline constexpr bool kMeets =
     Compiled::kPass == Pass::kAmaxThenCast && !Compiled::kTiling.clusters && !Compiled::kTiling.tickets;
 
 template <class Compiled, class Table>
-inline constexpr bool kLanesReadJob = Compiled::kTiling.lanes_read_job&& std::same_as<Table, LargeTable>;
+inline constexpr bool kLanesReadJob = Compiled::kTiling.lanes_read_job && std::same_as<Table, LargeTable>;
 
 template <class Compiled>
 PDLQ_DEVICE Tile tile_of(const Header& header, const Found& found) {
@@ -84,7 +84,7 @@ class EachTile<Compiled, TwinTable> {
 
 // A family's tensors are neighbours in the table, so its tiles are a run of the launch's.
 template <class Compiled, class Table>
-requires kMeets<Compiled>
+  requires kMeets<Compiled>
 class EachTile<Compiled, Table> {
  public:
   PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& holder)
@@ -113,7 +113,8 @@ class EachTile<Compiled, Table> {
 // family's tiles, so a CTA waits only for lower tickets; their holders are running and measure before they
 // wait, so nothing deadlocks however few CTAs fit on the GPU.
 template <class Compiled, class Table>
-requires(Compiled::kTiling.tickets) class EachTile<Compiled, Table> {
+  requires(Compiled::kTiling.tickets)
+class EachTile<Compiled, Table> {
  public:
   PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& holder) : table_(table), holder_(holder) {}
 

@@ -165,9 +165,7 @@ class Source {
   [[nodiscard]] PDLQ_DEVICE Values<kCount> weighed(const Chunk<kCount>& sum, float inverse,
                                                    const Raw<kCount>& raw_weights) const {
     const Values<kCount> weights = scheme_.weight_type == Type::kAbsent
-                                       ? from_pairs<kCount>([](int) {
-                                           return float2{1, 1};
-                                         })
+                                       ? from_pairs<kCount>([](int) { return float2{1, 1}; })
                                        : Chunk<kCount>{scheme_.weight_type, raw_weights}.values();
     Values<kCount> values = sum.values();
 #pragma unroll
