@@ -100,7 +100,7 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
       workload.widest > tiling.most_cols || is_among(tiling.leaves, workload))
     return false;
   if (tiling.cut == Cut::kPatches && can_run(Cut::kStrips, variant.pass, recipe) &&
-      !fills_patches(tiling, workload))
+      (workload.values <= tuning::kMostUnpatchedValues || !fills_patches(tiling, workload)))
     return false;
   if (variant.walks_segments() && !variant.strides() && needs_strides(tiling, workload)) return false;
   const int64_t room = tiling.cut == Cut::kPatches ? workload.patches * kPatch * kPatch : workload.values;

@@ -242,7 +242,8 @@ inline constexpr Tiling kBriefSides =
     meeting_sides({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .most_values = 3 << 20});
 inline constexpr Tiling kBands = rolled({Cut::kBands, 256, 4});
 
-// A recipe that needs no patches takes them only if its values fill this much of them.
+// A recipe that needs no patches takes them only for more values than these, which fill this much of them.
+inline constexpr int64_t kMostUnpatchedValues = 1 << 20;
 inline constexpr int kLeastPatchPercent = 75;
 // A tiling that measures_ahead skips more of a short patch. Tensors this wide have few narrow ones.
 inline constexpr int kLeastShortPatchPercent = 55;
