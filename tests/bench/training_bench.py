@@ -11,6 +11,7 @@ Times are on the wall clock, since the host may be the limit. Every contender is
 
 A lone step starts on an idle GPU, and pays for torch's hand-over to its backward thread. A model pays for
 that once, and not in each layer. So each part also runs all on the calling thread, and as steps in a row.
+The GEMM calls are also timed under autograd, where they pay for the same hand-over.
 """
 
 from __future__ import annotations
@@ -47,6 +48,7 @@ ALIGNMENT = 16  # of each expert's first row, for torch's grouped GEMMs
 FP8_ERROR = 0.06  # two roundings to E4M3, of about 2.7% each, add up to about 4%
 PER_ROW = pdlquant.Recipe("fp8", block="row")
 EXAMPLE, GEMMS, LIMIT, BF16 = "FP8", "GEMMs alone", "limit", "bf16"
+HANDED_OVER = "GEMMs under autograd"
 EXAMPLES_GEMMS = [
     (torch, "_scaled_mm_v2"),
     (fp8_grouped, "multiply_by_weights"),
@@ -54,6 +56,23 @@ EXAMPLES_GEMMS = [
 ]
 
 Step = Callable[[], Sequence[Tensor]]  # gives the output, and the gradients of the input and of the weights
+
+
+class Replay(torch.autograd.Function):
+    """Makes a third of the calls in its forward pass, as a layer does its GEMMs, and the rest backward."""
+
+    @staticmethod
+    def forward(ctx, x, calls):
+        ctx.later = calls[len(calls) // 3 :]
+        for call in calls[: len(calls) // 3]:
+            call()
+        return x
+
+    @staticmethod
+    def backward(ctx, dy):
+        for call in ctx.later:
+            call()
+        return dy, None
 
 
 class Experts:
@@ -93,6 +112,10 @@ class Experts:
                 call()
             return []
 
+        def handed_over() -> list[Tensor]:
+            torch.autograd.grad(Replay.apply(self.x, calls), self.x, self.x)
+            return []
+
         def limit() -> list[Tensor]:
             self.target.copy_(self.source)
             return []
@@ -100,6 +123,7 @@ class Experts:
         steps = {BF16: self.bf16, EXAMPLE: self.example}
         return {name: functools.partial(step, splits) for name, step in steps.items()} | {
             GEMMS: gemms,
+            HANDED_OVER: handed_over,
             LIMIT: limit,
         }
 
@@ -164,7 +188,7 @@ def measure(experts: Experts, part: str, in_a_row: int = 1) -> dict[str, float]:
     times = {name: [] for name in first}
     wanted = by_expert(first[BF16]())
     for name, step in first.items():
-        for got, own in zip(by_expert(step()), wanted, strict=name not in (GEMMS, LIMIT)):
+        for got, own in zip(by_expert(step()), wanted, strict=name not in (GEMMS, HANDED_OVER, LIMIT)):
             require_close(name, got, own, FP8_ERROR)
     for _ in range(WARM_UP_ROUNDS + ROUNDS):
         draws = [contenders(experts.draw_splits()) for _ in range(in_a_row)]
@@ -177,7 +201,8 @@ def measure(experts: Experts, part: str, in_a_row: int = 1) -> dict[str, float]:
 def describe(times: dict[str, float]) -> str:
     cells = [f"{name} {own:.2f}" for name, own in times.items()]
     if GEMMS in times:
-        cells.append(f"FP8 / (GEMMs + limit) {times[EXAMPLE] / (times[GEMMS] + times[LIMIT]):.3f}")
+        ratios = (times[EXAMPLE] / (times[floor] + times[LIMIT]) for floor in (GEMMS, HANDED_OVER))
+        cells.append("FP8 / (GEMMs + limit) {:.3f}, under autograd {:.3f}".format(*ratios))
     return "; ".join(cells)
 
 

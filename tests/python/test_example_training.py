@@ -299,8 +299,8 @@ def bench(gemms, monkeypatch):
 def test_the_benchmarks_contenders_agree_and_its_floor_has_the_examples_gemms(bench):
     experts = bench.Experts(3, 256, 128, 320, "cpu")
     times = bench.measure(experts, "splits")
-    assert times == {"bf16": 0, "FP8": 9, "GEMMs alone": 9, "limit": 0}
-    assert bench.describe(times).endswith("1.000")
+    assert times == {"bf16": 0, "FP8": 9, "GEMMs alone": 9, "GEMMs under autograd": 9, "limit": 0}
+    assert bench.describe(times).endswith("1.000, under autograd 1.000")
     assert bench.measure(experts, "splits", in_a_row=2) == {name: 2 * own for name, own in times.items()}
     assert list(bench.measure(experts, "offsets")) == ["bf16", "bf16, grouped", "FP8, grouped"]
 
