@@ -25,19 +25,16 @@ struct Mix {
 
 std::vector<Mix> mixes() {
   const std::vector all = {kFp8, kE5m2, kPerTensor, kE5m2Tensor, kMxfp8, kMxE5m2, kNvfp4};
-  constexpr std::int32_t kNoisy = PDLQ_ROUND_STOCHASTIC;
   return {{.recipes = all},
           {.recipes = all, .type = PDLQ_TYPE_FP16},
           {.recipes = all, .type = PDLQ_TYPE_FP32, .takes_offsets = false},
-          {.recipes = {kMxfp4}, .takes_offsets = false},
+          {.recipes = {kMxfp4}},
           {.recipes = {kFp8, kPerTensor, kMxfp8, kNvfp4}, .prologue = PDLQ_PROLOGUE_SWIGLU},
           {.recipes = {kFp8, kPerTensor, kE5m2Tensor, kMxfp8, kMxE5m2},
            .prologue = PDLQ_PROLOGUE_SWIGLU_BACKWARD,
            .needs_transpose = false},
-          {.recipes = {kMxfp8, kNvfp4}, .rounding = kNoisy, .needs_transpose = false},
-          {.recipes = {kFp8, kPerTensor, kMxfp4},
-           .rounding = kNoisy,
-           .takes_offsets = false,
+          {.recipes = {kFp8, kPerTensor, kMxfp8, kMxfp4, kNvfp4},
+           .rounding = PDLQ_ROUND_STOCHASTIC,
            .needs_transpose = false}};
 }
 

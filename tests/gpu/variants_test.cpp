@@ -150,9 +150,14 @@ std::vector<Case> rare_cases() {
   add_split(kNoisy, PDLQ_PROLOGUE_NONE).given_amax = {1, 2, 3, 4};
   cases.back().rows = 101;
   constexpr std::int32_t kAlso = PDLQ_TRANSPOSED_ALSO;
-  add_split({.format = PDLQ_FORMAT_MXFP8, .transposed = kAlso, .rounding = PDLQ_ROUND_STOCHASTIC},
-            PDLQ_PROLOGUE_NONE)
-      .rows = 101;
+  for (Recipe recipe : {kFp8Blocks, kPerTensor, Recipe{.format = PDLQ_FORMAT_MXFP8}}) {
+    recipe.transposed = kAlso;
+    recipe.rounding = PDLQ_ROUND_STOCHASTIC;
+    add_split(recipe, PDLQ_PROLOGUE_NONE).rows = 101;
+    if (!has_whole_scale(recipe)) continue;
+    cases.emplace_back(Case(cases.back())).given_amax = {1, 2, 3, 4};
+    add(recipe, PDLQ_PROLOGUE_NONE, 101);
+  }
   for (const std::int32_t format : {PDLQ_FORMAT_FP8, PDLQ_FORMAT_MXFP8}) {
     add({.format = format, .transposed = kAlso}, PDLQ_PROLOGUE_SWIGLU_BACKWARD, 2051).cols = 4096;
     Case& c = add_split({.format = format, .transposed = kAlso}, PDLQ_PROLOGUE_SWIGLU_BACKWARD);
