@@ -155,7 +155,8 @@ std::vector<Case> rare_cases() {
     recipe.rounding = PDLQ_ROUND_STOCHASTIC;
     add_split(recipe, PDLQ_PROLOGUE_NONE).rows = 101;
     if (!has_whole_scale(recipe)) continue;
-    cases.emplace_back(Case(cases.back())).given_amax = {1, 2, 3, 4};
+    add_split(recipe, PDLQ_PROLOGUE_NONE).given_amax = {1, 2, 3, 4};
+    cases.back().rows = 101;
     add(recipe, PDLQ_PROLOGUE_NONE, 101);
   }
   for (const std::int32_t format : {PDLQ_FORMAT_FP8, PDLQ_FORMAT_MXFP8}) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "groups.h"
+#include "schedule/choice.h"
 #include "schedule/roles.h"
 #include "schedule/table.h"
 #include "schedule/variants.h"
@@ -311,9 +312,10 @@ TEST(Tiling, UnderOffsetsEachSegmentHasNumbersForAllItsTiles) {
     std::mt19937 random(++seed);
     const auto below = [&](unsigned limit) { return static_cast<int>(random() % limit); };
     for (int trial = 0; trial < 5'000; ++trial) {
-      const Recipe recipe = {.block = {.row_shift = 0, .col_shift = kPatchShift},
-                             .layout = Layout::kColMajor4,
-                             .pad_shift = trial % 2 == 0 ? 0 : 4 + below(4)};
+      const Recipe asked = {.block = {.row_shift = 0, .col_shift = kPatchShift},
+                            .layout = Layout::kColMajor4,
+                            .pad_shift = trial % 2 == 0 ? 0 : 4 + below(4)};
+      const Recipe recipe = scheme_under(variant.pass, {.recipe = asked}).recipe;
       const int cols = 1 + below(1U << below(16));
       const int start = below(1U << below(16));
       const int rows = below(1U << below(12));
