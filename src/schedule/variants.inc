@@ -303,7 +303,6 @@ PDLQ_VARIANT(fp8_128_t_noisy_segments,            kCast,         kPatches,      
 PDLQ_VARIANT(fp8_tensor_t_noisy,                  kCast,         batched(1, kPatches), kFp8 + kByTensor + kNoisyT,                                   kLongList,   64)
 PDLQ_VARIANT(fp8_tensor_t_noisy_segments,         kCast,         batched(1, kPatches), kFp8 + kByTensor + kNoisyT + kOffsets,                        kOne,        64)
 PDLQ_VARIANT(fp8_tensor_t_noisy_held,             kAmaxThenCast, batched(1, kPatches), kFp8 + kByTensor + kPaddedT + kStochastic,                    kLongList,   64)
-PDLQ_VARIANT(fp8_tensor_t_noisy_segments_held,    kAmaxThenCast, batched(1, kPatches), kFp8 + kByTensor + kPaddedT + kStochastic + kOffsets,         kOne,        64)
 PDLQ_VARIANT(mxfp8_t_noisy,                       kCast,         kMxPatches,           kMxfp8 + kNoisyT,                                             kMany,       48)
 PDLQ_VARIANT(mxfp8_t_noisy_segments,              kCast,         kMxPatches,           kMxfp8 + kNoisyT + kOffsets,                                  kOne,        56)
 
