@@ -86,8 +86,9 @@ class Planner {
     if (clears) {
       find_families();
       if (!is_one_cluster()) add_pass(Pass::kClear, needs_clear);
-      add_pass(Pass::kAmax, [&](const Item& item) { return needs_amax(operation, item) && !held(item); });
       add_pass(Pass::kAmaxThenCast, [&](const Item& item) { return held(item); });
+      // Next to its cast, which then finds some of the input in L2.
+      add_pass(Pass::kAmax, [&](const Item& item) { return needs_amax(operation, item) && !held(item); });
     }
     add_pass(operation == Operation::kDequantize ? Pass::kDequantize : Pass::kCast,
              [&](const Item& item) { return needs_cast(operation, item) && !held(item); });

@@ -138,6 +138,11 @@ TEST_P(Ordering, NoTensorReadsPoisonBeforeALateProducer) {
   }
 }
 
+TEST_P(Ordering, AnAmaxThatOverlapsAMeetingStillFollowsTheClearAndPrecedesItsCast) {
+  Stage stage(with_rows({600, 25'000, 16}, kPerTensor));
+  EXPECT_EQ(fault_after_late(stage, stage.everything()), "");
+}
+
 // The producer also writes the outputs and the workspace, so an early write is lost like an early read.
 TEST_P(Ordering, EveryKernelWaitsWhenItIsFirst) {
   Random random(30);

@@ -83,6 +83,19 @@ TEST(Roles, AWorkspaceSyncsDespiteSkipSync) {
               ElementsAre(kOnly | PDLQ_ROLE_TRIGGER, kOnly));
 }
 
+TEST(Roles, OnlyTheFirstLaunchThatMeasuresAndTheFirstThatCastsWaitForEarlierOnes) {
+  GroupBuilder builder;
+  for (const int rows : {65536, 1024}) builder.add(rows, 1024, kDynamic);
+  const Schedule fused = make_schedule(builder.build(), {});
+  ASSERT_THAT(passes(fused), ElementsAre(Pass::kClear, Pass::kAmaxThenCast, Pass::kAmax, Pass::kCast));
+  constexpr uint32_t kClear = kOnly | PDLQ_ROLE_TRIGGER;
+  EXPECT_THAT(all_roles(fused), ElementsAre(kClear, kFirst, kMiddle, kOnly));
+
+  builder.add(65536, 1024, kDynamic);
+  EXPECT_THAT(all_roles(make_schedule(builder.build(), {.fuses = false})),
+              ElementsAre(kClear, kFirst, kMiddle, kMiddle, kFirst, kLast));
+}
+
 TEST(Planner, FusesEqualRecipesWhateverTheirOrderAndShapes) {
   GroupBuilder builder;
   for (int index = 0; index < 6; ++index)
@@ -456,7 +469,7 @@ Group random_group(std::mt19937& random) {
   return builder.build();
 }
 
-// Launches that touch one amax are ordered, unless both only add to it or only read it.
+// Launches that touch one amax are ordered, unless both only clear it, add to it or read it.
 void expect_amaxes_ordered(const Group& group, const Schedule& schedule, const Ordering& ordering) {
   std::map<uint32_t, std::set<size_t>> users;
   for (size_t index = 0; index < schedule.launches.size(); ++index) {
@@ -470,9 +483,12 @@ void expect_amaxes_ordered(const Group& group, const Schedule& schedule, const O
   for (const auto& [family, launches] : users) {
     std::string steps;
     for (const size_t launch : launches) {
-      steps += std::to_string(static_cast<int>(schedule.launches[launch].kernel.pass()));
-      for (const size_t earlier : launches)
-        EXPECT_TRUE(earlier >= launch || ordering.works_after(launch, static_cast<int>(earlier)));
+      const Pass pass = schedule.launches[launch].kernel.pass();
+      steps += std::to_string(static_cast<int>(pass));
+      for (const size_t earlier : launches) {
+        EXPECT_TRUE(earlier >= launch || schedule.launches[earlier].kernel.pass() == pass ||
+                    ordering.works_after(launch, static_cast<int>(earlier)));
+      }
     }
     EXPECT_THAT(steps, testing::MatchesRegex("3|1+(3|2*0*)"))
         << "one cluster; or clears, then one launch for both or amaxes before casts";
