@@ -2,6 +2,7 @@
 // the values stay in registers.
 #pragma once
 
+#include "cuda/stages/ceiling.cuh"
 #include "cuda/stages/quantizer.cuh"
 #include "cuda/stages/source.cuh"
 
@@ -56,6 +57,18 @@ class Strips {
     });
     measured_ = true;
     return statistic;
+  }
+
+  // Whether an amax has no need to measure this warp's share. The whole CTA must call it.
+  [[nodiscard]] PDLQ_DEVICE bool is_outdone() const
+    requires(unit::kApplies<Prologue::kSwiglu> && kBatch == kTiling.chunks && kCount == kChunk)
+  {
+    if (!has_ceiling(tile_.scheme)) return false;
+    const Magnitude so_far = amax_so_far(tile_);
+    bool counts = false;
+#pragma unroll
+    for (const auto& operands : held_.operands) counts |= may_exceed(tile_.scheme.type, operands, so_far);
+    return !__any_sync(kAllLanes, counts);
   }
 
   PDLQ_DEVICE void prepare() {

@@ -33,12 +33,7 @@ class Counters {
 
   // A tally's running maximum.
   [[nodiscard]] PDLQ_DEVICE Magnitude highest(int tally) const {
-    Magnitude amax = 0;
-    asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];"
-                 : "=r"(amax)
-                 : "l"(&tallies().highest[tally])
-                 : "memory");
-    return amax;
+    return load_latest(&tallies().highest[tally]);
   }
 
   // Raises a tally's running maximum, and gives what it was. Most tiles cannot raise one that was `seen` a

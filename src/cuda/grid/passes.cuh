@@ -1,7 +1,7 @@
 // What each pass asks of a body. One that quantizes has `load`, which starts to read its tile, `prepare`, for
 // what it can do meanwhile, `cast`, and for a whole-tensor amax `measure`. The others just `run`.
-// It may have `anticipate`, for what it can do during a meeting. One with `for_each_side` may have `finish`,
-// which follows the casts of all its sides.
+// It may have `anticipate`, for what it can do during a meeting, and `is_outdone`, which spares an amax its
+// `measure`. One with `for_each_side` may have `finish`, which follows the casts of all its sides.
 // A body may keep its arrays in a `Held`, which its constructor then takes after the tile: see holder.cuh.
 #pragma once
 
@@ -29,8 +29,10 @@ PDLQ_DEVICE void cast(Body& body, Quantizer&& quantizer) {
 
 template <class Body>
 PDLQ_DEVICE void record_amax(const Tile& tile, Body& body) {
-  const Magnitude amax = tile_amax(tile, body.measure());
-  if (thread_index() != 0) return;
+  bool is_outdone = false;
+  if constexpr (requires { body.is_outdone(); }) is_outdone = body.is_outdone();
+  const Magnitude amax = tile_amax(tile, is_outdone ? Statistic{} : body.measure());
+  if (thread_index() != 0 || amax == 0) return;
   raise_amax(tile.job.whole.joint_amax, tile.segment, amax);
   raise_amax(tile.job.whole.amax, tile.segment, amax);
 }

@@ -50,6 +50,13 @@ PDLQ_DEVICE void store(uint8_t* to, T value) {
   *reinterpret_cast<T*>(to) = value;
 }
 
+// Of a word that other CTAs of the launch change.
+PDLQ_DEVICE uint32_t load_latest(const uint32_t* from) {
+  uint32_t word = 0;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(word) : "l"(from) : "memory");
+  return word;
+}
+
 PDLQ_DEVICE uint64_t policy_for(Cache cache) {
   uint64_t policy = 0;
   if (cache == Cache::kEvictFirst) {
