@@ -93,13 +93,14 @@ class FedPatches {
   }
 
   PDLQ_DEVICE void write_as_fed(Quantizer& quantizer) {
-    const PlainLines<kTiling> lines(tile_, quantizer, corner_, Own::top(agreed_warp_index()));
-    for_each_quarter([&](int down, bool has_values) PDLQ_INLINE {
-      if (!lines.reach(down)) return;
+    PlainLines<kTiling> lines(tile_, quantizer, corner_, Own::top(agreed_warp_index()));
+    for_each_quarter([&](int /*down*/, bool has_values) PDLQ_INLINE {
+      if (!lines.reach(0)) return;
       const bool is_padding = recipe_.pad_shift != 0 && !has_values;
-      const Chunk<> chunk = is_padding ? Chunk<>::of({}) : feed_.take();
+      const Chunk<> chunk = is_padding ? feed_.zeros() : feed_.take();
       if (!mirrors()) feed_.put(chunk.raw);
-      lines.write(down, chunk, quantizer.scale_of_lanes(chunk));
+      lines.write(0, chunk, quantizer.scale_of_lanes(chunk));
+      lines.move_on(kStep);
     });
   }
 

@@ -93,8 +93,8 @@ class GradientPatches {
   // Each quarter's plain codes go out while the next loads.
   PDLQ_DEVICE UpperHalf write_plain(Quantizer& quantizer) {
     const int top = agreed_warp_index() * kWarpLines;
-    const PlainLines<kTiling> firsts(tile_, quantizer, corner(0), top);
-    const PlainLines<kTiling> seconds(tile_, quantizer, corner(1), top);
+    PlainLines<kTiling> firsts(tile_, quantizer, corner(0), top);
+    PlainLines<kTiling> seconds(tile_, quantizer, corner(1), top);
     Stage::Places due = stage_.places_of({line()});
     UpperHalf upper;
 #pragma unroll 1
@@ -106,10 +106,11 @@ class GradientPatches {
       if (down == kQuarter) upper[1] = second.raw;
       if (down >= kSecond) stage_.put(beyond(due.result, down), second.raw);
       due = {stage_.lowered(due.operands, kQuarter), stage_.lowered(due.result, kQuarter)};
-      if (firsts.reach(down)) {
-        firsts.write(down, first, quantizer.scale_of_lanes(first));
-        seconds.write(down, second, quantizer.scale_of_lanes(second));
-      }
+      if (!firsts.reach(0)) continue;
+      firsts.write(0, first, quantizer.scale_of_lanes(first));
+      seconds.write(0, second, quantizer.scale_of_lanes(second));
+      firsts.move_on(kQuarter);
+      seconds.move_on(kQuarter);
     }
     return upper;
   }

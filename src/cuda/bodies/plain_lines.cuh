@@ -40,6 +40,21 @@ class PlainLines {
     if (stages_scale) scales_.put({down, 0}, used);
   }
 
+  // Makes the lines so far down the first. A rolled loop would otherwise find each one's addresses afresh.
+  PDLQ_DEVICE void move_on(int down) {
+    first_ = aim_beside(recipe_, map_, first_, {down, 0});
+    scales_.move({down, 0});
+    line_ += down;
+    live_rows_ -= down;
+    forget(first_.spot.row);
+    compute_now(first_.codes);
+    if (kTiling.stages_scales) {
+      scales_.pin();
+    } else if (!recipe_.per_tensor()) {
+      compute_now(first_.scale);
+    }
+  }
+
  private:
   const Recipe& recipe_;
   const Quantizer& quantizer_;

@@ -55,7 +55,10 @@ class Feed {
     Stage::wait_for_all_but<1>();
   }
 
-  // The prologue's result for the line that is due. The whole warp must call it.
+  // The line that is due, if it has no values. Zeros that are not read would be set in every round.
+  [[nodiscard]] PDLQ_DEVICE Chunk<> zeros() const { return stage_.chunk(due_.result); }
+
+  // The prologue's result for that line. The whole warp must call it.
   [[nodiscard]] PDLQ_DEVICE Chunk<> take() const {
     Source<>::Operands operands = stage_.take_operands(due_.operands);
     if (unit::kDifferentiates && differentiates_)

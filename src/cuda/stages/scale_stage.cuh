@@ -26,6 +26,9 @@ class ScaleStage {
         scale_byte(recipe_, scale.stored);
   }
 
+  // As Place::pinned does.
+  PDLQ_DEVICE void pin() { forget(address_); }
+
   // After a barrier, for `threads` in whole warps, of which this one is number `rank`.
   static PDLQ_DEVICE void flush(const Recipe& recipe, const OutputMap& map, Extent corner, int rank,
                                 int threads) {
