@@ -38,6 +38,9 @@ enum class Cut : uint8_t {
 // What L2 should make of an access.
 enum class Cache : uint8_t { kNormal, kEvictFirst };
 
+// When a patch keeps its transposed codes to the end, so as to write whole sectors.
+enum class Holds : uint8_t { kAlways, kIfRagged, kNever };
+
 // The launches of at least so many values and rows, whose widest row is within a range. By default, none.
 struct Bulk {
   int64_t least_values = INT64_MAX;
@@ -65,6 +68,8 @@ struct Tiling {
   int most_cols = INT32_MAX;  // and at most this many
   Bulk leaves = {};           // to later variants, which run them faster
 
+  Holds holds = Holds::kAlways;  // if it measures_ahead
+
   bool tickets = false;         // finds dynamic scales as cuda/grid/tickets.cuh does
   bool is_static = false;       // it is only for given scales with no amax to record, where shifts_to_pages
   bool both_sides = false;      // it is the only kind for a job that has_both_sides
@@ -72,7 +77,6 @@ struct Tiling {
   bool measures_ahead = false;  // as cuda/bodies/measured_side.cuh needs, and so is only for NVFP4
   bool stages_scales = false;   // of a byte, for blocks within rows
   bool widens_columns = false;  // of bfloat16, as cuda/stages/wide_columns.cuh does
-  bool writes_at_once = false;  // its transposed codes, even parts of sectors, if it measures_ahead
   bool is_compact = false;      // it has a quarter of a patch in registers: see cuda/stages/quarters.cuh
   bool is_rolled = false;       // it has little code, rather than the fastest
   bool lanes_read_job = false;  // and not the warp as one, in a large table

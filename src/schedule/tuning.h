@@ -68,12 +68,18 @@ constexpr Tiling widening(Tiling tiling) {
   return tiling;
 }
 
+// That saves a meeting of a wave or two up to 4%. Segments are seldom aligned, and noise leaves no registers.
+constexpr Tiling eager(Tiling tiling) {
+  tiling.holds = Holds::kIfRagged;
+  return tiling;
+}
+
 // Instructions bind a meeting of both sides, so holding its codes for whole sectors would take up to a
 // twentieth longer. Its CTAs are in different parts of the code, and with larger batches that overflows the
 // instruction cache: they take up to an eighth longer.
 constexpr Tiling meeting_sides(Tiling tiling) {
   tiling.both_sides = true;
-  tiling.writes_at_once = true;
+  tiling.holds = Holds::kNever;
   return batched(2, widening(measured(tiling)));
 }
 
@@ -320,13 +326,13 @@ inline constexpr int64_t kLeastSlackBytes = 3 << 20;
 // A CTA that has looked this often for its family's amax stops waiting for CTAs that may not have started.
 inline constexpr uint32_t kPatience = 128;
 
-// Staggered CTAs start a cycle apart for so many bytes of their tile. That saves up to a twentieth, and on an
-// H200 a tenth. A launch of one wave would take up to a twelfth longer, unless it is a meeting with more CTAs
-// than these on a multiprocessor.
+// A multiprocessor's CTAs start a cycle apart for so many bytes of their tile. That saves up to a twentieth,
+// and on an H200 a tenth. A launch of one wave would take up to a twelfth longer, unless it is a meeting with
+// more CTAs than these on a multiprocessor.
 inline constexpr uint8_t kStaggerBytesPerCycle = 13;
 inline constexpr uint32_t kMostUnstaggeredCtas = 2;
 // A meeting of several waves after an activation gains up to a twentieth more from this.
-inline constexpr uint8_t kGatedStaggerBytesPerCycle = 11;
+inline constexpr uint8_t kGatedStaggerBytesPerCycle = 10;
 // A cast would lose too, if it follows its amax and has fewer waves than these.
 inline constexpr uint32_t kLeastWavesAfterAmax = 3;
 

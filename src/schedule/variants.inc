@@ -210,10 +210,10 @@ PDLQ_VARIANT(fp8_tensor_t_swiglu_compact,          kAmaxThenCast, kManyCompactPa
 PDLQ_VARIANT(fp8_tensor_t_swiglu_held,             kAmaxThenCast, kPatches,            kFp8 + kByTensor + kPaddedT + kSwiglu,               kMany,       80)
 PDLQ_VARIANT(fp8_tensor_t_swiglu_segments_compact, kAmaxThenCast, kManyCompactPatches, kFp8 + kByTensor + kTransposed + kSwiglu + kOffsets, kOne,        64)
 PDLQ_VARIANT(fp8_tensor_t_swiglu_segments_held,    kAmaxThenCast, kPatches,            kFp8 + kByTensor + kPaddedT + kSwiglu + kOffsets,    kOne,        80)
-PDLQ_VARIANT(nvfp4_t_held,                         kAmaxThenCast, kDeepPatches,        kNvfp4 + kPaddedT,                                   kMany,       80)
+PDLQ_VARIANT(nvfp4_t_held,                         kAmaxThenCast, eager(kDeepPatches), kNvfp4 + kPaddedT,                                   kMany,       80)
 PDLQ_VARIANT(nvfp4_t_segments_held,                kAmaxThenCast, kDeepPatches,        kNvfp4 + kPaddedT + kOffsets,                        kOne,        80)
 PDLQ_VARIANT(nvfp4_t_swiglu_segments_held,         kAmaxThenCast, kFp4Patches,         kNvfp4 + kPaddedT + kSwiglu + kOffsets,              kOne,        80)
-PDLQ_VARIANT(nvfp4_t_swiglu_held,                  kAmaxThenCast, kFp4Patches,         kNvfp4 + kPaddedT + kSwiglu,                         kMany,       80)
+PDLQ_VARIANT(nvfp4_t_swiglu_held,                  kAmaxThenCast, eager(kFp4Patches),  kNvfp4 + kPaddedT + kSwiglu,                         kMany,       80)
 PDLQ_VARIANT(nvfp4_square_held,                    kAmaxThenCast, kPatches,            kNvfp4 + kBy16x16 + kOrTransposed + kBf16,           kOneOrPlans, 48)
 PDLQ_VARIANT(nvfp4_square_fp32_held,               kAmaxThenCast, kPatches,            kNvfp4 + kBy16x16 + kOrTransposed + kFp32,           kOneOrPlans, 80)
 

@@ -142,13 +142,13 @@ class MeasuredSide {
       cursor = moved(cursor, kBandChunks);
       scales.move(Lanes::to_chunk(kBandChunks));
     }
-    if constexpr (kHolds) write_ragged<kTiling>(recipe_, map_, corner_, live_cols_, held);
+    if (holds()) write_ragged<kTiling>(recipe_, map_, corner_, live_cols_, held);
   }
 
  private:
   using Lanes = BandLanes<kTiling, kTransposed, kTransposed && kTiling.widens_columns>;
   using Codes = Words<2>;  // of a chunk
-  static constexpr bool kHolds = kTransposed && !kTiling.writes_at_once;
+  static constexpr bool kMayHold = kTransposed && kTiling.holds != Holds::kNever;
   // The transpose's codes, of all of a lane's chunks. They shift down, since an index would need memory.
   using Held = std::array<uint4, kTiling.chunks>;
   static constexpr int kEarlier = kTiling.chunks - kBandChunks;  // than this band's
@@ -158,24 +158,30 @@ class MeasuredSide {
   struct Cursor {
     Spot spot;
     Place place;
-    uint8_t* codes;  // unless they are held
+    uint8_t* codes;  // unless they may be held
   };
 
   [[nodiscard]] PDLQ_DEVICE Cursor moved(const Cursor& from, int chunks) const {
     const Extent by = Lanes::to_chunk(chunks);
     return {{from.spot.row + by.rows, from.spot.col + by.cols},
             lanes_.moved(from.place, chunks),
-            from.codes + by.rows * map_.codes_stride + by.cols / 2};
+            from.codes + by.rows * map_.codes_stride + code_bytes(Element::kE2m1, by.cols)};
+  }
+
+  [[nodiscard]] PDLQ_DEVICE bool holds() const {
+    return kMayHold && (kTiling.holds == Holds::kAlways || Realigner::is_needed(map_, live_cols_));
   }
 
   // Whether any chunk's codes are not two whole words on their boundary.
   [[nodiscard]] PDLQ_DEVICE bool stores_bytes() const {
     const auto odd = misalignment(map_.codes, sizeof(Codes)) | static_cast<uint32_t>(map_.codes_stride);
-    return kTransposed && !kHolds && (odd % sizeof(Codes) != 0 || live_cols_ % kChunk != 0);
+    return kTransposed && !kMayHold && (odd % sizeof(Codes) != 0 || live_cols_ % kChunk != 0);
   }
 
   PDLQ_DEVICE void store(const Cursor& at, const auto& words, bool by_bytes) const {
     if (at.spot.row >= map_.extent.rows || at.spot.col >= map_.extent.cols) return;
+    // Codes that may be held leave no registers to keep an address in.
+    if (kMayHold) return store_words(map_.codes_at(recipe_, at.spot.row, at.spot.col), words);
     if (!by_bytes) return store_words(at.codes, words);
     store_bytes(at.codes, words, code_bytes(Element::kE2m1, map_.extent.cols - at.spot.col));
   }
@@ -187,7 +193,7 @@ class MeasuredSide {
 #pragma unroll 1
     for (int first = 0; first < kBandChunks; first += kBatch) {
       if (kBatch < kBandChunks) forget(first);  // or else nvcc would peel a copy off the loop
-      if (!kHolds) compute_now(next.codes);
+      if (!kMayHold) compute_now(next.codes);
       // One step follows from the last only down a band's rows, and in the stage only down its lines.
       const Cursor afresh = moved(band, first & (kBandChunks - kBatch));
       Cursor batch = kSpansHalves ? afresh : next;
@@ -202,7 +208,7 @@ class MeasuredSide {
         const Target target = {.spot = own.spot, .is_transposed = kTransposed};
         visit(first + i, target, lanes_.read(own.place), [&](const auto& words) {
           held[kTiling.chunks - kBatch + i] = as_vector(words);
-          if (!kHolds) store(own, words, by_bytes);
+          if (!holds()) store(own, words, by_bytes);
         });
       }
     }

@@ -23,11 +23,12 @@ PDLQ_DEVICE void pause(uint32_t since, uint32_t cycles) {
 }
 
 // The first CTAs start one after another, and later ones inherit their spacing. The GPU deals them to its
-// multiprocessors in turn.
+// multiprocessors in turn, and half of those are enough to keep memory busy at first.
 PDLQ_DEVICE void stagger(const Header& header) {
-  if (blockIdx.x < multiprocessors() || blockIdx.x >= header.resident) return;
+  const uint32_t prompt = multiprocessors() / 2;
+  if (blockIdx.x < prompt || blockIdx.x >= header.resident) return;
   const uint32_t each = static_cast<uint32_t>(header.shared_bytes) / header.stagger;
-  pause(cycle(), blockIdx.x / multiprocessors() * each);
+  pause(cycle(), (blockIdx.x - prompt) * each / multiprocessors());
 }
 
 // Books the multiprocessor's next turn for a CTA that has run for `life`, and gives the cycles until then.
