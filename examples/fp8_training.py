@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -45,11 +45,12 @@ def has_block_gemm(device: torch.device) -> bool:
     return is_hopper and hasattr(torch, "_scaled_mm_v2")
 
 
-def multiply(lefts: Sequence[Quantized], rights: Quantized | list[Quantized], outs: Sequence[Tensor]) -> None:
+def multiply(lefts: Sequence[Quantized], rights: Quantized | list[Quantized], outs: Iterable[Tensor]) -> None:
     """Writes each expert's left times the transpose of its right, in order. `rights` may be one stack."""
-    if lefts[0].recipe.layout != _TOKENS.layout or not has_block_gemm(outs[0].device):
+    device = lefts[0].codes.device
+    if lefts[0].recipe.layout != _TOKENS.layout or not has_block_gemm(device):
         dequantize: Any = pdlquant.dequantize_group if isinstance(rights, list) else pdlquant.dequantize
-        with torch.autocast(outs[0].device.type, enabled=False):
+        with torch.autocast(device.type, enabled=False):
             for left, right, out in zip(
                 pdlquant.dequantize_group(lefts), dequantize(rights), outs, strict=True
             ):
@@ -72,29 +73,31 @@ def multiply(lefts: Sequence[Quantized], rights: Quantized | list[Quantized], ou
             out.zero_()
 
 
-def joined_products(tokens: list[Quantized], weights: Quantized, splits: list[int]) -> Tensor:
+def joined_products(tokens: Sequence[Quantized], weights: Quantized, splits: list[int]) -> Tensor:
     """Each expert's product, one after another. Each overwrites the rows that pad the one before it."""
     rows, cols = sum(splits), weights.codes.shape[1]
     y: Tensor = weights.codes.new_empty(rows + tokens[0].recipe.pad_rows, cols, dtype=torch.bfloat16)
     starts = itertools.accumulate(splits[:-1], initial=0)
-    multiply(tokens, weights, [y[at : at + q.codes.shape[0]] for q, at in zip(tokens, starts, strict=True)])
+    multiply(tokens, weights, (y[at : at + q.codes.shape[0]] for q, at in zip(tokens, starts, strict=True)))
     return y.resize_(rows, cols)
 
 
 class _Products(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weights: Tensor, splits: list[int], layer: GroupedLinear) -> Tensor:
+        # Each split's result is made when its GEMM is due, so the GPU need not wait for all of them.
+        xs = pdlquant.quantize_group(x, layer.recipes.input, splits=splits)
         ws = pdlquant.quantize(weights, layer.recipes.weight, stacked=True)
-        xs = list(pdlquant.quantize_group(x, layer.recipes.input, splits=splits))
+        y = joined_products(xs, ws, splits)
         # Only the transposes live on, at one byte a value.
         ctx.kept = splits, layer, [q.transposed for q in xs], ws.transposed
-        return joined_products(xs, ws, splits)
+        return y
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         splits, layer, xs_t, ws_t = ctx.kept
-        dys: Any = list(pdlquant.quantize_group(dy, layer.recipes.gradient, splits=splits, seed=layer.seed))
+        dys: Any = pdlquant.quantize_group(dy, layer.recipes.gradient, splits=splits, seed=layer.seed)
         if layer.seed is not None:
             layer.seed[1] += 2 * len(splits)  # each side of each split has used an offset
         dx = joined_products(dys, ws_t, splits) if ctx.needs_input_grad[0] else None
@@ -121,17 +124,18 @@ class GroupedLinear(nn.Module):
 
     def forward(self, x: Tensor, splits: list[int]) -> Tensor:
         """`x` is [tokens, inputs], sorted by expert, and `splits` has each expert's number of tokens."""
-        if len(splits) != len(self.weights):
-            raise ValueError(f"there are {len(splits)} splits for {len(self.weights)} experts")
-        if min(splits) < 0 or sum(splits) != len(x):
-            raise ValueError(f"the splits are {splits}; they must share out {len(x)} tokens")
-        experts, outputs, _ = self.weights.shape
+        weights, tokens = self.weights, x.shape[0]
+        experts, outputs, _ = weights.shape
+        if len(splits) != experts:
+            raise ValueError(f"there are {len(splits)} splits for {experts} experts")
+        if min(splits) < 0 or sum(splits) != tokens:
+            raise ValueError(f"the splits are {splits}; they must share out {tokens} tokens")
         are_small = experts > 1 and 0 < x.numel() * outputs < experts * LEAST_FOR_OWN_GEMM
         if are_small and self.recipes == BLOCK_FP8 and has_block_gemm(x.device):
             from fp8_grouped import grouped_products  # which needs Triton
 
-            return grouped_products(x, self.weights, list(itertools.accumulate(splits)), _TOKENS, _WEIGHT)
-        y: Tensor = _Products.apply(x, self.weights, splits, self)  # type: ignore[no-untyped-call]
+            return grouped_products(x, weights, list(itertools.accumulate(splits)), _TOKENS, _WEIGHT)
+        y: Tensor = _Products.apply(x, weights, splits, self)  # type: ignore[no-untyped-call]
         return y
 
 
@@ -159,7 +163,9 @@ def main() -> None:
         wanted = torch.cat([rows @ own for rows, own in zip(torch.split(x, splits), maps, strict=True)])
         loss = F.mse_loss(layer(x, splits).float(), wanted)
         optimizer.zero_grad()
-        torch.autograd.backward(loss)
+        # With one GPU, torch's backward thread gains nothing, and waking it takes up to 0.4 ms.
+        with torch.autograd.set_multithreading_enabled(False):
+            torch.autograd.backward(loss)
         optimizer.step()
         if step % 10 == 0:
             print(f"step {step:2}: loss {loss.item():.4f} with splits {splits}")
