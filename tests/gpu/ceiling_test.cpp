@@ -52,6 +52,11 @@ TEST_F(Ceiling, AResultThatIsNotFiniteStillPoisons) {
     expect_exact({all_but_the_first(PDLQ_TYPE_BF16, {3, 5}, first)});
 }
 
+TEST_F(Ceiling, NanStillRaisesAnInfiniteAmax) {
+  for (const Operands first : {Operands{-INFINITY, 1}, Operands{-100, INFINITY}})
+    expect_exact({all_but_the_first(PDLQ_TYPE_BF16, {INFINITY, 1}, first)});
+}
+
 TEST_F(Ceiling, ALargerRelativeOrSegmentHidesNoAmax) {
   std::vector family = {all_but_the_first(PDLQ_TYPE_BF16, {1, 1}, {2, 2}),
                         all_but_the_first(PDLQ_TYPE_BF16, {9, 9}, {9, 9})};

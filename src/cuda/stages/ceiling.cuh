@@ -34,7 +34,9 @@ PDLQ_DEVICE bool may_exceed(Type type, const Source<>::Operands& operands, Magni
   const Magnitude rounded =
       type == Type::kBf16 ? largest_product<Type::kBf16>(operands) : largest_product<Type::kFp16>(operands);
   // These are a step of the coarser type, and the smallest number of the narrower.
-  return !(fmaf(from_bits(rounded), 1 + 0x1p-7F, 0x1p-24F) <= from_bits(amax));
+  const float ceiling = fmaf(from_bits(rounded), 1 + 0x1p-7F, 0x1p-24F);
+  // An infinite product counts even against an infinite amax, since a sigmoid of zero makes it NaN.
+  return !(ceiling < from_bits(amax));
 }
 
 // No more than any of the tile's amaxes will come to. The whole CTA must call it, and pass a barrier before
