@@ -62,7 +62,11 @@ class FedPatches {
     if constexpr (kTiling.measures_ahead) {
       write_measured<kTiling>(tile_, quantizer, corner_, amaxes_);
     } else {
-      kPass == Pass::kCast ? write_as_fed(quantizer) : write_quarters(tile_, quantizer, corner_, quarters_);
+      if constexpr (kPass == Pass::kCast) {
+        write_as_fed(quantizer);
+      } else {
+        write_quarters(tile_, quantizer, corner_, quarters_);
+      }
       if (unit::kTallBlocks && mirrors()) {
         Mirror(tile_).write(map_of(tile_, true), corner_.cols, corner_.rows);
       } else if (unit::kTransposes && recipe_.writes_transposed()) {
@@ -93,6 +97,7 @@ class FedPatches {
   }
 
   PDLQ_DEVICE void write_as_fed(Quantizer& quantizer) {
+    static_assert(kFirst == 0, "lines move only down");
     PlainLines<kTiling> lines(tile_, quantizer, corner_, Own::top(agreed_warp_index()));
     for_each_quarter([&](int /*down*/, bool has_values) PDLQ_INLINE {
       if (!lines.reach(0)) return;

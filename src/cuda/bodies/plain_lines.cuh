@@ -40,7 +40,8 @@ class PlainLines {
     if (stages_scale) scales_.put({down, 0}, used);
   }
 
-  // Makes the lines so far down the first. A rolled loop would otherwise find each one's addresses afresh.
+  // Makes the lines so far down the first, under the rule of Leap. A rolled loop would otherwise find each
+  // one's addresses afresh.
   PDLQ_DEVICE void move_on(int down) {
     first_ = aim_beside(recipe_, map_, first_, {down, 0});
     scales_.move({down, 0});

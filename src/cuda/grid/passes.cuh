@@ -32,7 +32,7 @@ PDLQ_DEVICE void record_amax(const Tile& tile, Body& body) {
   bool is_outdone = false;
   if constexpr (requires { body.is_outdone(); }) is_outdone = body.is_outdone();
   const Magnitude amax = tile_amax(tile, is_outdone ? Statistic{} : body.measure());
-  if (thread_index() != 0 || amax == 0) return;
+  if (thread_index() != 0 || amax == 0) return;  // which spares most outdone tiles their atomics
   raise_amax(tile.job.whole.joint_amax, tile.segment, amax);
   raise_amax(tile.job.whole.amax, tile.segment, amax);
 }

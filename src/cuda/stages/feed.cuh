@@ -55,7 +55,8 @@ class Feed {
     Stage::wait_for_all_but<1>();
   }
 
-  // The line that is due, if it has no values. Zeros that are not read would be set in every round.
+  // The line that is due, if it has no values: its operands are then zeros, and they fill it. For a constant,
+  // the compiler would set sixteen registers in every round.
   [[nodiscard]] PDLQ_DEVICE Chunk<> zeros() const { return stage_.chunk(due_.result); }
 
   // The prologue's result for that line. The whole warp must call it.
