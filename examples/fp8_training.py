@@ -4,7 +4,8 @@
 
 Each operand is quantized once, together with its transpose, and all experts are one call. An H100 multiplies
 in FP8, from torch 2.10 on. Elsewhere, and under other recipes, the operands are dequantized and multiplied in
-float32. Many small experts share one GEMM, for which you also need fp8_grouped.py.
+float32. Many small experts share one GEMM, for which you also need fp8_grouped.py. Run the backward pass on
+your own thread, as `main` does, or on a slow host the GPU will wait for it.
 """
 
 from __future__ import annotations

@@ -9,9 +9,9 @@ offsets  torch's grouped GEMMs, on offsets that the host never reads. In FP8 the
 
 Times are on the wall clock, since the host may be the limit. Every contender is compared with bf16 first.
 
-A lone step starts on an idle GPU, and pays for torch's hand-over to its backward thread. A model pays for
-that once, and not in each layer. So each part also runs all on the calling thread, and as steps in a row.
-The GEMM calls are also timed under autograd, where they pay for the same hand-over.
+Each step starts on an idle GPU, and runs on one thread as in the example's loop. Each part also runs under
+torch's default, which hands the backward pass to another thread, and then as steps in a row. The GEMM calls
+are also timed under autograd, where they pay for the same hand-over.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ import fp8_training
 
 SHAPES = [(8, 7168, 2048), (64, 2048, 1536)]  # experts, inputs, outputs
 # Whether backward has a thread of its own, and the steps between two waits for the GPU.
-MODES = {"lone": (True, 1), "one thread": (False, 1), "four in a row": (True, 4)}
+MODES = {"one thread": (False, 1), "two threads": (True, 1), "two, four in a row": (True, 4)}
 WARM_UP_ROUNDS, ROUNDS = 3, 41
 ALIGNMENT = 16  # of each expert's first row, for torch's grouped GEMMs
 FP8_ERROR = 0.06  # two roundings to E4M3, of about 2.7% each, add up to about 4%
@@ -234,7 +234,7 @@ def main() -> None:
         name, (has_thread, in_a_row) = f"{layer}, {mode}", MODES[mode]
         with torch.autograd.set_multithreading_enabled(has_thread):
             times = report.setdefault(part, {})[name] = measure(experts, part, in_a_row)
-        print(f"{part:<8} {name:<40} {describe(times)}", flush=True)
+        print(f"{part:<8} {name:<47} {describe(times)}", flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(report, indent=2) + "\n")
 
