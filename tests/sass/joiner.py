@@ -71,9 +71,22 @@ class Thread:
         if operand.startswith("0x"):
             return int(operand, 16)
         if re.fullmatch(r"U?[RP]\d+", operand):
-            values = {self._result(writer, operand) for writer in self.kernel.writers(operand, index)}
+            values = {self._result(*origin) for origin in self._origins(operand, index)}
             return values.pop() if len(values) == 1 else None
         return {"RZ": 0, "URZ": 0, "PT": 1, "UPT": 1}.get(operand, self.given.get(operand))
+
+    def _origins(self, register: str, reader: int) -> Iterator[tuple[int, str]]:
+        """Its writers, past the moves that put it aside and back, which may form a loop."""
+        seen, pending = set(), [(register, reader)]
+        while pending:
+            register, reader = pending.pop()
+            for writer in self.kernel.writers(register, reader):
+                instruction = self.kernel.code[writer]
+                if (instruction.opcode, *instruction.modifiers) != ("RPCMOV", "32"):
+                    yield writer, register
+                elif writer not in seen:
+                    seen.add(writer)
+                    pending.append((instruction.sources[0], writer))
 
     def _result(self, index: int, register: str) -> Value:
         if (index, register) not in self._results:
@@ -91,8 +104,6 @@ class Thread:
 
         match instruction.opcode.removeprefix("U"), *modifiers:
             case ("MOV" | "S2R" | "S2UR" | "R2UR" | "LDC" | "LDCU",) | ("LDC" | "LDCU", "64") if is_first:
-                return next(values())
-            case ("RPCMOV", "32"):
                 return next(values())
             case ("LDC" | "LDCU", "U8" | "U16" as width):
                 return known(lambda word: word % (1 << int(width[1:])), *values())

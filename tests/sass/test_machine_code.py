@@ -65,6 +65,21 @@ def test_the_joiner_takes_only_a_half_precision_zero_for_zero(low_half, value):
     assert Thread(kernel, {}).read("R0", 1) == value
 
 
+@pytest.mark.parametrize(("counter", "value"), [("R3", 5), ("R2", None)])
+def test_the_joiner_follows_a_value_that_a_loop_only_puts_aside(counter, value):
+    lines = [
+        (None, "MOV", (), ("R2", "0x5")),
+        (None, "RPCMOV", ("32",), ("R256", "R2")),
+        (None, "MOV", (), ("R2", "0x7")),
+        (None, "RPCMOV", ("32",), ("R2", "R256")),
+        (None, "VIADD", (), (counter, counter, "0x1")),
+        ("P0", "BRA", (), ("0x10",)),
+        (None, "EXIT", (), ()),
+    ]
+    kernel = Kernel("loops", 100, [Instruction(16 * at, *line) for at, line in enumerate(lines)], {})
+    assert Thread(kernel, {}).read("R2", len(lines) - 1) == value
+
+
 @pytest.mark.parametrize(("register", "is_garbled"), [("UR1", True), ("UR11", True), ("UR10", False)])
 def test_a_copy_needs_its_descriptor_in_an_even_register(register, is_garbled):
     copy = Instruction(0, None, "LDGSTS", ("E", "128"), ("[R7+UR0]", f"desc[{register}][R8.64]"))
