@@ -98,14 +98,15 @@ class FedPatches {
 
   PDLQ_DEVICE void write_as_fed(Quantizer& quantizer) {
     static_assert(kFirst == 0, "lines move only down");
-    PlainLines<kTiling> lines(tile_, quantizer, corner_, Own::top(agreed_warp_index()));
+    const PlainLines<kTiling> lines(tile_, quantizer, corner_, Own::top(agreed_warp_index()));
+    auto at = lines.first();
     for_each_quarter([&](int /*down*/, bool has_values) PDLQ_INLINE {
-      if (!lines.reach(0)) return;
+      if (!lines.reach(at)) return;
       const bool is_padding = recipe_.pad_shift != 0 && !has_values;
       const Chunk<> chunk = is_padding ? feed_.zeros() : feed_.take();
       if (!mirrors()) feed_.put(chunk.raw);
-      lines.write(0, chunk, quantizer.scale_of_lanes(chunk));
-      lines.move_on(kStep);
+      lines.write(at, chunk, quantizer.scale_of_lanes(chunk));
+      at = lines.pinned(lines.below(at, kStep));
     });
   }
 

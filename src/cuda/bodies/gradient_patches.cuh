@@ -93,8 +93,10 @@ class GradientPatches {
   // Each quarter's plain codes go out while the next loads.
   PDLQ_DEVICE UpperHalf write_plain(Quantizer& quantizer) {
     const int top = agreed_warp_index() * kWarpLines;
-    PlainLines<kTiling> firsts(tile_, quantizer, corner(0), top);
-    PlainLines<kTiling> seconds(tile_, quantizer, corner(1), top);
+    const PlainLines<kTiling> firsts(tile_, quantizer, corner(0), top);
+    const PlainLines<kTiling> seconds(tile_, quantizer, corner(1), top);
+    auto in_first = firsts.first();
+    auto in_second = seconds.first();
     Stage::Places due = stage_.places_of({line()});
     UpperHalf upper;
 #pragma unroll 1
@@ -106,11 +108,11 @@ class GradientPatches {
       if (down == kQuarter) upper[1] = second.raw;
       if (down >= kSecond) stage_.put(beyond(due.result, down), second.raw);
       due = {stage_.lowered(due.operands, kQuarter), stage_.lowered(due.result, kQuarter)};
-      if (!firsts.reach(0)) continue;
-      firsts.write(0, first, quantizer.scale_of_lanes(first));
-      seconds.write(0, second, quantizer.scale_of_lanes(second));
-      firsts.move_on(kQuarter);
-      seconds.move_on(kQuarter);
+      if (!firsts.reach(in_first)) continue;
+      firsts.write(in_first, first, quantizer.scale_of_lanes(first));
+      seconds.write(in_second, second, quantizer.scale_of_lanes(second));
+      in_first = firsts.pinned(firsts.below(in_first, kQuarter));
+      in_second = seconds.pinned(seconds.below(in_second, kQuarter));
     }
     return upper;
   }

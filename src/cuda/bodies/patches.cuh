@@ -181,10 +181,11 @@ class Patches {
                              : Squares::scale_of_patch(recipe_, quantizer);
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      if (!lines.reach(line(step).down)) break;
+      const auto at = lines.below(lines.first(), line(step).down);
+      if (!lines.reach(at)) break;
       const Chunk<> chunk = stage_.chunk(line(step), Stage::lane_in_line());
       if (recipe_.per_tensor()) scale = quantizer.scale_of_lanes(chunk);
-      lines.write(line(step).down, chunk, scale);
+      lines.write(at, chunk, scale);
     }
 
     const OutputMap map = map_of(tile_, true);

@@ -13,47 +13,57 @@ namespace pdlq::cuda {
 template <Tiling kTiling>
 class PlainLines {
  public:
+  // At this lane's chunk of a line.
+  struct Cursor {
+    Line line;
+    Target target;
+    ScaleStage scales;
+  };
+
   // `corner` is the patch's first row and column. The warp's first lines start at `top`.
   PDLQ_DEVICE PlainLines(const Tile& tile, const Quantizer& quantizer, Extent corner, int top)
       : recipe_(tile.scheme.recipe),
         quantizer_(quantizer),
         mirror_(tile),
         map_(plain_map(tile)),
-        line_(top + lane_index() / kChunksPerLine),
-        live_rows_(map_.extent.rows - corner.rows - top),
-        scales_(recipe_, false, {line_, Stage::lane_in_line() * kChunk}) {
+        own_{top + lane_index() / kChunksPerLine, Stage::lane_in_line() * kChunk},
+        live_rows_(map_.extent.rows - corner.rows - top) {
     if (!recipe_.writes_plain()) map_.extent.rows = 0;
-    first_ = aim(tile, map_, {corner.rows + line_, corner.cols + Stage::lane_in_line() * kChunk});
+    first_ = aim(tile, map_, {corner.rows + own_.rows, corner.cols + own_.cols});
   }
 
-  // Whether the warp has any rows so far down.
-  [[nodiscard]] PDLQ_DEVICE bool reach(int down) const { return down < live_rows_; }
+  [[nodiscard]] PDLQ_DEVICE Cursor first() const { return {{own_.rows}, first_, {recipe_, false, own_}}; }
+
+  // Under the rule of Leap.
+  [[nodiscard]] PDLQ_DEVICE Cursor below(Cursor at, int down) const {
+    at.scales.move({down, 0});
+    return {{at.line.first, at.line.down + down}, aim_beside(recipe_, map_, at.target, {down, 0}), at.scales};
+  }
+
+  // For one that a rolled loop moves, which would otherwise find each line's addresses afresh.
+  [[nodiscard]] PDLQ_DEVICE Cursor pinned(Cursor at) const {
+    forget(at.target.spot.row);
+    compute_now(at.target.codes);
+    if (kTiling.stages_scales) {
+      at.scales.pin();
+    } else if (!recipe_.per_tensor()) {
+      compute_now(at.target.scale);
+    }
+    return at;
+  }
+
+  // Whether the warp has any rows there.
+  [[nodiscard]] PDLQ_DEVICE bool reach(const Cursor& at) const { return at.line.down < live_rows_; }
 
   // The whole warp must call it. Codes that are mirrored go to the stage too.
-  PDLQ_DEVICE void write(int down, const Chunk<>& chunk, const Scale& scale) const {
-    Target target = aim_beside(recipe_, map_, first_, {down, 0});
+  PDLQ_DEVICE void write(const Cursor& at, const Chunk<>& chunk, const Scale& scale) const {
+    Target target = for_spot_beside(recipe_, map_, at.target, {});
     const bool stages_scale = kTiling.stages_scales && std::exchange(target.opens_block, false);
     const Scale used = quantizer_.encode(target, chunk, scale, [&](const auto& words) {
       quantizer_.store(map_, target, words);
-      if (unit::kTallBlocks && Mirror::serves(recipe_)) mirror_.put({line_, down}, words);
+      if (unit::kTallBlocks && Mirror::serves(recipe_)) mirror_.put(at.line, words);
     });
-    if (stages_scale) scales_.put({down, 0}, used);
-  }
-
-  // Makes the lines so far down the first, under the rule of Leap. A rolled loop would otherwise find each
-  // one's addresses afresh.
-  PDLQ_DEVICE void move_on(int down) {
-    first_ = aim_beside(recipe_, map_, first_, {down, 0});
-    scales_.move({down, 0});
-    line_ += down;
-    live_rows_ -= down;
-    forget(first_.spot.row);
-    compute_now(first_.codes);
-    if (kTiling.stages_scales) {
-      scales_.pin();
-    } else if (!recipe_.per_tensor()) {
-      compute_now(first_.scale);
-    }
+    if (stages_scale) at.scales.put({}, used);
   }
 
  private:
@@ -61,9 +71,8 @@ class PlainLines {
   const Quantizer& quantizer_;
   Mirror mirror_;
   OutputMap map_;
-  int line_;
+  Extent own_;  // this lane's first chunk in the patch
   int live_rows_;
-  ScaleStage scales_;
   Target first_;
 };
 
@@ -75,9 +84,10 @@ PDLQ_DEVICE void write_quarters(const Tile& tile, Quantizer& quantizer, Extent c
   const PlainLines<kTiling> lines(tile, quantizer, corner, Own::top(agreed_warp_index()));
 #pragma unroll
   for (int down = Own::kLast; down >= 0; down -= Own::kApart) {
-    if (!lines.reach(down)) continue;
+    const auto at = lines.below(lines.first(), down);
+    if (!lines.reach(at)) continue;
     const Chunk<> chunk = quarters.kept(down);
-    lines.write(down, chunk, quantizer.scale_of_lanes(chunk));
+    lines.write(at, chunk, quantizer.scale_of_lanes(chunk));
   }
 }
 

@@ -4,7 +4,7 @@
 // of an H100's L2, and with a transpose that link is the limit.
 #pragma once
 
-#include "cuda/warp/tile.cuh"
+#include "cuda/stages/staging.cuh"
 
 namespace pdlq::cuda {
 
@@ -17,17 +17,15 @@ class ScaleStage {
 
   // For the block at a row and column of one side's patch.
   PDLQ_DEVICE ScaleStage(const Recipe& recipe, bool is_transposed, Extent at)
-      : recipe_(recipe), address_(shared_address(lines(is_transposed)) + offset_of(at)) {}
+      : recipe_(recipe), place_{shared_address(lines(is_transposed)) + offset_of(at)} {}
 
   // `by` must have only bits that the block's own place lacks.
-  PDLQ_DEVICE void move(Extent by) { address_ += offset_of(by); }
+  PDLQ_DEVICE void move(Extent by) { place_.base += offset_of(by); }
   PDLQ_DEVICE void put(Extent by, const Scale& scale) const {
-    *static_cast<uint8_t*>(__cvta_shared_to_generic(address_ + offset_of(by))) =
-        scale_byte(recipe_, scale.stored);
+    *Place{place_.base, offset_of(by)}.pointer<uint8_t>() = scale_byte(recipe_, scale.stored);
   }
 
-  // As Place::pinned does.
-  PDLQ_DEVICE void pin() { forget(address_); }
+  PDLQ_DEVICE void pin() { place_ = place_.pinned(); }
 
   // After a barrier, for `threads` in whole warps, of which this one is number `rank`.
   static PDLQ_DEVICE void flush(const Recipe& recipe, const OutputMap& map, Extent corner, int rank,
@@ -80,7 +78,7 @@ class ScaleStage {
   }
 
   Recipe recipe_;
-  uint32_t address_;
+  Place place_;
 };
 
 }  // namespace pdlq::cuda
