@@ -78,6 +78,7 @@ struct Tiling {
   bool stages_scales = false;   // of a byte, for blocks within rows
   bool widens_columns = false;  // of bfloat16, as cuda/stages/wide_columns.cuh does
   bool is_compact = false;      // it has a quarter of a patch in registers: see cuda/stages/quarters.cuh
+  bool skips_outdone = false;   // an amax after SwiGLU: see cuda/stages/ceiling.cuh
   bool is_rolled = false;       // it has little code, rather than the fastest
   bool lanes_read_job = false;  // and not the warp as one, in a large table
   bool finds_addresses_early = false;  // RMSNorm's, in a thread with one chunk

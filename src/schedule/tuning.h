@@ -151,6 +151,9 @@ inline constexpr Tiling kNoisyStrips = {Cut::kStrips, 128, 4, 2};
 inline constexpr Tiling kLongStrips = {Cut::kStrips, 256, 4};
 // The same bytes of registers, where a value takes four.
 inline constexpr Tiling kWideStrips = {Cut::kStrips, 256, 2};
+// CTAs that take tile after tile have few each, and would lose up to a twentieth to its look and its barrier.
+inline constexpr Tiling kSkippingStrips = {
+    .cut = Cut::kStrips, .threads = 256, .chunks = 2, .skips_outdone = true};
 // FP4 needs a few registers more to hold as much, and smaller CTAs waste fewer.
 inline constexpr Tiling kLongFp4Strips = {Cut::kStrips, 128, 4};
 // Deep threads spend more of their registers on values, so the GPU holds half as much again. A lone tensor

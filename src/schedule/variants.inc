@@ -346,9 +346,9 @@ PDLQ_VARIANT(nvfp4_search_held,        kAmaxThenCast, kWideStrips,             k
 
 // The amax alone, and dequantizing.
 PDLQ_VARIANT(amax,                     kAmax,       kLongStrips,   kByTensor + kUnaligned,                               kPlans,      64)
-PDLQ_VARIANT(amax_swiglu,              kAmax,       kWideStrips,   kByTensor + kSwiglu + kOrPadded,                      kMany,       64)
+PDLQ_VARIANT(amax_swiglu,              kAmax,       kSkippingStrips,   kByTensor + kSwiglu + kOrPadded,                      kMany,       64)
 PDLQ_VARIANT(amax_offsets,             kAmax,       kLongStrips,   kByTensor + kOffsets + kBf16,                         kOne,        64)
-PDLQ_VARIANT(amax_swiglu_offsets,      kAmax,       kWideStrips,   kByTensor + kSwiglu + kOrPadded + kOffsets + kBf16,   kOne,        64)
+PDLQ_VARIANT(amax_swiglu_offsets,      kAmax,       kSkippingStrips,   kByTensor + kSwiglu + kOrPadded + kOffsets + kBf16,   kOne,        64)
 PDLQ_VARIANT(amax_segments,            kAmax,       kLongStrips,   kByTensor + kSegments,                                kOne,        64)
 PDLQ_VARIANT(amax_swiglu_segments,     kAmax,       kWideStrips,   kByTensor + kSwiglu + kSegments,                      kOne,        64)
 PDLQ_VARIANT(amax_fp32,                kAmax,       kWideStrips,   kByTensor + kFp32,                                    kOneOrPlans, 64)

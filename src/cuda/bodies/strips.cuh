@@ -61,7 +61,7 @@ class Strips {
 
   // Whether an amax has no need to measure this warp's share. The whole CTA must call it.
   [[nodiscard]] PDLQ_DEVICE bool is_outdone() const
-    requires(unit::kApplies<Prologue::kSwiglu> && kBatch == kTiling.chunks && kCount == kChunk)
+    requires(kTiling.skips_outdone && kBatch == kTiling.chunks && kCount == kChunk)
   {
     if (!has_ceiling(tile_.scheme)) return false;
     const Magnitude so_far = amax_so_far(tile_);
