@@ -51,12 +51,14 @@ PDLQ_DEVICE void prepare_patch(const Tile& tile) {
     pad_scales(tile, map, static_cast<uint32_t>(lane_index()), kWarp);
 }
 
-// After the cast, under a tiling that stages_scales. Each side takes half of the warps.
+// After the cast, under a tiling that stages_scales. Each side takes two warps.
 PDLQ_DEVICE void flush_scales(const Tile& tile, Extent corner) {
   const Recipe& recipe = tile.scheme.recipe;
-  const int each = tile.tiling.threads / 2;
+  const int each = 2 * kWarp;
   __syncthreads();
-  const bool is_second = agreed_warp_index() >= each / kWarp;
+  const int warp = agreed_warp_index();
+  if (tile.tiling.threads > 2 * each && warp >= 2 * each / kWarp) return;
+  const bool is_second = warp >= each / kWarp;
   const bool transposed = unit::kTransposes && is_second;
   if (is_second ? !recipe.writes_transposed() : !recipe.writes_plain()) return;
   ScaleStage::flush(recipe, map_of(tile, transposed), transposed ? Extent{corner.cols, corner.rows} : corner,
