@@ -115,12 +115,26 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
          workload.values >= tuning::kLeastValuesApart * workload.tensors;
 }
 
-bool gains_by_stagger(const Launch& launch, const Gpu& gpu, bool is_dynamic) {
-  if (launch.kernel.pass() == Pass::kAmaxThenCast)
-    return launch.ctas > tuning::kMostUnstaggeredCtas * static_cast<uint32_t>(gpu.multiprocessors);
+// A multiprocessor's CTAs start a cycle apart for so many bytes of their tile, or else together.
+int stagger_rate(const Launch& launch, const Gpu& gpu, bool is_dynamic) {
+  const Scheme& scheme = launch.kernel.scheme;
+  const auto multiprocessors = static_cast<uint32_t>(gpu.multiprocessors);
+  const bool has_several = launch.ctas > tuning::kMostUnstaggeredCtas * multiprocessors;
+  if (launch.kernel.pass() == Pass::kAmaxThenCast) {
+    if (!has_several) return 0;
+    const bool is_busy =
+        combines(scheme) || (scheme.recipe.has_global_scale() && scheme.recipe.writes_transposed());
+    return is_busy && launch.ctas > launch.resident ? tuning::kBusyStaggerBytesPerCycle
+                                                    : tuning::kStaggerBytesPerCycle;
+  }
   // After an amax, the first CTAs find their input in L2.
   const bool follows_amax = is_dynamic && launch.kernel.pass() == Pass::kCast;
-  return launch.ctas >= launch.resident * (follows_amax ? tuning::kLeastWavesAfterAmax : 1);
+  if (launch.ctas >= launch.resident * (follows_amax ? tuning::kLeastWavesAfterAmax : 1))
+    return tuning::kStaggerBytesPerCycle;
+  const bool is_uneven = launch.ctas % multiprocessors - 1 < multiprocessors / 2;
+  return has_several && is_uneven && !follows_amax && !scheme.recipe.per_tensor()
+             ? tuning::kUnevenStaggerBytesPerCycle
+             : 0;
 }
 
 }  // namespace
@@ -214,10 +228,8 @@ uint16_t guessers_for(const Kernel& kernel, const Workload& workload) {
 }
 
 uint8_t stagger_for(const Launch& launch, const Gpu& gpu, bool is_dynamic) {
-  if (!gains_by_stagger(launch, gpu, is_dynamic)) return 0;
-  const bool is_gated = launch.kernel.pass() == Pass::kAmaxThenCast && combines(launch.kernel.scheme);
-  return is_gated && launch.ctas > launch.resident ? tuning::kGatedStaggerBytesPerCycle
-                                                   : tuning::kStaggerBytesPerCycle;
+  const int rate = stagger_rate(launch, gpu, is_dynamic) * gpu.multiprocessors;
+  return rate == 0 ? 0 : static_cast<uint8_t>(std::min((launch.shared_bytes + rate / 2) / rate, UINT8_MAX));
 }
 
 }  // namespace pdlq

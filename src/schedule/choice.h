@@ -69,7 +69,7 @@ Cache cache_for(const Kernel& kernel, const Workload& workload);
 // The CTAs that ask L2 for input on a guess, in a kernel that waits for sizes.
 uint16_t guessers_for(const Kernel& kernel, const Workload& workload);
 
-// The pace at which its first CTAs start one after another, or 0.
+// The cycles after which each of its first CTAs follows the last, or 0.
 uint8_t stagger_for(const Launch& launch, const Gpu& gpu, bool is_dynamic);
 
 }  // namespace pdlq

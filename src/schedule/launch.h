@@ -51,7 +51,7 @@ struct Launch {
   uint32_t lag = 0;       // under tickets, the further CTAs by which the casts trail the amaxes
   int shared_bytes = 0;
   Cache reads = Cache::kNormal;  // for patches
-  uint8_t stagger = 0;           // in bytes a cycle, if any: see cuda/grid/spacing.cuh
+  uint8_t stagger = 0;           // the cycles between two CTAs, if any: see cuda/grid/spacing.cuh
   uint16_t guessers = 0;         // see cuda/grid/shares.cuh
   bool depends = false;  // touches memory that an earlier launch of the group touches, or the workspace
 };

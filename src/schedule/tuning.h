@@ -334,8 +334,12 @@ inline constexpr uint32_t kPatience = 128;
 // more CTAs than these on a multiprocessor.
 inline constexpr uint8_t kStaggerBytesPerCycle = 13;
 inline constexpr uint32_t kMostUnstaggeredCtas = 2;
-// A meeting of several waves after an activation gains up to a twentieth more from this.
-inline constexpr uint8_t kGatedStaggerBytesPerCycle = 10;
+// A meeting of several waves gains up to a twentieth more from this, after an activation or with NVFP4's
+// transpose.
+inline constexpr uint8_t kBusyStaggerBytesPerCycle = 11;
+// A cast of one wave under blocks gains up to a twentieth from this, if no more than half the multiprocessors
+// have a further CTA.
+inline constexpr uint8_t kUnevenStaggerBytesPerCycle = 22;
 // A cast would lose too, if it follows its amax and has fewer waves than these.
 inline constexpr uint32_t kLeastWavesAfterAmax = 3;
 

@@ -234,7 +234,7 @@ TEST(Planner, EvictsFirstOnlyASmallInputThatIsReadOnce) {
   EXPECT_EQ(schedule.launches[2].reads, Cache::kEvictFirst);
 }
 
-TEST(Planner, StaggersPatchesFromAFullWaveOnAndLaterAfterAnAmax) {
+TEST(Planner, StaggersAnUnevenOrFullWaveOfPatchesAndOnlyMoreAfterAnAmax) {
   const auto staggers = [](int32_t block, int patches) {
     const pdlq_recipe_options recipe = {
         .block = block, .transposed = PDLQ_TRANSPOSED_ALSO, .prologue = PDLQ_PROLOGUE_SWIGLU};
@@ -242,7 +242,8 @@ TEST(Planner, StaggersPatchesFromAFullWaveOnAndLaterAfterAnAmax) {
     EXPECT_EQ(launch.resident, 396U);
     return launch.stagger != 0;
   };
-  EXPECT_FALSE(staggers(PDLQ_BLOCK_1X128, 395));
+  for (const int even : {198, 264, 331, 395}) EXPECT_FALSE(staggers(PDLQ_BLOCK_1X128, even)) << even;
+  for (const int uneven : {265, 330}) EXPECT_TRUE(staggers(PDLQ_BLOCK_1X128, uneven)) << uneven;
   EXPECT_TRUE(staggers(PDLQ_BLOCK_1X128, 396));
   EXPECT_FALSE(staggers(PDLQ_BLOCK_TENSOR, (3 * 396) - 1));
   EXPECT_TRUE(staggers(PDLQ_BLOCK_TENSOR, 3 * 396));
@@ -252,8 +253,9 @@ TEST(Planner, StaggersAGatedMeetingOfSeveralWavesMoreWidely) {
   constexpr pdlq_recipe_options kGated = {
       .block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO, .prologue = PDLQ_PROLOGUE_SWIGLU};
   const Extent each = {300 * kPatch, 2 * kPatch};
-  EXPECT_EQ(schedule_of({each}, kGated).launches.back().stagger, tuning::kStaggerBytesPerCycle);
-  EXPECT_EQ(schedule_of({each, each}, kGated).launches.back().stagger, tuning::kGatedStaggerBytesPerCycle);
+  // Each of 132 multiprocessors then gets 64 KiB at 13 bytes a cycle, or at 11.
+  EXPECT_EQ(schedule_of({each}, kGated).launches.back().stagger, 38);
+  EXPECT_EQ(schedule_of({each, each}, kGated).launches.back().stagger, 45);
 }
 
 Schedule under_offsets(Extent shape, int segments, const pdlq_recipe_options& recipe) {

@@ -106,7 +106,8 @@ struct Compiled {
   // For waves of patches that go long without a load in flight: after a prologue, or in meetings.
   static PDLQ_DEVICE void start_in_turn(const Header& header) {
     if constexpr (kTiling.cut == Cut::kPatches) {
-      if ((kMeets<Compiled> || combines(scheme(header))) && header.stagger != 0) stagger(header);
+      const bool is_busy = combines(scheme(header));
+      if ((kMeets<Compiled> || is_busy) && header.stagger != 0) stagger(header, is_busy);
     }
   }
 
