@@ -304,6 +304,9 @@ inline constexpr size_t kMediumTableBytes = 17832;
 // Twins that overflow the small table have a table of their own, up to this many. It is as cheap to launch.
 inline constexpr uint32_t kMostTwins = 256;
 
+// In a list of uneven tensors these save patches up to a hundredth, over halving the search at once.
+inline constexpr int kMostGuesses = 3;
+
 // One tensor's launch skips the search of its table only up to this many CTAs. That kernel needs fewer
 // registers, so more of its CTAs run at once, which costs a large tensor 1%.
 inline constexpr uint32_t kMostSingleCtas = 2048;

@@ -17,19 +17,28 @@ struct Found {
   uint32_t tensor = 0;  // in a table that is searched
 };
 
-// Tries `tensor` first, and then halves the search.
+// Tries `tensor` first. For so many more `guesses` it goes as far as tensors of the average size would take
+// it, and then halves the search.
 template <class Table>
-PDLQ_DEVICE Found find_from(const Table& table, uint32_t tensor, uint32_t cta) {
+PDLQ_DEVICE Found find_from(const Table& table, uint32_t tensor, uint32_t cta, int guesses = 0) {
   if constexpr (requires { table.first_cta(tensor); }) {
-    for (uint32_t low = 0, high = table.header.tensors;; tensor = (low + high) / 2) {
+    const auto tensors_in = [&](uint32_t ctas) { return __umulhi(2 * ctas, table.header.tensors_per_cta); };
+    for (uint32_t low = 0, high = table.header.tensors;;) {
       const uint32_t first = table.first_cta(tensor);
       const uint32_t end = table.first_cta(tensor + 1);
       if (first <= cta && cta < end)
         return {table.job(tensor), cta - first, end - first, table.reciprocal(tensor), tensor};
       if (cta < first) {
         high = tensor;
+        tensor = max(static_cast<int>(high - 1 - tensors_in(first - cta)), static_cast<int>(low));
       } else {
         low = tensor + 1;
+        tensor = min(low + tensors_in(cta - end), high - 1);
+      }
+      if (guesses == 0) {
+        tensor = (low + high) / 2;
+      } else {
+        --guesses;
       }
     }
   } else {
@@ -39,8 +48,8 @@ PDLQ_DEVICE Found find_from(const Table& table, uint32_t tensor, uint32_t cta) {
 
 // Where tensors are alike the first guess is right.
 template <class Table>
-PDLQ_DEVICE Found search(const Table& table, uint32_t cta) {
-  return find_from(table, __umulhi(2 * cta + 1, table.header.tensors_per_cta), cta);
+PDLQ_DEVICE Found search(const Table& table, uint32_t cta, int guesses = 0) {
+  return find_from(table, __umulhi(2 * cta + 1, table.header.tensors_per_cta), cta, guesses);
 }
 
 // A launch costs more the larger its parameter is, so there are several sizes.
