@@ -9,10 +9,11 @@
 namespace pdlq::cuda {
 
 // This thread's chunk number `step` of the tile.
-PDLQ_DEVICE Spot strip_spot(const Tile& tile, int step) {
+PDLQ_DEVICE Spot strip_spot(const Tile& tile, int step, int thread = thread_index()) {
+  __builtin_assume(thread >= 0 && thread < 1024);
   const Tiling& tiling = tile.tiling;
   const auto per_tile = static_cast<uint32_t>(tiling.threads * tiling.chunks);
-  const auto chunk = static_cast<uint32_t>(step * tiling.threads + thread_index());
+  const auto chunk = static_cast<uint32_t>(step * tiling.threads + thread);
   const int row_shift = strip_row_shift(tiling, tile.scheme.recipe);
   const uint32_t line = chunk / kChunksPerLine;
   const uint32_t item = (line >> row_shift) * kChunksPerLine + chunk % kChunksPerLine;
@@ -81,8 +82,10 @@ class Strips {
     for_each_chunk([&](int i) {
       // Finding the spots again takes fewer registers than keeping them.
       if (measured_ && kTiling.chunks > 1) {
+        int thread = thread_index();
+        forget(thread);
         forget(tile_.index);
-        held_.spots[i] = strip_spot(tile_, i);
+        held_.spots[i] = strip_spot(tile_, i, thread);
       }
       if (is_idle(i)) return;
       const Target target = target_of(map, held_.spots[i]);
