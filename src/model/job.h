@@ -138,16 +138,13 @@ inline uint8_t* job_pointer(const void* pointer) {
   return static_cast<uint8_t*>(const_cast<void*>(pointer));  // NOLINT(cppcoreguidelines-pro-type-const-cast)
 }
 
-// See cuda/grid/counters.cuh.
-struct Tallies {
-  std::array<uint64_t, 2> sums;
-  std::array<Magnitude, 2> highest;
-};
+// Of two words each: see cuda/grid/counters.cuh.
+inline constexpr int kTallies = 2;
 
 // A family's part of the workspace is three arrays, with an element for each segment: the joint amaxes, the
 // tickets that are taken, and the tallies, which may have to skip a word.
 PDLQ_SHARED constexpr int workspace_words(const Job& job) {
-  return job.segment_count * static_cast<int>(2 + sizeof(Tallies) / sizeof(Magnitude)) + 1;
+  return job.segment_count * (2 + 2 * kTallies) + 1;
 }
 
 }  // namespace pdlq

@@ -69,6 +69,7 @@ struct Tiling {
   Bulk leaves = {};           // to later variants, which run them faster
 
   Holds holds = Holds::kAlways;  // if it measures_ahead
+  int rows_ahead = 0;            // of a later patch, that a CTA asks L2 for during a meeting
 
   bool tickets = false;         // finds dynamic scales as cuda/grid/tickets.cuh does
   bool is_static = false;       // it is only for given scales with no amax to record, where shifts_to_pages
@@ -79,6 +80,7 @@ struct Tiling {
   bool widens_columns = false;  // of bfloat16, as cuda/stages/wide_columns.cuh does
   bool is_compact = false;      // it has a quarter of a patch in registers: see cuda/stages/quarters.cuh
   bool skips_outdone = false;   // an amax after SwiGLU: see cuda/stages/ceiling.cuh
+  bool shuns_scouts = false;    // it has them only where offsets hide a family's size
   bool is_rolled = false;       // it has little code, rather than the fastest
   bool lanes_read_job = false;  // and not the warp as one, in a large table
   bool finds_addresses_early = false;  // RMSNorm's, in a thread with one chunk
@@ -90,6 +92,9 @@ struct Tiling {
   bool triggers_first = most_values == 0;
 
   [[nodiscard]] PDLQ_SHARED constexpr bool is_bounded() const { return most_values != 0; }
+
+  // Whether its meetings take families that the GPU cannot hold: see cuda/grid/errands.cuh.
+  [[nodiscard]] PDLQ_SHARED constexpr bool scouts() const { return cut == Cut::kPatches && !is_bounded(); }
 
   // Whether any noise comes through cuda/stages/posted_noise.cuh, which needs a barrier before the cast.
   [[nodiscard]] PDLQ_SHARED constexpr bool posts_noise() const { return measures_ahead; }

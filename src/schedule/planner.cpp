@@ -51,9 +51,10 @@ struct Room {
   size_t tensors = 0;
   int64_t values = 0;  // that the GPU holds at once
   bool in_patches = false;
+  bool scouts = false;
 
-  [[nodiscard]] bool holds(const Workload& family) const {
-    return in_patches ? family.patches <= values / kPatch / kPatch : family.values <= values;
+  [[nodiscard]] bool holds(const Workload& family, int times = 1) const {
+    return in_patches ? family.patches <= values / kPatch / kPatch * times : family.values <= values * times;
   }
 };
 
@@ -63,12 +64,17 @@ bool fits(const Room& room, const Item& first, const Workload& family, bool is_a
   if (family.tensors > room.tensors) return false;
   const int64_t bytes = family.bytes(scheme);
   switch (scheme.segments) {
-    // A family that the GPU cannot hold is measured twice. Only a list gains from that, as L2 would lose its
-    // tensors between two launches, and not after an activation, or if it is too large even for patches.
     case Segments::kNone:
+      if (room.scouts)
+        return bytes <= tuning::kMostScoutedBytes && room.holds(family, tuning::kMostScoutedRooms);
+      // Otherwise a family that the GPU cannot hold is measured twice. Only a list gains from that, as L2
+      // would lose its tensors between two launches, and not after an activation, or if it is too large even
+      // for patches.
       return bytes <= tuning::kMostHeldBytes &&
              (room.holds(family) || (!is_alone && !combines(scheme) && !room.in_patches));
-    case Segments::kOffsets: return bytes <= tuning::kMostHeldBytes * first.job.segment_count;
+    case Segments::kOffsets:
+      return bytes <= (room.scouts ? tuning::kMostScoutedSegmentBytes : tuning::kMostHeldBytes) *
+                          first.job.segment_count;
     // Most rows are dead, so their number says nothing of a segment's size.
     case Segments::kCounts: return true;
   }
@@ -165,9 +171,12 @@ class Planner {
     const std::optional<Kernel> kernel = choose(Pass::kAmaxThenCast, scheme, is_aligned, lone);
     if (!kernel) return {scheme, is_aligned};
     const uint32_t resident = resident_ctas(*kernel, shared_bytes_for(*kernel, 0, policy_.gpu), policy_.gpu);
-    return {scheme, is_aligned, most_tensors(*kernel),
+    return {scheme,
+            is_aligned,
+            most_tensors(*kernel),
             int64_t{resident} * kernel->tiling.threads * kernel->tiling.chunks * kChunk,
-            kernel->tiling.cut == Cut::kPatches};
+            kernel->tiling.cut == Cut::kPatches,
+            kernel->tiling.scouts() && !kernel->tiling.shuns_scouts};
   }
 
   // Such a launch finds its amax on the chip, and so needs nothing cleared.

@@ -89,6 +89,20 @@ constexpr Tiling compact(Tiling tiling) {
   return tiling;
 }
 
+// In a meeting of many waves that saves NVFP4 after SwiGLU up to a tenth, and FP8 or float32 up to a
+// twentieth. With more rows, or in the other meetings, it costs as much.
+constexpr Tiling looking_ahead(int rows, Tiling tiling) {
+  tiling.rows_ahead = rows;
+  return tiling;
+}
+
+// These meetings cast so much slower than their recipe's other kernel that two launches are up to a tenth
+// quicker.
+constexpr Tiling unscouted(Tiling tiling) {
+  tiling.shuns_scouts = true;
+  return tiling;
+}
+
 constexpr Tiling leaving(Bulk bulk, Tiling tiling) {
   tiling.leaves = bulk;
   return tiling;
@@ -320,6 +334,14 @@ inline constexpr int kMostRowBytes = 112 << 10;
 // A dynamic scale takes one launch for families up to this much input, which L2 holds until their cast.
 inline constexpr int64_t kMostHeldBytes = 24 << 20;
 
+// With scouts the limits are these, which saves up to a quarter. Beyond them two launches are quicker, since
+// a tile that is late costs more than in a cast of its own. Segments are uneven, so theirs is for the average
+// one.
+inline constexpr int64_t kMostScoutedBytes = 48 << 20;
+inline constexpr int64_t kMostScoutedSegmentBytes = 32 << 20;
+// For smaller GPUs, in families that they can hold.
+inline constexpr int kMostScoutedRooms = 3;
+
 // Up to this much input, patches ask L2 to evict what they read first. That saves up to a fifteenth, probably
 // as L2 then writes lines back while they compute. Larger launches would lose a tenth.
 inline constexpr int64_t kMostEvictedBytes = 22 << 20;
@@ -331,6 +353,12 @@ inline constexpr int64_t kLeastSlackBytes = 3 << 20;
 
 // A CTA that has looked this often for its family's amax stops waiting for CTAs that may not have started.
 inline constexpr uint32_t kPatience = 128;
+// Scouting takes time, so it looks once more for so many of its family's tiles.
+inline constexpr uint32_t kScoutedTilesPerLook = 32;
+
+// Of a family that the GPU cannot hold, this share of what it can is held. More saves up to 4%, but the CTAs
+// would lose patience beside any kernel that has a few multiprocessors, such as one that communicates.
+inline constexpr uint32_t kHeldSixteenths = 13;
 
 // A multiprocessor's CTAs start a cycle apart for so many bytes of their tile. That saves up to a twentieth,
 // and on an H200 a tenth. A launch of one wave would take up to a twelfth longer, unless it is a meeting with
@@ -350,6 +378,13 @@ inline constexpr uint32_t kLeastWavesAfterAmax = 3;
 // two. That saves up to a seventh. A launch of fewer waves would take up to a twelfth longer.
 inline constexpr uint32_t kTurnPercent = 95;
 inline constexpr uint32_t kLeastWavesForTurns = 3;
+
+// A CTA that looks ahead does so by this share of a wave, which is a little past those that have started
+// since its own start. A launch of fewer waves would take up to a twentieth longer.
+inline constexpr uint32_t kLeadPercent = 60;
+inline constexpr uint32_t kLeastWavesForLead = 3;
+// Under offsets that is so many rows for each row of patches, some of which are short or empty.
+inline constexpr uint32_t kLiveRowsPerPatch = 100;
 
 // RMSNorm asks L2 for the row about this far ahead, because its CTAs spend long without a load in flight.
 // That saves a tenth; twice as far is too much for L2.

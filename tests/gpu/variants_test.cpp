@@ -104,8 +104,8 @@ std::vector<Case> hadamard_cases() {
   }
   // These are too large for a meeting.
   constexpr Recipe kBoth = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO};
-  add(kBoth, 21, 128'032);
-  add(kBoth, 3100, 4128, {3090});
+  add(kBoth, 21, 310'048);
+  add(kBoth, 4100, 4128, {4090});
   return cases;
 }
 
@@ -188,8 +188,8 @@ std::vector<Case> rare_cases() {
   }
   for (const std::int32_t prologue : {PDLQ_PROLOGUE_NONE, PDLQ_PROLOGUE_SWIGLU}) {
     Case& c = add_split(kPerTensor, prologue);  // whose one segment is too large for a meeting
-    c.rows = 3100;
-    c.sizes = {3090};
+    c.rows = 4100;
+    c.sizes = {4090};
   }
   Case& cached = cases.emplace_back(simple_case(kPerTensor, 5, 1056));
   cached.given_scale = {0.01F};

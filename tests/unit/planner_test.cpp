@@ -152,13 +152,21 @@ TEST(Planner, ClearsNothingForADynamicScaleThatOneClusterHolds) {
 
 std::string last_variant(const Schedule& schedule) { return schedule.launches.back().kernel.variant->name; }
 
-TEST(Planner, GivesALoneTensorOneLaunchOnlyWhereTheGpuHoldsIt) {
-  EXPECT_EQ(last_variant(schedule_of({{3000, 4096}}, kDynamic)), "fp8_tensor_staged");
-  const Policy smaller = {.gpu = {.multiprocessors = 66}};
+TEST(Planner, GivesALoneTensorOneLaunchOnlyWhereTheGpuHoldsMuchOfIt) {
+  EXPECT_EQ(last_variant(schedule_of({{6144, 4096}}, kDynamic)), "fp8_tensor_staged");
+  EXPECT_EQ(schedule_of({{6145, 4096}}, kDynamic).launches.size(), 3U);
+  const Policy smaller = {.gpu = {.multiprocessors = 32}};
   EXPECT_THAT(passes(schedule_of({{3000, 4096}}, kDynamic, smaller)),
               ElementsAre(Pass::kClear, Pass::kAmax, Pass::kCast));
   EXPECT_THAT(passes(schedule_of({{3000, 4096}, {2999, 4096}}, kDynamic, smaller)),
               ElementsAre(Pass::kClear, Pass::kAmaxThenCast));
+}
+
+TEST(Planner, SendsNoScoutsForSquareBlocks) {
+  pdlq_recipe_options recipe = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO};
+  EXPECT_EQ(last_variant(schedule_of({{4096, 4096}}, recipe)), "nvfp4_t_held");
+  recipe.block = PDLQ_BLOCK_16X16;
+  EXPECT_EQ(last_variant(schedule_of({{4096, 4096}}, recipe)), "nvfp4_square");
 }
 
 TEST(Planner, StagesADynamicScaleOnlyWhereTheValuesFillTheirPatches) {

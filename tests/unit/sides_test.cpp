@@ -61,13 +61,13 @@ TEST(Sides, OfALoneSmallTensorMeetWithMoreThreads) {
 }
 
 TEST(Sides, OfAListMeetAllOrNone) {
-  EXPECT_THAT(variants_for({16, 3072, 3072}), ElementsAre("clear", "nvfp4_sides_held"));
-  EXPECT_THAT(variants_for({16, 3088, 16}), ElementsAre("clear", "amax_sides", "nvfp4_sides"));
+  EXPECT_THAT(variants_for({16, 6144, 6144}), ElementsAre("clear", "nvfp4_sides_held"));
+  EXPECT_THAT(variants_for({16, 6160, 16}), ElementsAre("clear", "amax_sides", "nvfp4_sides"));
 }
 
 TEST(Sides, ShareOneAmaxPassAndOneCastWhereTheGpuCannotHoldThem) {
   GroupBuilder builder;
-  for (const int rows : {128, 16384, 16}) builder.add(rows, 1024, kBoth).share_id = 3;
+  for (const int rows : {128, 32768, 16}) builder.add(rows, 1024, kBoth).share_id = 3;
   EXPECT_THAT(variants_of(builder), ElementsAre("clear", "amax_sides", "nvfp4_sides"));
   const Schedule schedule = joined_schedule(builder);
   EXPECT_EQ(schedule.launches[0].tensors, 6U);

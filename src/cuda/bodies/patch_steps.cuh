@@ -4,7 +4,6 @@
 #include "cuda/stages/padding.cuh"
 #include "cuda/stages/posted_noise.cuh"
 #include "cuda/stages/scale_stage.cuh"
-#include "cuda/stages/wide_columns.cuh"
 #include "cuda/warp/unit.cuh"
 #include "schedule/tuning.h"
 
@@ -36,14 +35,34 @@ PDLQ_DEVICE int2 locate_patch(const Tile& tile) {
   return {top + static_cast<int>(in_band % height), across};
 }
 
+// For one warp. It asks L2 for the first rows_ahead rows of the patch, or for as many so much further `down`
+// the input.
+PDLQ_DEVICE void prefetch_patch(const Tile& tile, int down) {
+  constexpr int kHalf = kPatch / 2;  // asking for more than each half's first value is slower
+  const Source<> source(tile);
+  const int lanes = source.has_second() ? 4 : 2;  // for a row
+  int lane = lane_index();
+  forget(lane);  // as in lead_of
+  const Extent corner = corner_of(locate_patch(tile));
+  const Spot spot = {corner.rows + lane / lanes, corner.cols + lane % 2 * kHalf};
+  const int end = min(tile.segment.input_rows, tile.job.slab_rows - tile.segment.first_input_row - down);
+  const int live = spot.col < tile.job.cols ? end - spot.row : 0;
+  const uint8_t* from = source.address({spot.row + down, spot.col});
+  if (lane % lanes >= 2) from = source.second_address({}, from);
+#pragma unroll 4
+  for (int row = 0; row < tile.tiling.rows_ahead;
+       row += kWarp / lanes, from += kWarp / lanes * source.row_bytes()) {
+    if (row < live) prefetch(from);
+  }
+}
+
 // While the patch loads. Its share of the padding is so small that finding it is most of the work, so each
-// side's takes one warp. The noise and the zeros of WideColumns take the next two.
+// side's takes one warp. The noise takes the next.
 PDLQ_DEVICE void prepare_patch(const Tile& tile) {
   const Recipe& recipe = tile.scheme.recipe;
   const int warp = agreed_warp_index();
   if (unit::kStochastic && tile.tiling.posts_noise() && recipe.stochastic != 0 && warp == 2)
     PostedNoise::post(tile);
-  if (unit::kTransposes && tile.tiling.widens_columns && warp == 3) WideColumns::prepare();
   const bool transposed = unit::kTransposes && warp == 1 && recipe.writes_transposed();
   if (!transposed && (warp != 0 || !recipe.writes_plain())) return;
   const OutputMap map = map_of(tile, transposed);

@@ -45,6 +45,8 @@ class Patches {
       stage_.fill(line(step), row_spot(0).row, row_spot(0).col);
       if (combines(tile_.scheme)) Stage::commit();
     }
+    // A scout reads columns too, and has no `prepare`. This warp has least to do there.
+    if (unit::kTransposes && kTiling.widens_columns && agreed_warp_index() == 3) WideColumns::prepare();
   }
 
   // This thread's share of the patch's.

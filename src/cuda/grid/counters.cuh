@@ -1,13 +1,28 @@
 // One segment's words of a family's workspace, by which CTAs find its amax together and hand out its tiles.
 //
-// No fence is needed, and one would cost each tile several trips to L2. A tile raises a running maximum, and
-// then adds to one word both a count of one and as much as it raised the maximum. Those rises sum to the
-// amax, so one load tells whether all tiles are in and what they found.
+// No fence is needed, and one would cost each tile several trips to L2. A tally is one word, with an amax
+// above a count, so one load tells whether all tiles are in and what they found. A tile raises that word and
+// then adds one, and need not wait between the two. The few that do raise it wipe the count, and so give that
+// back.
 #pragma once
+
+#include <bit>
 
 #include "cuda/warp/reductions.cuh"
 
 namespace pdlq::cuda {
+
+struct Tally {
+  uint32_t count;
+  Magnitude amax;
+
+  // The amax so far, with the sign bit as a flag that all `tiles` are in.
+  [[nodiscard]] PDLQ_DEVICE uint32_t flagged(uint32_t tiles) const {
+    return count < tiles ? amax : amax | kSignBit;
+  }
+};
+
+PDLQ_DEVICE bool is_final(uint32_t flagged) { return flagged >= kSignBit; }
 
 class Counters {
  public:
@@ -16,7 +31,8 @@ class Counters {
   static constexpr uint32_t kMostLooks = 1U << 22;
   static PDLQ_DEVICE void give_up() { __trap(); }
 
-  // The tallies: of tiles that their own CTAs have measured, and of those that others have measured again.
+  // The tallies: of tiles that their own CTAs or scouts have measured, and of those that impatient CTAs have
+  // measured again.
   static constexpr int kArrivals = 0;
   static constexpr int kReports = 1;
 
@@ -24,48 +40,65 @@ class Counters {
   PDLQ_DEVICE Counters(const Job& job, const Whole& whole, int segment)
       : job_(job), whole_(whole), segment_(segment) {}
 
-  // One thread's call is enough, here, in `raise` and in `add`.
+  // One thread's call is enough, here and in `arrive`.
   [[nodiscard]] PDLQ_DEVICE uint32_t take_ticket() const {
     uint32_t* tickets = whole_.joint_amax + job_.segment_count + segment_;
     assume_global(tickets);
     return atomicAdd(tickets, 1);
   }
 
-  // A tally's running maximum.
+  // Counts a tile in. With kReplies it gives the tally with a count of the others, and otherwise zeros. A
+  // tile that cannot raise what was `seen` a moment before waits for nothing here.
+  template <bool kReplies = false>
+  PDLQ_DEVICE Tally arrive(int tally, Magnitude amax, Magnitude seen = 0) const {
+    // A CTA has one row of threads. If ptxas knew that, it would first sum what a warp's lanes add.
+    uint64_t* const word = word_of(tally) + threadIdx.y;
+    const uint64_t raised = uint64_t{amax} << 32;
+    uint64_t earlier = raised;
+    if (amax > seen) earlier = raise(word, raised);
+    uint64_t others = add<kReplies>(word, 1);
+    if (earlier < raised) {
+      const auto wiped = static_cast<uint32_t>(earlier);
+      if (wiped != 0) others = add<kReplies>(word, wiped) + (wiped - 1);
+      // The caller's amax may be this word: see check_workspace_alias.
+      raise_amax(whole_.joint_amax, {.index = segment_}, amax);
+    }
+    return kReplies ? std::bit_cast<Tally>(others) : Tally{};
+  }
+
+  // A tally's amax alone.
   [[nodiscard]] PDLQ_DEVICE Magnitude highest(int tally) const {
-    return load_latest(&tallies().highest[tally]);
+    return load_latest(&reinterpret_cast<const Tally*>(word_of(tally))->amax);
   }
 
-  // Raises a tally's running maximum, and gives what it was. Most tiles cannot raise one that was `seen` a
-  // moment before, and so save a trip to L2.
-  [[nodiscard]] PDLQ_DEVICE Magnitude raise(int tally, Magnitude amax, Magnitude seen = 0) const {
-    return amax <= seen ? seen : atomicMax(&tallies().highest[tally], amax);
-  }
-
-  // Then counts the tile.
-  PDLQ_DEVICE void add(int tally, Magnitude amax, Magnitude earlier) const {
-    const uint64_t share = uint64_t{1} << 32 | (max(amax, earlier) - earlier);
-    asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(&tallies().sums[tally]), "l"(share)
-                 : "memory");
-    // The caller's amax may be this word: see check_workspace_alias.
-    if (amax > earlier) raise_amax(whole_.joint_amax, {.index = segment_}, amax);
-  }
-
-  // The tally's amax with the sign bit as its flag, or zero while it has fewer `tiles`.
-  [[nodiscard]] PDLQ_DEVICE uint32_t look(int tally, uint32_t tiles) const {
-    uint64_t sum = 0;
-    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(sum) : "l"(&tallies().sums[tally]) : "memory");
-    return sum >> 32 < tiles ? 0 : static_cast<uint32_t>(sum) | kSignBit;
+  [[nodiscard]] PDLQ_DEVICE Tally look(int tally) const {
+    uint64_t word = 0;
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(word) : "l"(word_of(tally)) : "memory");
+    return std::bit_cast<Tally>(word);
   }
 
  private:
-  [[nodiscard]] PDLQ_DEVICE Tallies& tallies() const {
+  // These give what the word was, if they ask for a reply.
+  static PDLQ_DEVICE uint64_t raise(uint64_t* word, uint64_t value) {
+    asm volatile("atom.relaxed.gpu.global.max.u64 %0, [%1], %0;" : "+l"(value) : "l"(word) : "memory");
+    return value;
+  }
+  template <bool kReplies>
+  static PDLQ_DEVICE uint64_t add(uint64_t* word, uint64_t value) {
+    if constexpr (kReplies) {
+      asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %0;" : "+l"(value) : "l"(word) : "memory");
+    } else {  // a reply costs time even if nobody reads it
+      asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+    }
+    return value;
+  }
+
+  [[nodiscard]] PDLQ_DEVICE uint64_t* word_of(int tally) const {
     Magnitude* words = whole_.joint_amax + 2 * job_.segment_count;
     auto* all =
-        reinterpret_cast<Tallies*>(words + reinterpret_cast<uintptr_t>(words) / sizeof(Magnitude) % 2);
+        reinterpret_cast<uint64_t*>(words + reinterpret_cast<uintptr_t>(words) / sizeof(Magnitude) % 2);
     compute_now(all);  // or else each word's own address would keep its registers
-    assume_global(all);
-    return all[segment_];
+    return all + kTallies * segment_ + tally;
   }
 
   const Job& job_;

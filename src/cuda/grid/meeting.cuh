@@ -7,12 +7,10 @@
 #pragma once
 
 #include "cuda/grid/counters.cuh"
+#include "cuda/grid/errands.cuh"
 #include "cuda/grid/passes.cuh"
 
 namespace pdlq::cuda {
-
-// Stands for a CTA's own tile among the numbers of its family's.
-inline constexpr uint32_t kOwnTile = UINT32_MAX;
 
 // One warp of a CTA takes part. A lone thread would do, but after a wait that may split a warp the compiler
 // keeps nothing in uniform registers, and the cast then takes a dozen more of each thread's.
@@ -23,42 +21,53 @@ template <int kSides>
 class Meeting {
  public:
   using Amaxes = std::array<Magnitude, kSides>;
+  using Tallies = std::array<Tally, kSides>;
 
   struct Order {
     uint32_t tile;   // to measure next, or kOwnTile to cast that one under the family's amaxes
-    Amaxes flagged;  // as Counters::look gives them; the first is known
+    Amaxes flagged;  // as a Tally gives them; the first is final
   };
 
   PDLQ_DEVICE Meeting(const Tile& any, uint32_t tiles)
       : job_(any.job), segment_(any.segment.index), tiles_(tiles) {}
 
-  // While its own tile loads.
-  [[nodiscard]] PDLQ_DEVICE Amaxes highest_so_far() const {
+  // While a tile loads. Only a CTA that is late can find an amax final, and only that one waits here.
+  [[nodiscard]] PDLQ_DEVICE Amaxes peek(bool is_late) const {
+    if (is_late) [[unlikely]]
+      return look();
     Amaxes seen;
 #pragma unroll
     for (int side = 0; side < kSides; ++side) seen[side] = counters(side).highest(Counters::kArrivals);
     return seen;
   }
 
-  // After a side of its own tile.
-  PDLQ_DEVICE void arrive(int side, Magnitude amax, Magnitude seen) const {
-    if (tiles_ != 1) count(side, Counters::kArrivals, amax, seen);
+  // After a side of its own tile, or of one that it scouts. The first lane gets what Counters::arrive
+  // gives.
+  [[nodiscard]] PDLQ_DEVICE Tally arrive(int side, Magnitude amax, Magnitude peeked) const {
+    if (tiles_ == 1 || lane_index() != 0) return {0, amax};
+    // With two sides it has more to do than wait for a reply.
+    return counters(side).template arrive<kSides == 1>(Counters::kArrivals, amax, peeked);
   }
 
-  // After it has arrived with those. Waiting is useless if the tiles are more than the CTAs that run at once.
-  [[nodiscard]] PDLQ_DEVICE Order await(const Amaxes& amaxes, uint32_t resident) const {
-    const uint32_t patience = tiles_ > resident ? 0 : tuning::kPatience;
-    if (tiles_ != 1) return wait(patience);
-    Order order = {kOwnTile, amaxes};
+  // The same for a tile that another has counted in.
+  [[nodiscard]] PDLQ_DEVICE Tally join(uint32_t peeked) const {
+    return {is_final(peeked) ? tiles_ : 0, peeked};
+  }
+
+  // After its own tile. The last to arrive, and most that are late, have seen enough.
+  [[nodiscard]] PDLQ_DEVICE Order await(const Tallies& others, uint32_t patience) const {
+    Order order = {kOwnTile};
 #pragma unroll
-    for (Magnitude& amax : order.flagged) amax |= kSignBit;
-    return order;
+    for (int side = 0; side < kSides; ++side) order.flagged[side] = others[side].flagged(tiles_ - 1);
+    return is_final(agreed(order.flagged[0])) ? order : wait(patience);
   }
 
   // After a tile that it was ordered to measure.
   [[nodiscard]] PDLQ_DEVICE Order report(const Amaxes& amaxes) const {
 #pragma unroll
-    for (int side = 0; side < kSides; ++side) count(side, Counters::kReports, amaxes[side], 0);
+    for (int side = 0; side < kSides; ++side) {
+      if (lane_index() == 0) counters(side).arrive(Counters::kReports, amaxes[side]);
+    }
     const uint32_t ticket = take_ticket();
     return ticket < tiles_ ? order_for(ticket) : wait(tuning::kPatience);
   }
@@ -66,7 +75,7 @@ class Meeting {
   // For any warp. It needs no patience: whoever has counted the first side counts the other without a wait.
   [[nodiscard]] PDLQ_DEVICE Magnitude amax_of(int side, const Order& order) const {
     uint32_t flagged = order.flagged[side];
-    for (uint32_t looks = 0; side != 0 && flagged == 0; ++looks) {
+    for (uint32_t looks = 0; side != 0 && !is_final(flagged); ++looks) {
       if (looks != 0) nap(looks);
       flagged = look(side);
     }
@@ -78,10 +87,6 @@ class Meeting {
     return {job_, side + 1 < kSides ? job_.plain_whole : job_.whole, segment_};
   }
 
-  PDLQ_DEVICE void count(int side, int tally, Magnitude amax, Magnitude seen) const {
-    if (lane_index() == 0) counters(side).add(tally, amax, counters(side).raise(tally, amax, seen));
-  }
-
   // Last tile first, so that L2 holds those that are cast next.
   [[nodiscard]] PDLQ_DEVICE Order order_for(uint32_t ticket) const { return {tiles_ - 1 - ticket, {}}; }
 
@@ -91,7 +96,14 @@ class Meeting {
 
   // Either tally will do, and one request reads both.
   [[nodiscard]] PDLQ_DEVICE uint32_t look(int side) const {
-    return __reduce_max_sync(kAllLanes, counters(side).look(lane_index() % 2, tiles_));
+    return __reduce_max_sync(kAllLanes, counters(side).look(lane_index() % kTallies).flagged(tiles_));
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Amaxes look() const {
+    Amaxes flagged;
+#pragma unroll
+    for (int side = 0; side < kSides; ++side) flagged[side] = look(side);
+    return flagged;
   }
 
   static PDLQ_DEVICE void nap(uint32_t looks) {
@@ -102,10 +114,8 @@ class Meeting {
 
   [[nodiscard]] PDLQ_DEVICE Order wait(uint32_t patience) const {
     for (uint32_t looks = 0;; ++looks) {
-      Order order = {kOwnTile};
-#pragma unroll
-      for (int side = 0; side < kSides; ++side) order.flagged[side] = look(side);
-      if (order.flagged[0] != 0) return order;
+      const Order order = {kOwnTile, look()};
+      if (is_final(order.flagged[0])) return order;
       if (looks == patience) {
         if (const uint32_t ticket = take_ticket(); ticket < tiles_) return order_for(ticket);
       }
@@ -121,13 +131,13 @@ class Meeting {
 // The kernels of one body share these, which makes them quicker to compile.
 template <class Ours, class Body>
 PDLQ_DEVICE auto measure_sides(const Tile& tile, Body& body, const Ours& meeting, bool arrives,
-                               const typename Ours::Amaxes& seen) {
+                               const typename Ours::Amaxes& peeked, typename Ours::Tallies& others) {
   typename Ours::Amaxes amaxes;
   for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
     amaxes[side] = tile_amax(own, part.measure());
-    if (agreed_warp_index() != 0 || !arrives) return;
-    meeting.arrive(side, amaxes[side], seen[side]);
-    if (lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
+    if (agreed_warp_index() != 0) return;
+    if (arrives && lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
+    others[side] = arrives ? meeting.arrive(side, amaxes[side], peeked[side]) : meeting.join(peeked[side]);
   });
   return amaxes;
 }
@@ -141,36 +151,51 @@ PDLQ_DEVICE void cast_sides(const Tile& tile, Body& body, const Ours& meeting,
   if constexpr (requires { body.finish(); }) body.finish();
 }
 
-// Measures the CTA's own tile of a family, meets the others, and casts it. `tile_at` makes that one for
-// kOwnTile, and any of the family's `tiles` by its number. One copy of the body serves the own tile, any that
-// the meeting hands out, and then the own one again.
-template <class Compiled, class TileAt>
-PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, uint32_t tiles, uint32_t resident,
-                                   const TileAt& tile_at) {
+// Without scouts, waiting is useless if the tiles are more than the CTAs that run at once.
+template <bool kMayScout>
+PDLQ_DEVICE uint32_t patience_for(const Rank& rank) {
+  if (kMayScout) return tuning::kPatience + rank.tiles / tuning::kScoutedTilesPerLook;
+  return rank.tiles > rank.resident ? 0 : tuning::kPatience;
+}
+
+// Measures the CTA's own tile of a family, meets the others, and casts it. One copy of the body serves every
+// errand, whose tile `tile_at` makes. `look_ahead` is for one warp that would otherwise wait.
+template <class Compiled, class TileAt, class LookAhead>
+PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, const Rank& rank, const TileAt& tile_at,
+                                   const LookAhead& look_ahead) {
   using Ours = Meeting<Compiled::kTiling.both_sides ? 2 : 1>;
-  using Amaxes = Ours::Amaxes;
-  __shared__ typename Ours::Order posted;
-  constexpr uint32_t kArriving = kOwnTile - 1;  // the own tile, for the first time
-  for (uint32_t index = kArriving;;) {
-    const bool is_own = index >= kArriving;
-    const Tile tile = tile_at(is_own ? kOwnTile : index);
+  using Order = Ours::Order;
+  constexpr bool kMayScout = Compiled::kTiling.scouts();
+  __shared__ Order posted;
+  for (auto errand = Errand<kMayScout>::first(rank);;) {
+    const Tile tile = tile_at(errand);
     auto body = holder.body_for(tile);
     body.load();
-    if (is_own) body.prepare();
-    const Ours meeting(tile, tiles);
-    const Amaxes seen =
-        !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? meeting.highest_so_far() : Amaxes{};
+    if (errand.is_own()) body.prepare();
+    const Ours meeting(tile, rank.tiles);
+    const auto peeked = !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? meeting.peek(errand.is_late())
+                                                                              : typename Ours::Amaxes{};
     if (tile.tiling.cut == Cut::kPatches) keep_order();  // or else it would look only once the patch is in
-    const Amaxes amaxes = measure_sides(tile, body, meeting, index == kArriving, seen);
+    typename Ours::Tallies others{};
+    const auto amaxes = measure_sides(tile, body, meeting, errand.arrives(), peeked, others);
+    if (errand.scouts()) {
+      errand = errand.after_scouting(rank);
+      __syncthreads();
+      continue;
+    }
     if constexpr (requires { body.anticipate(); }) body.anticipate();
-    if (agreed_warp_index() == 0 && index != kOwnTile) {
-      const auto order = is_own ? meeting.await(amaxes, resident) : meeting.report(amaxes);
+    if constexpr (Compiled::kTiling.rows_ahead != 0) {
+      if (agreed_warp_index() == 3 && rank.tiles <= rank.resident) look_ahead(tile);
+    }
+    if (agreed_warp_index() == 0 && !errand.knows_amax()) {
+      const Order order =
+          errand.is_own() ? meeting.await(others, patience_for<kMayScout>(rank)) : meeting.report(amaxes);
       if (lane_index() == 0) posted = order;
     }
     __syncthreads();
-    const auto order = posted;
-    if (is_own && order.tile == kOwnTile) return cast_sides(tile, body, meeting, order);
-    index = order.tile;
+    const Order order = posted;
+    if (errand.is_own() && order.tile == kOwnTile) return cast_sides(tile, body, meeting, order);
+    errand = Errand<kMayScout>(order.tile);
   }
 }
 

@@ -32,6 +32,15 @@ PDLQ_DEVICE void stagger(const Header& header, bool is_busy) {
   if (place >= prompt && place < header.resident) pause(cycle(), (place - prompt) * header.stagger);
 }
 
+// While a CTA waits for its amax, it may ask L2 for the tile that is so many CTAs later, unless this is zero.
+PDLQ_DEVICE uint32_t lead_of(uint32_t resident) {
+  forget(resident);  // or else every warp would work this out, before the meeting's loop
+  const uint32_t lead = resident * tuning::kLeadPercent / 100;
+  const uint32_t later = blockIdx.x + lead;
+  return gridDim.x >= tuning::kLeastWavesForLead * resident && later >= resident && later < gridDim.x ? lead
+                                                                                                      : 0;
+}
+
 // Books the multiprocessor's next turn for a CTA that has run for `life`, and gives the cycles until then.
 PDLQ_DEVICE uint32_t book_turn(const Header& header, uint32_t now, uint32_t life) {
   constexpr uint32_t kLongestLife = 1 << 16;  // longer ones come of being preempted

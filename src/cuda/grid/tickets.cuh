@@ -21,13 +21,12 @@ PDLQ_DEVICE Magnitude wait_for_amax(const Job& job) {
   constexpr unsigned kNapNanoseconds = 500;
   // A thread that spins must not hold up the one in its warp that counts.
   __syncwarp();
-  uint32_t flagged = 0;
-  for (uint32_t looks = 0; flagged == 0; ++looks) {
+  for (uint32_t looks = 0;; ++looks) {
+    const Tally tally = Counters(job, 0).look(Counters::kArrivals);
+    if (tally.count >= job.family.count) return tally.amax;
     if (looks == Counters::kMostLooks) Counters::give_up();
-    if (looks != 0) __nanosleep(kNapNanoseconds);
-    flagged = Counters(job, 0).look(Counters::kArrivals, job.family.count);
+    __nanosleep(kNapNanoseconds);
   }
-  return flagged & ~kSignBit;
 }
 
 }  // namespace pdlq::cuda

@@ -1,10 +1,12 @@
 // The ways in which a CTA comes by its tiles. `Compiled` is a variant, as variants/compile.cuh presents it.
 #pragma once
 
+#include "cuda/bodies/patch_steps.cuh"
 #include "cuda/grid/meeting.cuh"
 #include "cuda/grid/offsets.cuh"
 #include "cuda/grid/segments.cuh"
 #include "cuda/grid/shares.cuh"
+#include "cuda/grid/spacing.cuh"
 #include "cuda/grid/tables.cuh"
 #include "cuda/grid/tickets.cuh"
 
@@ -88,20 +90,31 @@ template <class Compiled, class Table>
 class EachTile<Compiled, Table> {
  public:
   PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& holder)
-      : EachTile(table, holder, table.find(blockIdx.x)) {}
+      : EachTile(table, holder, search(table, blockIdx.x, kGuesses)) {}
 
   PDLQ_DEVICE void run() const {
-    measure_then_cast<Compiled>(holder_, family_.count, table_.header.resident, [&](uint32_t index) {
-      const uint32_t cta = index == kOwnTile ? blockIdx.x : family_.first + index;
-      // A tile that waits in registers leaves none for the tensor's number.
-      const bool remembers = Compiled::kTiling.cut == Cut::kPatches;
-      return tile_of<Compiled>(table_.header, remembers ? find_from(table_, tensor_, cta) : table_.find(cta));
+    const Rank rank = {blockIdx.x - family_.first, family_.count, table_.header.resident};
+    const auto tile_at = [&](auto errand) PDLQ_INLINE {
+      return tile_for(errand.is_own() ? blockIdx.x : family_.first + errand.number());
+    };
+    measure_then_cast<Compiled>(holder_, rank, tile_at, [&](const Tile& /*own*/) PDLQ_INLINE {
+      const uint32_t lead = lead_of(rank.resident);
+      if (lead != 0) prefetch_patch(tile_for(blockIdx.x + lead), 0);
     });
   }
 
  private:
+  // A tile that waits in registers leaves none for the tensor's number, or for a quicker search.
+  static constexpr bool kHasRegisters = Compiled::kTiling.cut == Cut::kPatches;
+  static constexpr int kGuesses = kHasRegisters ? tuning::kMostGuesses : 0;
+
   PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& holder, const Found& own)
       : table_(table), holder_(holder), family_(own.job.family), tensor_(own.tensor) {}
+
+  [[nodiscard]] PDLQ_DEVICE Tile tile_for(uint32_t cta) const {
+    return tile_of<Compiled>(table_.header,
+                             kHasRegisters ? find_from(table_, tensor_, cta) : table_.find(cta));
+  }
 
   const Table& table_;
   Compiled::Holder& holder_;
@@ -138,8 +151,7 @@ class EachTile<Compiled, Table> {
     const Magnitude amax = tile_amax(tile, body.measure());
     if (thread_index() != 0) return;
     raise_amax(tile.job.whole.amax, tile.segment, amax);
-    const Counters counters(tile.job, 0);
-    counters.add(Counters::kArrivals, amax, counters.raise(Counters::kArrivals, amax));
+    Counters(tile.job, 0).arrive(Counters::kArrivals, amax);
   }
 
   const Table& table_;
@@ -172,12 +184,7 @@ class OverSegments {
     for (uint32_t next = all_.index; segments.seek(next); next += all_.count) {
       const Tile tile = segments.tile(next);
       if constexpr (kMeets<Compiled>) {
-        measure_then_cast<Compiled>(holder_, tile.count, resident_, [&](uint32_t index) {
-          Tile other = tile;
-          if (index != kOwnTile) other.index = index;
-          forget_if_untuned(other.segment.rows);
-          return other;
-        });
+        meet(tile);
       } else {
         run_tile(tile);
       }
@@ -196,6 +203,24 @@ class OverSegments {
   PDLQ_DEVICE void run_tile(const Tile& tile) const {
     auto body = holder_.body_for(tile);
     run_pass<Compiled::kPass>(tile, body);
+  }
+
+  PDLQ_DEVICE void meet(const Tile& own) const {
+    const auto tile_at = [&](auto errand) PDLQ_INLINE {
+      Tile tile = own;
+      if (!errand.is_own()) tile.index = errand.number();
+      forget_if_untuned(tile.segment.rows);
+      if (Compiled::kTiling.is_compact)
+        forget(tile.segment.index);  // it has no registers for the tallies' address
+      return tile;
+    };
+    // The later tiles' rows follow in the same matrix, so none has to be found.
+    const auto look_ahead = [&](const Tile& tile) PDLQ_INLINE {
+      const uint32_t lead = lead_of(resident_);
+      if (lead != 0)
+        prefetch_patch(tile, static_cast<int>(quotient(lead * tuning::kLiveRowsPerPatch, own.reciprocal)));
+    };
+    measure_then_cast<Compiled>(holder_, {own.index, own.count, resident_}, tile_at, look_ahead);
   }
 
   Compiled::Holder& holder_;
