@@ -1,4 +1,5 @@
 // A dynamic scale in one launch ends, however few of its CTAs run at once and whatever else the caller does.
+#include <cmath>
 #include <cstdlib>
 
 #include "gpu/selections.h"
@@ -13,7 +14,7 @@ constexpr Recipe kNoisy = {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_S
 constexpr Recipe kHadamard = {
     .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .pad_rows = 16, .hadamard = 1};
 
-TEST_F(Meeting, AFamilyOfMoreTilesThanTheGpuHoldsMeasuresItselfByTickets) {
+TEST_F(Meeting, AFamilyOfMoreTilesThanTheGpuHoldsStillTakesOneLaunch) {
   for (const Recipe& recipe :
        {kPerTensor, Recipe{.format = PDLQ_FORMAT_NVFP4},
         Recipe{.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO},
@@ -30,6 +31,21 @@ TEST_F(Meeting, AFamilyOfMoreTilesThanTheGpuHoldsMeasuresItselfByTickets) {
     const Group group(cases);
     for (const Launch& launch : Job(group, Backend::kCuda).describe()) EXPECT_NE(launch.pass, PDLQ_PASS_AMAX);
     EXPECT_TRUE(gpu_equals_cpu(group, {{}, {.plan = true}}));
+  }
+}
+
+// So most tiles raise the amax, and must give back the count that they wipe.
+TEST_F(Meeting, TilesWhoseAmaxesRiseAreEachCountedOnce) {
+  for (const Recipe& recipe : {kPerTensor, Recipe{.format = PDLQ_FORMAT_NVFP4}, kHadamard}) {
+    for (const auto& [rows, cols] : {std::pair(96, 7168), std::pair(40, 131'072), std::pair(5000, 4096)}) {
+      Case c = simple_case(recipe, rows, cols);
+      c.amax = true;
+      const auto count = static_cast<float>(rows * cols);
+      for (int i = 0; i < rows * cols; ++i) c.values.push_back(std::exp2(40 * static_cast<float>(i) / count));
+      const Group group({c});
+      EXPECT_EQ(Job(group, Backend::kCuda).describe().back().pass, PDLQ_PASS_AMAX_THEN_CAST);
+      EXPECT_TRUE(gpu_equals_cpu(group, std::vector<Way>(8)));
+    }
   }
 }
 
@@ -76,6 +92,16 @@ TEST_F(Meeting, PatchesOfManyWavesTakeTurnsToEnd) {
   expect_one_launch_of("nvfp4_sides_held", long_list(kHadamard, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_square_held", long_list(kSquare, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_square_fp32_held", long_list(kSquare, PDLQ_TYPE_FP32, true));
+}
+
+TEST_F(Meeting, PatchesOfManyWavesLookAhead) {
+  constexpr Recipe kGated = {
+      .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .prologue = PDLQ_PROLOGUE_SWIGLU};
+  Case split = simple_case(kGated, 9000, 2080);
+  split.split = Split::kOffsets;
+  for (std::int32_t end = 0; end <= 9000; end += 225) split.sizes.push_back(end);
+  expect_one_launch_of("nvfp4_t_swiglu_segments_held", {split});
+  expect_one_launch_of("nvfp4_t_swiglu_held", long_list(kGated, PDLQ_TYPE_BF16, true));
 }
 
 // The segments end in each quarter of a patch, and the last has more tiles than the GPU holds.

@@ -46,6 +46,12 @@ __device__ void copy_bytes(void* to, const void* from, std::size_t bytes) {
 
 __global__ void sleeper(int microseconds, const volatile int* released) { sleep_for(microseconds, released); }
 
+__global__ void litterer(int words) {
+  extern __shared__ unsigned shared[];  // NOLINT(modernize-avoid-c-arrays): the launch sets its size
+  for (unsigned i = threadIdx.x; i < static_cast<unsigned>(words); i += blockDim.x)
+    static_cast<volatile unsigned*>(shared)[i] = ~0U;
+}
+
 __global__ void producer(void* to, const void* from, std::size_t bytes, int microseconds) {
   trigger_next();
   sleep_for(microseconds);
@@ -109,6 +115,16 @@ void crowd(void* stream, int microseconds) {
   int multiprocessors = 0;
   require_cuda(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
   launch(stream, Entry::kPlain, multiprocessors, 1024, sleeper, microseconds, nullptr);
+}
+
+void litter(void* stream) {
+  int multiprocessors = 0;
+  int bytes = 0;
+  require_cuda(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
+  require_cuda(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+  require_cuda(cudaFuncSetAttribute(litterer, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+  litterer<<<multiprocessors, kThreads, bytes, static_cast<cudaStream_t>(stream)>>>(bytes / 4);
+  require_cuda(cudaGetLastError());
 }
 
 void copy_late(void* stream, void* to, const void* from, std::size_t bytes, int microseconds) {

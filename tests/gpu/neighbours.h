@@ -21,6 +21,9 @@ void hold(void* stream, int microseconds, const volatile int* released = nullptr
 // Keeps half of every multiprocessor's threads busy.
 void crowd(void* stream, int microseconds);
 
+// Leaves every byte of shared memory at 0xFF.
+void litter(void* stream);
+
 // A producer that triggers at once, sleeps, and only then copies.
 void copy_late(void* stream, void* to, const void* from, std::size_t bytes, int microseconds);
 
