@@ -31,22 +31,23 @@ class Meeting {
   PDLQ_DEVICE Meeting(const Tile& any, uint32_t tiles)
       : job_(any.job), segment_(any.segment.index), tiles_(tiles) {}
 
-  // While a tile loads. Only a CTA that is late can find an amax final, and only that one waits here.
+  // While a tile loads. Only a CTA that is late can find an amax final.
   [[nodiscard]] PDLQ_DEVICE Amaxes peek(bool is_late) const {
-    if (is_late) [[unlikely]]
-      return look();
-    Amaxes seen;
+    Amaxes flagged;
 #pragma unroll
-    for (int side = 0; side < kSides; ++side) seen[side] = counters(side).highest(Counters::kArrivals);
-    return seen;
+    for (int side = 0; side < kSides; ++side) {
+      flagged[side] = is_late ? counters(side).look(Counters::kArrivals).flagged(tiles_)
+                              : counters(side).highest(Counters::kArrivals);
+    }
+    return flagged;
   }
 
-  // After a side of its own tile, or of one that it scouts. The first lane gets what Counters::arrive
+  // After a side of its own tile, or of one that it scouts. The first lane may get what Counters::arrive
   // gives.
   [[nodiscard]] PDLQ_DEVICE Tally arrive(int side, Magnitude amax, Magnitude peeked) const {
     if (tiles_ == 1 || lane_index() != 0) return {0, amax};
-    // With two sides it has more to do than wait for a reply.
-    return counters(side).template arrive<kSides == 1>(Counters::kArrivals, amax, peeked);
+    const Tally others = counters(side).arrive(Counters::kArrivals, amax, peeked);
+    return kSides == 1 ? others : Tally{0, amax};  // with two, it has more to do than wait for that reply
   }
 
   // The same for a tile that another has counted in.
@@ -99,13 +100,6 @@ class Meeting {
     return __reduce_max_sync(kAllLanes, counters(side).look(lane_index() % kTallies).flagged(tiles_));
   }
 
-  [[nodiscard]] PDLQ_DEVICE Amaxes look() const {
-    Amaxes flagged;
-#pragma unroll
-    for (int side = 0; side < kSides; ++side) flagged[side] = look(side);
-    return flagged;
-  }
-
   static PDLQ_DEVICE void nap(uint32_t looks) {
     constexpr unsigned kNapNanoseconds = 100;
     if (looks == Counters::kMostLooks) Counters::give_up();
@@ -114,7 +108,9 @@ class Meeting {
 
   [[nodiscard]] PDLQ_DEVICE Order wait(uint32_t patience) const {
     for (uint32_t looks = 0;; ++looks) {
-      const Order order = {kOwnTile, look()};
+      Order order = {kOwnTile};
+#pragma unroll
+      for (int side = 0; side < kSides; ++side) order.flagged[side] = look(side);
       if (is_final(order.flagged[0])) return order;
       if (looks == patience) {
         if (const uint32_t ticket = take_ticket(); ticket < tiles_) return order_for(ticket);

@@ -210,8 +210,8 @@ class OverSegments {
       Tile tile = own;
       if (!errand.is_own()) tile.index = errand.number();
       forget_if_untuned(tile.segment.rows);
-      // These have no registers for the tallies' address.
-      if (Compiled::kTiling.is_compact || Compiled::kVariant.registers <= 40) forget(tile.segment.index);
+      if (Compiled::kTiling.is_compact)
+        forget(tile.segment.index);  // it has no registers for the tallies' address
       return tile;
     };
     // The later tiles' rows follow in the same matrix, so none has to be found.
