@@ -156,7 +156,7 @@ PDLQ_DEVICE uint32_t patience_for(const Rank& rank) {
 
 // Measures the CTA's own tile of a family, meets the others, and casts it. One copy of the body serves every
 // errand, whose tile `tile_at` makes. `look_ahead` is for one warp that would otherwise wait.
-template <class Compiled, class TileAt, class LookAhead>
+template <class Compiled, class TileAt, class LookAhead>  // NOLINTNEXTLINE(*-cognitive-complexity)
 PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, const Rank& rank, const TileAt& tile_at,
                                    const LookAhead& look_ahead) {
   using Ours = Meeting<Compiled::kTiling.both_sides ? 2 : 1>;
