@@ -47,27 +47,23 @@ class Counters {
     return atomicAdd(tickets, 1);
   }
 
-  // Counts a tile in, and gives the tally with a count of the others. A tile that cannot raise what was
-  // `seen` a moment before waits for no reply here.
+  // Counts a tile in. With kReplies it gives the tally with a count of the others, and otherwise zeros. A
+  // tile that cannot raise what was `seen` a moment before waits for nothing here.
+  template <bool kReplies = false>
   PDLQ_DEVICE Tally arrive(int tally, Magnitude amax, Magnitude seen = 0) const {
     // A CTA has one row of threads. If ptxas knew that, it would first sum what a warp's lanes add.
     uint64_t* const word = word_of(tally) + threadIdx.y;
     const uint64_t raised = uint64_t{amax} << 32;
     uint64_t earlier = raised;
     if (amax > seen) earlier = raise(word, raised);
-    uint64_t others = add(word, 1);
+    uint64_t others = add<kReplies>(word, 1);
     if (earlier < raised) {
       const auto wiped = static_cast<uint32_t>(earlier);
-      if (wiped != 0) others = add(word, wiped) + (wiped - 1);
+      if (wiped != 0) others = add<kReplies>(word, wiped) + (wiped - 1);
       // The caller's amax may be this word: see check_workspace_alias.
       raise_amax(whole_.joint_amax, {.index = segment_}, amax);
     }
-    return std::bit_cast<Tally>(others);
-  }
-
-  // A tally's amax alone.
-  [[nodiscard]] PDLQ_DEVICE Magnitude highest(int tally) const {
-    return load_latest(&reinterpret_cast<const Tally*>(word_of(tally))->amax);
+    return kReplies ? std::bit_cast<Tally>(others) : Tally{};
   }
 
   [[nodiscard]] PDLQ_DEVICE Tally look(int tally) const {
@@ -77,13 +73,18 @@ class Counters {
   }
 
  private:
-  // These give what the word was.
+  // These give what the word was, if they ask for a reply.
   static PDLQ_DEVICE uint64_t raise(uint64_t* word, uint64_t value) {
     asm volatile("atom.relaxed.gpu.global.max.u64 %0, [%1], %0;" : "+l"(value) : "l"(word) : "memory");
     return value;
   }
+  template <bool kReplies>
   static PDLQ_DEVICE uint64_t add(uint64_t* word, uint64_t value) {
-    asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %0;" : "+l"(value) : "l"(word) : "memory");
+    if constexpr (kReplies) {
+      asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %0;" : "+l"(value) : "l"(word) : "memory");
+    } else {  // a reply costs time even if nobody reads it
+      asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+    }
     return value;
   }
 

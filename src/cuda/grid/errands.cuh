@@ -40,7 +40,6 @@ class Errand {
   [[nodiscard]] PDLQ_DEVICE bool is_own() const { return word_ >= kOwnTile; }
   [[nodiscard]] PDLQ_DEVICE bool arrives() const { return (word_ & kArrives) != 0; }
   [[nodiscard]] PDLQ_DEVICE bool scouts() const { return kMayScout && !is_own() && arrives(); }
-  [[nodiscard]] PDLQ_DEVICE bool is_late() const { return kMayScout && word_ == kLate; }
   [[nodiscard]] PDLQ_DEVICE bool knows_amax() const { return word_ == kOwnTile; }
 
   // Of a tile that is not its own.

@@ -31,28 +31,22 @@ class Meeting {
   PDLQ_DEVICE Meeting(const Tile& any, uint32_t tiles)
       : job_(any.job), segment_(any.segment.index), tiles_(tiles) {}
 
-  // While a tile loads. Only a CTA that is late can find an amax final.
+  // While a tile loads. Only a CTA that is late can find an amax final, and only that one waits here.
   [[nodiscard]] PDLQ_DEVICE Amaxes peek(bool is_late) const {
     Amaxes flagged;
 #pragma unroll
     for (int side = 0; side < kSides; ++side) {
-      flagged[side] = is_late ? counters(side).look(Counters::kArrivals).flagged(tiles_)
-                              : counters(side).highest(Counters::kArrivals);
+      const auto look = [&] { return counters(side).look(Counters::kArrivals); };
+      flagged[side] = is_late ? look().flagged(tiles_) : look().amax;
     }
     return flagged;
   }
 
-  // After a side of its own tile, or of one that it scouts. The first lane may get what Counters::arrive
-  // gives.
+  // After a side of its own tile, or of one that it scouts. The first lane gets what Counters::arrive gives.
   [[nodiscard]] PDLQ_DEVICE Tally arrive(int side, Magnitude amax, Magnitude peeked) const {
     if (tiles_ == 1 || lane_index() != 0) return {0, amax};
-    const Tally others = counters(side).arrive(Counters::kArrivals, amax, peeked);
-    return kSides == 1 ? others : Tally{0, amax};  // with two, it has more to do than wait for that reply
-  }
-
-  // The same for a tile that another has counted in.
-  [[nodiscard]] PDLQ_DEVICE Tally join(uint32_t peeked) const {
-    return {is_final(peeked) ? tiles_ : 0, peeked};
+    // With two sides it has more to do than wait for a reply.
+    return counters(side).template arrive<kSides == 1>(Counters::kArrivals, amax, peeked);
   }
 
   // After its own tile. The last to arrive, and most that are late, have seen enough.
@@ -127,13 +121,18 @@ class Meeting {
 // The kernels of one body share these, which makes them quicker to compile.
 template <class Ours, class Body>
 PDLQ_DEVICE auto measure_sides(const Tile& tile, Body& body, const Ours& meeting, bool arrives,
-                               const typename Ours::Amaxes& peeked, typename Ours::Tallies& others) {
-  typename Ours::Amaxes amaxes;
+                               typename Ours::Tallies& others) {
+  using Amaxes = Ours::Amaxes;
+  const Amaxes peeked =
+      !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? meeting.peek(!arrives) : Amaxes{};
+  if (tile.tiling.cut == Cut::kPatches) keep_order();  // or else it would look only once the patch is in
+  Amaxes amaxes;
   for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
     amaxes[side] = tile_amax(own, part.measure());
     if (agreed_warp_index() != 0) return;
     if (arrives && lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
-    others[side] = arrives ? meeting.arrive(side, amaxes[side], peeked[side]) : meeting.join(peeked[side]);
+    // A late CTA has no count, and `await` goes by the flag alone.
+    others[side] = arrives ? meeting.arrive(side, amaxes[side], peeked[side]) : Tally{0, peeked[side]};
   });
   return amaxes;
 }
@@ -154,26 +153,35 @@ PDLQ_DEVICE uint32_t patience_for(const Rank& rank) {
   return rank.tiles > rank.resident ? 0 : tuning::kPatience;
 }
 
+// For the whole CTA, after any errand but a scout's.
+template <class Ours, bool kMayScout>
+PDLQ_DEVICE auto next_order(const Ours& meeting, const Rank& rank, Errand<kMayScout> errand,
+                            const typename Ours::Tallies& others, const typename Ours::Amaxes& amaxes) {
+  __shared__ typename Ours::Order posted;
+  if (agreed_warp_index() == 0 && !errand.knows_amax()) {
+    const auto order =
+        errand.is_own() ? meeting.await(others, patience_for<kMayScout>(rank)) : meeting.report(amaxes);
+    if (lane_index() == 0) posted = order;
+  }
+  __syncthreads();
+  return posted;
+}
+
 // Measures the CTA's own tile of a family, meets the others, and casts it. One copy of the body serves every
 // errand, whose tile `tile_at` makes. `look_ahead` is for one warp that would otherwise wait.
-template <class Compiled, class TileAt, class LookAhead>  // NOLINTNEXTLINE(*-cognitive-complexity)
+template <class Compiled, class TileAt, class LookAhead>
 PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, const Rank& rank, const TileAt& tile_at,
                                    const LookAhead& look_ahead) {
   using Ours = Meeting<Compiled::kTiling.both_sides ? 2 : 1>;
-  using Order = Ours::Order;
   constexpr bool kMayScout = Compiled::kTiling.scouts();
-  __shared__ Order posted;
   for (auto errand = Errand<kMayScout>::first(rank);;) {
     const Tile tile = tile_at(errand);
     auto body = holder.body_for(tile);
     body.load();
     if (errand.is_own()) body.prepare();
     const Ours meeting(tile, rank.tiles);
-    const auto peeked = !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? meeting.peek(errand.is_late())
-                                                                              : typename Ours::Amaxes{};
-    if (tile.tiling.cut == Cut::kPatches) keep_order();  // or else it would look only once the patch is in
     typename Ours::Tallies others{};
-    const auto amaxes = measure_sides(tile, body, meeting, errand.arrives(), peeked, others);
+    const auto amaxes = measure_sides(tile, body, meeting, errand.arrives(), others);
     if (errand.scouts()) {
       errand = errand.after_scouting(rank);
       __syncthreads();
@@ -183,13 +191,7 @@ PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, const Rank
     if constexpr (Compiled::kTiling.rows_ahead != 0) {
       if (agreed_warp_index() == 3 && rank.tiles <= rank.resident) look_ahead(tile);
     }
-    if (agreed_warp_index() == 0 && !errand.knows_amax()) {
-      const Order order =
-          errand.is_own() ? meeting.await(others, patience_for<kMayScout>(rank)) : meeting.report(amaxes);
-      if (lane_index() == 0) posted = order;
-    }
-    __syncthreads();
-    const Order order = posted;
+    const auto order = next_order(meeting, rank, errand, others, amaxes);
     if (errand.is_own() && order.tile == kOwnTile) return cast_sides(tile, body, meeting, order);
     errand = Errand<kMayScout>(order.tile);
   }
