@@ -1,7 +1,6 @@
 // The ways in which a CTA comes by its tiles. `Compiled` is a variant, as variants/compile.cuh presents it.
 #pragma once
 
-#include "cuda/bodies/patch_steps.cuh"
 #include "cuda/grid/meeting.cuh"
 #include "cuda/grid/offsets.cuh"
 #include "cuda/grid/segments.cuh"
@@ -9,6 +8,7 @@
 #include "cuda/grid/spacing.cuh"
 #include "cuda/grid/tables.cuh"
 #include "cuda/grid/tickets.cuh"
+#include "cuda/stages/patch_place.cuh"
 
 namespace pdlq::cuda {
 
