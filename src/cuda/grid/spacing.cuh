@@ -24,11 +24,12 @@ PDLQ_DEVICE void pause(uint32_t since, uint32_t cycles) {
 
 // The first CTAs start one after another, and later ones inherit their spacing. The GPU deals them to its
 // multiprocessors in turn, and half of those are enough to keep memory busy at first.
-// Where instructions bind a single wave the last start first, since they lie on the multiprocessors with most
+// After a prologue the last of a single wave start first, since they lie on the multiprocessors with most
 // to do.
-PDLQ_DEVICE void stagger(const Header& header, bool is_busy) {
+PDLQ_DEVICE void stagger(const Header& header, bool has_prologue) {
   const uint32_t prompt = multiprocessors() / 2;
-  const uint32_t place = is_busy && gridDim.x <= header.resident ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+  const uint32_t place =
+      has_prologue && gridDim.x <= header.resident ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   if (place >= prompt && place < header.resident) pause(cycle(), (place - prompt) * header.stagger);
 }
 

@@ -106,8 +106,8 @@ struct Compiled {
   // For waves of patches that go long without a load in flight: after a prologue, or in meetings.
   static PDLQ_DEVICE void start_in_turn(const Header& header) {
     if constexpr (kTiling.cut == Cut::kPatches) {
-      const bool is_busy = combines(scheme(header));
-      if ((kMeets<Compiled> || is_busy) && header.stagger != 0) stagger(header, is_busy);
+      const bool has_prologue = combines(scheme(header));
+      if ((kMeets<Compiled> || has_prologue) && header.stagger != 0) stagger(header, has_prologue);
     }
   }
 
