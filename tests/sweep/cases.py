@@ -16,6 +16,7 @@ A case is `[dequantize] [trigger] TENSOR + TENSOR ...`, and a tensor is made of 
     stride=+ELEMENTS            a gap after each row
 """
 
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -81,6 +82,27 @@ SHAPES = {
     "medium": Shapes((3584, 5120, 6144), (1536, 2560, 18944), (3, 24, 200), 6000, (16, 72, 160), seed=2),
     "large": Shapes((5376, 8192, 16384), (1024, 3072, 28672), (5, 33, 256), 5003, (6, 32, 384), seed=3),
 }
+
+HIDDEN = [768, 896, 1024, 1152, 1536, 2048, 2304, 2560, 2880, 3072, 3584, 3840, 4096, 4608, 5120, 5376, 6144]
+HIDDEN += [6656, 7168, 8192, 12288, 16384]
+EXPERT_INNER = [512, 640, 768, 896, 1024, 1280, 1408, 1536, 1792, 2048, 2560, 2880, 3072, 4096]
+DENSE_INNER = [4864, 5632, 8192, 8960, 9728, 11008, 12288, 13824, 14336, 17408, 18944, 21504, 25600, 28672]
+DECODE_ROWS = [[1, 2, 3, 4, 6], [8, 12, 16, 20, 24, 32, 40], [48, 64, 80, 96, 128, 144, 192, 224, 256]]
+PREFILL_ROWS = [2048, 3000, 4096, 5000, 6144, 7000, 8192, 10000, 12288, 16384]
+EXPERTS = [[4, 6, 8, 12, 16], [24, 32, 48, 64, 96, 128], [128, 160, 192, 256, 384]]
+
+
+def shapes_of(name: str) -> Shapes:
+    """A number draws its own from many models' sizes. A new one gives shapes that nothing was tuned for."""
+    if name in SHAPES:
+        return SHAPES[name]
+    draw = random.Random(int(name))
+    narrow, wide = sorted(draw.sample(EXPERT_INNER, 2))
+    hidden = tuple(sorted(draw.sample(HIDDEN, 3)))
+    inner = narrow, wide, draw.choice(DENSE_INNER)
+    decode, prefill = tuple(map(draw.choice, DECODE_ROWS)), draw.choice(PREFILL_ROWS)
+    return Shapes(hidden, inner, decode, prefill, tuple(map(draw.choice, EXPERTS)), seed=20 + int(name))
+
 
 ACTIVATIONS = ("", "swiglu")
 EVERY_PROLOGUE = (*ACTIVATIONS, "rmsnorm", "rmsnorm residual")

@@ -2,6 +2,7 @@
 
     python tests/sweep/sweep.py --csv sweep.csv
     python tests/sweep/sweep.py --shapes small large --only 'decode.*rmsnorm' --check all
+    python tests/sweep/sweep.py --shapes 7 8 9 --only '^training'
     python tests/sweep/sweep.py --library old=old/libpdlquant.so --library new=new/libpdlquant.so
 
 A time is the median over replays of a CUDA graph of calls that rotate through 300 MiB; where they touch less,
@@ -21,7 +22,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 from call import MIB, Call
-from cases import SECTIONS, SHAPES
+from cases import SECTIONS, SHAPES, shapes_of
 from gpu import CudaError, Gpu, Limits
 from library import ROOT, Library, LibraryError
 from results import COLUMNS, Result, tables
@@ -45,7 +46,7 @@ class Sweep:
         self.faults = 0
 
     def measure(self, number: int, shapes: str, section: str, case: str) -> Iterator[Result]:
-        call = Call(case, self.reference, SHAPES[shapes].seed)
+        call = Call(case, self.reference, shapes_of(shapes).seed)
         limit, checked = self.limits.microseconds(call.moved_bytes), self.checks(number, call)
         if checked:
             self.rig.expect(call, self.reference)
@@ -78,7 +79,14 @@ def parse_arguments() -> argparse.Namespace:
         metavar="[NAME=]PATH",
         help="repeatable; default: PDLQ_LIBRARY, or the build's",
     )
-    add("--shapes", nargs="+", choices=SHAPES, default=["default"], help="whose sizes to use")
+    add(
+        "--shapes",
+        nargs="+",
+        choices=[*SHAPES, *map(str, range(1000))],
+        default=["default"],
+        metavar="NAME",
+        help=f"whose sizes to use: {', '.join(SHAPES)}, or a number under 1000 to draw them by",
+    )
     add("--only", default="", metavar="REGEX", help="the cases in whose 'SECTION CASE' it is found")
     add("--check", choices=CHECKS, default="some", help="which cases' bytes to compare; default: a tenth")
     add("--csv", type=Path, default=os.devnull, help="write each result here as it comes")
@@ -105,7 +113,7 @@ def main() -> int:
         (shapes, section, case)
         for shapes in arguments.shapes
         for section, cases in SECTIONS.items()
-        for case in cases(SHAPES[shapes])
+        for case in cases(shapes_of(shapes))
         if re.search(arguments.only, f"{section} {case}")
     ]
     if not chosen:

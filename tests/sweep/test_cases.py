@@ -7,7 +7,7 @@ import pytest
 
 import cpu
 from call import MIB, TYPES, Call
-from cases import SECTIONS, SERVING, SHAPES, Shapes
+from cases import SECTIONS, SERVING, SHAPES, Shapes, shapes_of
 from gpu import Gpu, Rotation
 from library import Library, abi
 from rig import ARENA_BYTES, CPU, WORKSPACE_BYTES, Rig, options_for, run
@@ -37,11 +37,11 @@ def calls(section, shapes, library):
     return ((case, Call(case, library, shapes.seed)) for case in SECTIONS[section](shapes))
 
 
-@pytest.mark.parametrize("shapes", SHAPES)
+@pytest.mark.parametrize("shapes", [*SHAPES, "0", "1"])
 def test_every_case_fits_the_arenas_and_is_accepted(library, shapes):
     bases = dict.fromkeys((*TYPES, "outputs", "operands", "workspace"), MIB)  # nothing follows a pointer
     for section in SECTIONS:
-        for case, call in calls(section, SHAPES[shapes], library):
+        for case, call in calls(section, shapes_of(shapes), library):
             assert 0 < max(call.used.values()) <= ARENA_BYTES, case
             (group,) = call.groups(library, bases, 1, abi.pdlq_tensor)
             library.variants(CPU, group, options_for(call, bases))
