@@ -49,6 +49,13 @@ struct Bulk {
   int most_cols = INT32_MAX;
 };
 
+// The launches of at least so many values, whose widest row fills at most so many sixteenths of a team's
+// chunks. By default, none.
+struct Sparse {
+  int64_t least_values = INT64_MAX;
+  int most_sixteenths = 0;
+};
+
 // Counts of threads and chunks are powers of two.
 struct Tiling {
   Cut cut;
@@ -66,6 +73,8 @@ struct Tiling {
   int64_t most_values = 0;    // if set, it is only for up to this many: of a lone tensor, or a few
   int least_cols = 0;         // it is only for a widest row of at least this many values,
   int most_cols = INT32_MAX;  // and at most this many
+  Sparse also = {};           // launches that it is for, though they have too few values
+  bool is_one_wave = false;   // a lone tensor takes it only if its CTAs all run at once
   Bulk leaves = {};           // to later variants, which run them faster
 
   Holds holds = Holds::kAlways;  // if it measures_ahead

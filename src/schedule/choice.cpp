@@ -36,8 +36,14 @@ bool hold_a_team(Kernel& kernel, const Workload& workload, const Gpu& gpu) {
       return is_slow_alone && team / cluster >= tiling.threads && (!by_row || team >= kPartialSums) &&
              teams * cluster <= gpu.multiprocessors;
     };
+    const auto is_unwieldy = [&](int cluster) {
+      const int64_t percent = (teams * cluster * 100 - 1) / gpu.multiprocessors;
+      return by_row && team / cluster >= tuning::kWholeProcessorThreads &&
+             (percent < tuning::kLeastWholeProcessorPercent || percent >= 100);
+    };
     while (kernel.cluster < tuning::kMostCluster &&
-           (team / kernel.cluster > tiling.most_threads || gains(2 * kernel.cluster)))
+           (team / kernel.cluster > tiling.most_threads || gains(2 * kernel.cluster) ||
+            is_unwieldy(kernel.cluster)))
       kernel.cluster *= 2;
   }
   if (team / kernel.cluster > tiling.most_threads) return false;
@@ -73,9 +79,29 @@ bool runs_alone(const Kernel& kernel, const Gpu& gpu) {
   return std::cmp_equal(resident_ctas(kernel, shared_bytes_for(kernel, 0, gpu), gpu), gpu.multiprocessors);
 }
 
+// Whether a lone tensor should go to a later variant, since its CTAs could not all run at once.
+bool overflows(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
+  const Tiling& tiling = kernel.tiling;
+  const bool is_brief_meeting =
+      kernel.pass() == Pass::kAmaxThenCast && tiling.is_bounded() && !tiling.clusters;
+  if (!workload.is_lone || !(tiling.is_one_wave || is_brief_meeting)) return false;
+  const int64_t ctas = resident_ctas(kernel, shared_bytes_for(kernel, 0, gpu), gpu);
+  if (tiling.cut == Cut::kPatches) return workload.patches > ctas;
+  if (tiling.cut == Cut::kStrips) return workload.values > ctas * tiling.threads * tiling.chunks * kChunk;
+  return workload.rows << team_shift(tiling, kernel.scheme.recipe, workload.widest) > ctas * tiling.threads;
+}
+
 bool is_among(const Bulk& bulk, const Workload& workload) {
   return workload.values >= bulk.least_values && workload.rows >= bulk.least_rows &&
          workload.widest >= bulk.least_cols && workload.widest <= bulk.most_cols;
+}
+
+bool is_among(const Sparse& sparse, const Workload& workload) {
+  const auto cols = static_cast<uint32_t>(workload.widest);
+  const int sixteenths =
+      workload.widest > tuning::kMostNarrowNormCols ? tuning::kWideNormSixteenths : sparse.most_sixteenths;
+  return workload.values >= sparse.least_values &&
+         int64_t{cols} * 16 <= int64_t{std::bit_ceil(cols)} * sixteenths;
 }
 
 bool fills_patches(const Tiling& tiling, const Workload& workload) {
@@ -96,8 +122,9 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
   if (tiling.both_sides != has_both_sides(recipe)) return false;
   if (tiling.both_halves && workload.widths % (2 * kPatch) != 0) return false;
   if (tiling.is_static && !workload.is_static) return false;
-  if (workload.values < tiling.least_values || workload.widest < tiling.least_cols ||
-      workload.widest > tiling.most_cols || is_among(tiling.leaves, workload))
+  if (workload.values < tiling.least_values && !is_among(tiling.also, workload)) return false;
+  if (workload.widest < tiling.least_cols || workload.widest > tiling.most_cols ||
+      is_among(tiling.leaves, workload))
     return false;
   if (tiling.cut == Cut::kPatches && can_run(Cut::kStrips, variant.pass, recipe) &&
       (workload.values <= tuning::kMostUnpatchedValues || !fills_patches(tiling, workload)))
@@ -163,7 +190,8 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
     Kernel kernel = {&variant, scheme, tiling};
     if (tiling.both_halves && runs_alone(kernel, gpu)) continue;
     if (gpu.has_pdl) kernel.cluster = ragged_cluster(kernel, workload);
-    if (tiling.most_threads == tiling.threads || hold_a_team(kernel, workload, gpu)) return kernel;
+    if (tiling.most_threads != tiling.threads && !hold_a_team(kernel, workload, gpu)) continue;
+    if (!overflows(kernel, workload, gpu)) return kernel;
   }
   return std::nullopt;
 }

@@ -103,6 +103,11 @@ constexpr Tiling unscouted(Tiling tiling) {
   return tiling;
 }
 
+constexpr Tiling in_one_wave(Tiling tiling) {
+  tiling.is_one_wave = true;
+  return tiling;
+}
+
 constexpr Tiling leaving(Bulk bulk, Tiling tiling) {
   tiling.leaves = bulk;
   return tiling;
@@ -129,15 +134,18 @@ inline constexpr Tiling kBriefMxPairs = {
     .cut = Cut::kStrips, .threads = 128, .chunk_shift = 3, .most_values = 1 << 20, .triggers_first = true};
 inline constexpr Tiling kBriefPairRows = {
     .cut = Cut::kRows, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 23};
-// On many rows, a brief RMSNorm takes up to a quarter longer than a plain one.
-inline constexpr Tiling kBriefNormRows =
+// In a second wave, a brief RMSNorm takes up to two fifths longer than a plain one.
+inline constexpr Tiling kBriefNormRows = in_one_wave(kBriefRows);
+// With a residual no more of a plain one's rows run at once, and it gains only on many.
+inline constexpr Tiling kBriefResidualRows =
     leaving({.least_values = (1 << 20) + 1, .least_rows = 512 + 1}, kBriefRows);
 // ptxas would work out the addresses of a residual's outputs once the values are back, and wait for their
 // parameters too. Stopping it saves a twentieth, though not without a residual or with a scale for each row.
-inline constexpr Tiling kBriefAddNormRows = addressed_early(kBriefNormRows);
+inline constexpr Tiling kBriefAddNormRows = addressed_early(kBriefResidualRows);
 // Rows of up to 4,096 values need no code for clusters or to hand sums on, and take a twentieth less without.
-inline constexpr Tiling kSoloAddNormRows = addressed_early(leaving(
-    kBriefNormRows.leaves, {.cut = Cut::kRows, .threads = 128, .most_threads = 256, .most_values = 1 << 21}));
+inline constexpr Tiling kSoloAddNormRows = addressed_early(
+    leaving(kBriefResidualRows.leaves,
+            {.cut = Cut::kRows, .threads = 128, .most_threads = 256, .most_values = 1 << 21}));
 // On an H200, several waves of the largest CTAs take up to a fifth longer than SwiGLU's other kernels. Rows
 // that not even kWidePairRows holds have nothing better.
 inline constexpr Tiling kBriefSwigluRows =
@@ -193,16 +201,24 @@ inline constexpr Tiling kRows = {.cut = Cut::kRows, .threads = 128, .chunks = 2,
 // From these sizes on, a prologue's instructions count for more than its latency.
 inline constexpr Tiling kGatedRows = {
     .cut = Cut::kRows, .threads = 128, .chunks = 2, .most_threads = 512, .least_values = 5 << 20};
-inline constexpr Tiling kFp4NormRows = {
-    .cut = Cut::kRows, .threads = 128, .chunks = 4, .most_threads = 512, .least_values = 1 << 24};
-// Two chunks a thread would leave most warps of these rows with one, and the norm costs each warp the same.
-inline constexpr Tiling kSparseNormRows = {.cut = Cut::kRows,
-                                           .threads = 128,
-                                           .chunks = 4,
-                                           .most_threads = 256,
-                                           .least_values = 1 << 24,
-                                           .least_cols = 4096 + 1,
-                                           .most_cols = 6144};
+// Two chunks a thread would leave most warps of a sparse row with one, and the norm costs each warp the same.
+// Four save up to a seventh.
+constexpr Tiling for_sparse_rows(Sparse sparse) {
+  return {.cut = Cut::kRows,
+          .threads = 128,
+          .chunks = 4,
+          .most_threads = 256,
+          .least_values = INT64_MAX,
+          .also = sparse};
+}
+inline constexpr Tiling kFp4NormRows = {.cut = Cut::kRows,
+                                        .threads = 128,
+                                        .chunks = 4,
+                                        .most_threads = 512,
+                                        .least_values = 1 << 24,
+                                        .also = {5 << 20, 11}};
+inline constexpr Tiling kSparseBlockRows = for_sparse_rows({1 << 23, 11});
+inline constexpr Tiling kSparseWholeRows = for_sparse_rows({5 << 20, 12});
 inline constexpr Tiling kWideRows = {.cut = Cut::kRows,
                                      .threads = 256,
                                      .chunks = 4,
@@ -276,6 +292,15 @@ inline constexpr int kLeastShortPatchCols = 1024;
 inline constexpr int kMostCluster = 8;
 // A team that reads more chunks than this is faster in a cluster, if there are multiprocessors to spare.
 inline constexpr int kMostSoloChunks = 256;
+
+// A CTA of this many threads has a multiprocessor to itself. Halving it saves up to a quarter, unless such
+// CTAs fill the GPU once, to at least this share.
+inline constexpr int kWholeProcessorThreads = 1024;
+inline constexpr int kLeastWholeProcessorPercent = 75;
+// Only two wider rows fit on a multiprocessor with two chunks a thread, so they are Sparse at up to this
+// fill.
+inline constexpr int kMostNarrowNormCols = 8192;
+inline constexpr int kWideNormSixteenths = 12;
 
 // Under segments one wave of CTAs strides over the tiles, since a CTA without any takes a microsecond.
 // Offsets seldom leave many rows dead, and more waves keep neighbouring tiles together in time.

@@ -363,6 +363,36 @@ TEST_F(Parity, LongTensorsThroughRmsNorm) {
   expect_equal_in_batches(cases, 1, {{}});
 }
 
+// Their teams are of every size, from part of a warp to a whole CTA.
+TEST_F(Parity, MillionsOfValuesThroughRmsNormInRowsThatLeaveThreadsIdle) {
+  for (const Recipe& plain : {Recipe{.block = PDLQ_BLOCK_1X128}, Recipe{.block = PDLQ_BLOCK_ROW},
+                              Recipe{.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW}}) {
+    for (const std::int64_t cols : {80, 160, 640, 1152, 2304, 4608, 12288}) {
+      Case c = simple_case(plain, ((1 << 23) / cols) + 1, cols, cols);
+      c.recipe.prologue = PDLQ_PROLOGUE_RMSNORM;
+      c.weight_type = PDLQ_TYPE_BF16;
+      const Group group({c});
+      EXPECT_TRUE(Job(group, Backend::kCuda).describe().back().variant.ends_with("norm_sparse")) << cols;
+      EXPECT_TRUE(gpu_equals_cpu(group, {{}})) << cols;
+    }
+  }
+}
+
+// A row that would take 1,024 threads takes a cluster of smaller CTAs, however many rows there are.
+TEST_F(Parity, WideRowsThatAreSomeMoreOrFewerThanTheMultiprocessors) {
+  std::vector<Case> cases;
+  for (const std::int64_t rows : {72, 160}) {
+    for (const std::int32_t prologue : {PDLQ_PROLOGUE_NONE, PDLQ_PROLOGUE_SWIGLU, PDLQ_PROLOGUE_RMSNORM}) {
+      Case& c = cases.emplace_back(
+          simple_case({.block = PDLQ_BLOCK_ROW, .prologue = prologue}, rows, 12288, cases.size()));
+      if (prologue != PDLQ_PROLOGUE_RMSNORM) continue;
+      c.weight_type = PDLQ_TYPE_BF16;
+      c.residual = Residual::kInPlace;
+    }
+  }
+  expect_equal_in_batches(cases, 1, {{}});
+}
+
 // These have a kernel of their own, whose teams sum short and long rows in other ways.
 TEST_F(Parity, MillionsOfValuesThroughRmsNormToFp4) {
   std::vector<Case> cases;

@@ -179,17 +179,39 @@ TEST(Planner, StagesADynamicScaleOnlyWhereTheValuesFillTheirPatches) {
   EXPECT_EQ(last_variant(schedule_of({{16384, 160}}, kNvfp4)), "nvfp4_held");
 }
 
-TEST(Planner, KeepsBriefNormsFromManyLongRows) {
-  constexpr pdlq_recipe_options kNorm = {.prologue = PDLQ_PROLOGUE_RMSNORM};
-  const auto is_brief = [&](Extent shape) {
-    GroupBuilder builder;
-    alignas(kAlignment) const uint16_t unread = 0;
-    builder.add(shape.rows, shape.cols, kNorm).weight = &unread;
-    return last_variant(make_schedule(builder.build(), {})).ends_with("brief");
+std::string norm_variant(Extent shape, int32_t block = PDLQ_BLOCK_1X128) {
+  GroupBuilder builder;
+  alignas(kAlignment) const uint16_t unread = 0;
+  builder.add(shape.rows, shape.cols, {.block = block, .prologue = PDLQ_PROLOGUE_RMSNORM}).weight = &unread;
+  return last_variant(make_schedule(builder.build(), {}));
+}
+
+TEST(Planner, KeepsBriefNormsToOneWave) {
+  for (const Extent most : {Extent{132, 12288}, Extent{264, 4608}, Extent{528, 2560}, Extent{1056, 1536}}) {
+    EXPECT_EQ(norm_variant(most), "fp8_128_norm_brief") << most.cols;
+    EXPECT_EQ(norm_variant({most.rows + 1, most.cols}), "fp8_128_norm") << most.cols;
+  }
+}
+
+TEST(Planner, GivesFourChunksToManyRowsThatWouldLeaveThreadsIdle) {
+  for (const int cols : {1152, 2304, 5376, 12288}) {
+    EXPECT_EQ(norm_variant({8192, cols}), "fp8_128_norm_sparse") << cols;
+    EXPECT_EQ(norm_variant({(3 << 20) / cols, cols}), "fp8_128_norm") << cols;
+  }
+  for (const int cols : {3072, 4096, 7168, 16384})
+    EXPECT_EQ(norm_variant({8192, cols}), "fp8_128_norm") << cols;
+  EXPECT_EQ(norm_variant({8192, 3072}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse");
+  EXPECT_EQ(norm_variant({8192, 3584}, PDLQ_BLOCK_ROW), "fp8_row_norm");
+}
+
+TEST(Planner, GivesARowAWholeMultiprocessorOnlyIfTheRowsAboutFillTheGpu) {
+  const auto threads_for = [](int rows) {
+    return schedule_of({{rows, 12288}}, {.block = PDLQ_BLOCK_ROW}).launches.at(0).kernel.tiling.threads;
   };
-  EXPECT_TRUE(is_brief({256, 8192}));
-  EXPECT_TRUE(is_brief({1024, 1024}));
-  EXPECT_FALSE(is_brief({1024, 2048}));
+  EXPECT_EQ(threads_for(99), 512);
+  EXPECT_EQ(threads_for(100), 1024);
+  EXPECT_EQ(threads_for(132), 1024);
+  EXPECT_EQ(threads_for(133), 512);
 }
 
 TEST(Planner, GivesLongGatedRowsAClusterOnlyInALaunchOfOneTensor) {
