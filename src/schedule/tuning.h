@@ -89,8 +89,8 @@ constexpr Tiling compact(Tiling tiling) {
   return tiling;
 }
 
-// In a meeting of many waves that saves NVFP4 after SwiGLU up to a tenth, and FP8 or float32 up to a
-// twentieth. With more rows, or in the other meetings, it costs as much.
+// In a meeting of many waves that saves up to a tenth, most of all on families of 10 MB or more. With more
+// rows, or in the other meetings, it gains nothing or costs as much.
 constexpr Tiling looking_ahead(int rows, Tiling tiling) {
   tiling.rows_ahead = rows;
   return tiling;
@@ -181,13 +181,13 @@ inline constexpr Tiling kLongFp4Strips = {Cut::kStrips, 128, 4};
 // Deep threads spend more of their registers on values, so the GPU holds half as much again. A lone tensor
 // that only they can hold takes a third less time, and large segments take up to a quarter less.
 inline constexpr Tiling kDeepPairs = {
-    .cut = Cut::kStrips, .threads = 128, .chunks = 8, .least_values = 4 << 20, .most_values = 6 << 20};
+    .cut = Cut::kStrips, .threads = 128, .chunks = 8, .most_values = 6 << 20};
 inline constexpr Tiling kDeepOffsetStrips = {
     .cut = Cut::kStrips, .threads = 128, .chunks = 8, .least_values = 1 << 22};
 inline constexpr Tiling kDeepOffsetPairs = {
     .cut = Cut::kStrips, .threads = 128, .chunks = 4, .least_values = 1 << 22};
 // Tickets take a while to fill and drain L2, and then run a twentieth faster than CTAs that hold their tiles
-// in registers. They also beat patches on NVFP4's row-major scales, of which a patch writes 8 bytes a row.
+// in registers.
 inline constexpr Tiling kTicketedStrips = {
     .cut = Cut::kStrips, .threads = 256, .chunks = 4, .least_values = 1 << 26, .tickets = true};
 inline constexpr Tiling kTicketedFp4Strips = batched(2, kTicketedStrips);
@@ -267,6 +267,9 @@ inline constexpr Tiling kManyCompactPatches =
     compact({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .least_values = 3 << 23});
 // With half the threads, NVFP4 has the registers for a sixth CTA, and finds its place half as often.
 inline constexpr Tiling kDeepPatches = widening(measured({Cut::kPatches, 128, 8}));
+// Where a multiprocessor has only a patch or two, twice the threads save a thirtieth.
+inline constexpr Tiling kBriefFp4Patches =
+    eager(widening(measured({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .most_values = 1 << 22})));
 inline constexpr Tiling kNoisyPatches = batched(2, kDeepPatches);
 inline constexpr Tiling kDeepHeldPatches =
     measured({.cut = Cut::kPatches, .threads = 128, .chunks = 8, .least_values = kHeldPatches.least_values});

@@ -72,8 +72,7 @@ TEST_F(Meeting, ALongListTakesTicketsInstead) {
   expect_one_launch_of("fp8_tensor_tickets", long_list(kPerTensor, kBf16));
   constexpr Recipe kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
   expect_one_launch_of("nvfp4_tickets", long_list(for_gemm(kNvfp4), kBf16));
-  expect_one_launch_of("nvfp4_row_major_tickets", long_list(kNvfp4, kBf16, true));
-  expect_one_launch_of("nvfp4_fp32_tickets", long_list(kNvfp4, PDLQ_TYPE_FP32, true));
+  expect_one_launch_of("nvfp4_fp32_tickets", long_list(kNvfp4, PDLQ_TYPE_FP32));
   expect_one_launch_of("nvfp4_search_tickets",
                        long_list({.format = PDLQ_FORMAT_NVFP4, .scale_search = 1}, kBf16, true));
   expect_one_launch_of("nvfp4_more_tickets", long_list(kNoisy, kBf16));
@@ -86,6 +85,7 @@ TEST_F(Meeting, PatchesOfManyWavesTakeTurnsToEnd) {
       .format = PDLQ_FORMAT_NVFP4, .block = PDLQ_BLOCK_16X16, .transposed = PDLQ_TRANSPOSED_ALSO};
   expect_one_launch_of("fp8_tensor_staged", long_list(kPerTensor, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_staged", long_list(kPlain, PDLQ_TYPE_BF16, true));
+  expect_one_launch_of("nvfp4_staged", long_list({.format = PDLQ_FORMAT_NVFP4}, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_fp32_staged", long_list(kPlain, PDLQ_TYPE_FP32, true));
   expect_one_launch_of("nvfp4_noisy_staged", long_list(kNoisy, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_t_held", long_list(kBoth, PDLQ_TYPE_BF16, true));

@@ -75,7 +75,10 @@ TEST_F(Rounding, Nvfp4ScalesOfEveryAmax) {
     EXPECT_TRUE(gpu_equals_cpu(group, {{}}));
   };
   const Case plain = rising_amaxes({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO}, 1);
-  check(plain, "nvfp4_t_held");
+  check(plain, "nvfp4_t_held_brief");
+  const Group list({plain, plain});
+  EXPECT_EQ(Job(list, Backend::kCuda).describe().back().variant, "nvfp4_t_held");
+  EXPECT_TRUE(gpu_equals_cpu(list, {{}}));
   Case noisy = plain;
   noisy.recipe.rounding = PDLQ_ROUND_STOCHASTIC;
   check(noisy, "nvfp4_t_noisy_held");

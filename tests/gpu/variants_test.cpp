@@ -172,7 +172,9 @@ std::vector<Case> rare_cases() {
   cases.back().rows = 101;
   for (const std::int32_t type : kTypes) add(kPerTensor, PDLQ_PROLOGUE_NONE, 1031).type = type;
   for (const std::int32_t type : kTypes) add(kNvfp4, PDLQ_PROLOGUE_NONE, 1031).type = type;
-  add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1031);
+  for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP16})
+    add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1061).type = type;
+  add({.format = PDLQ_FORMAT_NVFP4, .transposed = kAlso}, PDLQ_PROLOGUE_NONE, 1031);
   for (const std::int32_t prologue : {PDLQ_PROLOGUE_GEGLU, PDLQ_PROLOGUE_RELU2})
     add(kFp8Rows, prologue, 1301);
   for (const std::int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_ROW, PDLQ_BLOCK_TENSOR}) {

@@ -162,6 +162,18 @@ TEST(Planner, GivesALoneTensorOneLaunchOnlyWhereTheGpuHoldsMuchOfIt) {
               ElementsAre(Pass::kClear, Pass::kAmaxThenCast));
 }
 
+TEST(Planner, LeavesAMeetingThatTheGpuCannotHoldToTheNextKernel) {
+  constexpr pdlq_recipe_options kBoth = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO};
+  EXPECT_EQ(last_variant(schedule_of({{1024, 4096}}, kBoth)), "nvfp4_t_held_brief");
+  EXPECT_EQ(last_variant(schedule_of({{1024, 4096}}, kBoth, {.gpu = {.multiprocessors = 58}})),
+            "nvfp4_t_held");
+  constexpr pdlq_recipe_options kGated = {.block = PDLQ_BLOCK_TENSOR, .prologue = PDLQ_PROLOGUE_SWIGLU};
+  EXPECT_EQ(last_variant(schedule_of({{1056, 8192}}, kGated)), "fp8_tensor_swiglu_held");
+  EXPECT_EQ(last_variant(schedule_of({{1057, 8192}}, kGated)), "fp8_tensor_swiglu_deep");
+  EXPECT_EQ(last_variant(schedule_of({{1024, 8192}}, kGated, {.gpu = {.multiprocessors = 114}})),
+            "fp8_tensor_swiglu_deep");
+}
+
 TEST(Planner, SendsNoScoutsForSquareBlocks) {
   pdlq_recipe_options recipe = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO};
   EXPECT_EQ(last_variant(schedule_of({{4096, 4096}}, recipe)), "nvfp4_t_held");

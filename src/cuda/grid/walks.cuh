@@ -99,7 +99,7 @@ class EachTile<Compiled, Table> {
     };
     measure_then_cast<Compiled>(holder_, rank, tile_at, [&](const Tile& /*own*/) PDLQ_INLINE {
       const uint32_t lead = lead_of(rank.resident);
-      if (lead != 0) prefetch_patch(tile_for(blockIdx.x + lead), 0);
+      if (kLooksAhead && lead != 0) prefetch_patch(tile_for(blockIdx.x + lead), 0);
     });
   }
 
@@ -107,6 +107,8 @@ class EachTile<Compiled, Table> {
   // A tile that waits in registers leaves none for the tensor's number, or for a quicker search.
   static constexpr bool kHasRegisters = Compiled::kTiling.cut == Cut::kPatches;
   static constexpr int kGuesses = kHasRegisters ? tuning::kMostGuesses : 0;
+  // A second job from memory would cost the leanest variants one of a multiprocessor's five CTAs.
+  static constexpr bool kLooksAhead = !Table::kInMemory || Compiled::kVariant.registers > 40;
 
   PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& holder, const Found& own)
       : table_(table), holder_(holder), family_(own.job.family), tensor_(own.tensor) {}
