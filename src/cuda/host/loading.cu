@@ -1,6 +1,7 @@
 // Finds the compiled kernels, and loads them into a CUDA context.
 #include <atomic>
 #include <future>
+#include <vector>
 
 #include "cuda/host/backend.h"
 #include "cuda/host/runtime.h"
@@ -39,7 +40,6 @@ cudaFuncAttributes attributes_of(const void* function) {
 }
 
 void load_kernel(const void* function, const Tiling& tiling, Gpu& gpu) {
-  if (function == nullptr) return;
   const cudaFuncAttributes attributes = attributes_of(function);
   gpu.has_pdl = gpu.has_pdl && has_pdl(attributes);
   gpu.spare_registers = spare_registers(attributes.ptxVersion);
@@ -49,35 +49,37 @@ void load_kernel(const void* function, const Tiling& tiling, Gpu& gpu) {
         "raising a kernel's limit on shared memory");
 }
 
-// A unit is a module of CUDA's, and threads that load different ones wait little for each other.
-void touch_unit(size_t unit) {
+// Calls `visit` with each of a unit's kernels, and its tiling.
+template <class Visitor>
+void for_each_kernel(size_t unit, const Visitor& visit) {
   for (size_t index = 0; index < variants::kAll.size(); ++index) {
     if (variants::kUnitOf[index] != unit) continue;
     for (const void* function : all_entries()[index]) {
-      if (function != nullptr) attributes_of(function);
+      if (function != nullptr) visit(function, variants::kAll[index].tiling);
     }
   }
 }
 
-// This saves about a quarter of the time. The helpers take only the primary context, since a green one may be
-// current in only one thread.
-void load_side_by_side(int ordinal) {
-  touch_unit(0);  // which makes a context current
+// A unit is a module of CUDA's. Threads can unpack and parse different ones side by side, which asking for a
+// kernel's handle does. Only one at a time can load into a context, and the others would just slow it.
+// The helpers take only the primary context, since a green one may be current in only one thread.
+std::vector<std::future<void>> parse_ahead(int ordinal, std::atomic<size_t>& next_unit) {
+  constexpr int kHelpers = 3;
   const std::optional<uint64_t> context = current_context_id();
-  if (!context || !has_primary_context(ordinal)) return;
-  std::atomic<size_t> next = 1;
-  const auto load = [&] {
-    for (size_t unit = next++; unit < variants::kUnits.size(); unit = next++) touch_unit(unit);
+  if (!context || !has_primary_context(ordinal)) return {};
+  const auto parse = [=, &next_unit] {
+    const RelaxedCapture relaxed;
+    if (cudaSetDevice(ordinal) != cudaSuccess || current_context_id() != context) return;
+    for (size_t unit = next_unit++; unit < variants::kUnits.size(); unit = next_unit++) {
+      for_each_kernel(unit, [](const void* function, const Tiling& /*tiling*/) {
+        cudaKernel_t handle = nullptr;
+        cudaGetKernel(&handle, function);  // what fails here is left to load_kernel
+      });
+    }
   };
-  // One that gets no thread never runs. What one fails to load is left to load_kernel.
-  std::array<std::future<void>, 3> helpers;
-  for (std::future<void>& helper : helpers) {
-    helper = std::async([&] {
-      const RelaxedCapture relaxed;
-      if (cudaSetDevice(ordinal) == cudaSuccess && current_context_id() == context) load();
-    });
-  }
-  load();
+  std::vector<std::future<void>> helpers(kHelpers);
+  for (std::future<void>& helper : helpers) helper = std::async(parse);  // one that gets no thread never runs
+  return helpers;
 }
 
 }  // namespace
@@ -91,11 +93,11 @@ Gpu load_kernels(int ordinal) {
       .multiprocessors = attribute(cudaDevAttrMultiProcessorCount, ordinal),
       .shared_bytes_per_cta = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal),
       .shared_bytes_per_multiprocessor = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor, ordinal)};
-  load_side_by_side(ordinal);
-  for (size_t index = 0; index < variants::kAll.size(); ++index) {
-    for (const void* function : all_entries()[index])
-      load_kernel(function, variants::kAll[index].tiling, gpu);
-  }
+  const auto load = [&](const void* function, const Tiling& tiling) { load_kernel(function, tiling, gpu); };
+  for_each_kernel(0, load);  // which makes a context current
+  std::atomic<size_t> next_unit = 1;
+  const auto helpers = parse_ahead(ordinal, next_unit);
+  for (size_t unit = 1; unit < variants::kUnits.size(); ++unit) for_each_kernel(unit, load);
   return gpu;
 }
 
