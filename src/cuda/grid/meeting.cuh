@@ -123,8 +123,10 @@ template <class Ours, class Body>
 PDLQ_DEVICE auto measure_sides(const Tile& tile, Body& body, const Ours& meeting, bool arrives,
                                typename Ours::Tallies& others) {
   using Amaxes = Ours::Amaxes;
+  // A needless test would be a branch, and ptxas would put it after the wait for a strip's values.
+  const bool is_late = tile.tiling.scouts() && !arrives;
   const Amaxes peeked =
-      !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? meeting.peek(!arrives) : Amaxes{};
+      !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? meeting.peek(is_late) : Amaxes{};
   if (tile.tiling.cut == Cut::kPatches) keep_order();  // or else it would look only once the patch is in
   Amaxes amaxes;
   for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
