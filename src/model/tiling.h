@@ -49,14 +49,14 @@ struct Bulk {
   int most_cols = INT32_MAX;
 };
 
-// The launches of at least so many values, whose widest row fills at most so many sixteenths of a team's
-// chunks. By default, none.
+// The launches of at least so many values, whose widest row is at most so many sixteenths of the next power
+// of two. By default, none.
 struct Sparse {
   int64_t least_values = INT64_MAX;
   int most_sixteenths = 0;
 };
 
-// Counts of threads and chunks are powers of two.
+// Counts of threads and chunks are powers of two, but that RMSNorm's rows may have three chunks.
 struct Tiling {
   Cut cut;
   int threads;
@@ -136,7 +136,7 @@ PDLQ_SHARED constexpr int strip_row_shift(const Tiling& tiling, const Recipe& re
 
 // The log2 of a team: the threads that share a row.
 PDLQ_SHARED int team_shift(const Tiling& tiling, const Recipe& recipe, int cols) {
-  const int last = at_least(cols - 1, 0) >> (kChunkShift + log2_of(tiling.chunks));
+  const int last = at_least(cols - 1, 0) / (kChunk * tiling.chunks);
   if (tiling.cut == Cut::kLongRows)
     return bit_width(static_cast<uint32_t>(at_least(at_most(last, tiling.threads - 1), kChunksPerLine - 1)));
   return at_least(bit_width(static_cast<uint32_t>(last) | 3U), block_lane_shift(recipe));

@@ -96,12 +96,16 @@ bool is_among(const Bulk& bulk, const Workload& workload) {
          workload.widest >= bulk.least_cols && workload.widest <= bulk.most_cols;
 }
 
-bool is_among(const Sparse& sparse, const Workload& workload) {
+// Whether the widest row is at most so many sixteenths of the next power of two.
+bool fills_at_most(int sixteenths, const Workload& workload) {
   const auto cols = static_cast<uint32_t>(workload.widest);
+  return int64_t{cols} * 16 <= int64_t{std::bit_ceil(cols)} * sixteenths;
+}
+
+bool is_among(const Sparse& sparse, const Workload& workload) {
   const int sixteenths =
       workload.widest > tuning::kMostNarrowNormCols ? tuning::kWideNormSixteenths : sparse.most_sixteenths;
-  return workload.values >= sparse.least_values &&
-         int64_t{cols} * 16 <= int64_t{std::bit_ceil(cols)} * sixteenths;
+  return workload.values >= sparse.least_values && fills_at_most(sixteenths, workload);
 }
 
 bool fills_patches(const Tiling& tiling, const Workload& workload) {
@@ -122,6 +126,7 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
   if (tiling.both_sides != has_both_sides(recipe)) return false;
   if (tiling.both_halves && workload.widths % (2 * kPatch) != 0) return false;
   if (tiling.is_static && !workload.is_static) return false;
+  if (tiling.chunks == 3 && !fills_at_most(12, workload)) return false;  // its team would be twice as large
   if (workload.values < tiling.least_values && !is_among(tiling.also, workload)) return false;
   if (workload.widest < tiling.least_cols || workload.widest > tiling.most_cols ||
       is_among(tiling.leaves, workload))

@@ -365,9 +365,11 @@ TEST_F(Parity, LongTensorsThroughRmsNorm) {
 
 // Their teams are of every size, from part of a warp to a whole CTA.
 TEST_F(Parity, MillionsOfValuesThroughRmsNormInRowsThatLeaveThreadsIdle) {
-  for (const Recipe& plain : {Recipe{.block = PDLQ_BLOCK_1X128}, Recipe{.block = PDLQ_BLOCK_ROW},
-                              Recipe{.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW}}) {
-    for (const std::int64_t cols : {80, 160, 640, 1152, 2304, 4608, 12288}) {
+  for (const Recipe& plain :
+       {Recipe{.block = PDLQ_BLOCK_1X128}, Recipe{.block = PDLQ_BLOCK_ROW},
+        Recipe{.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW}, for_gemm({.format = PDLQ_FORMAT_MXFP4}),
+        for_gemm({.format = PDLQ_FORMAT_NVFP4})}) {
+    for (const std::int64_t cols : {80, 160, 320, 640, 1152, 2304, 4608, 12288}) {
       Case c = simple_case(plain, ((1 << 23) / cols) + 1, cols, cols);
       c.recipe.prologue = PDLQ_PROLOGUE_RMSNORM;
       c.weight_type = PDLQ_TYPE_BF16;
@@ -393,11 +395,11 @@ TEST_F(Parity, WideRowsThatAreSomeMoreOrFewerThanTheMultiprocessors) {
   expect_equal_in_batches(cases, 1, {{}});
 }
 
-// These have a kernel of their own, whose teams sum short and long rows in other ways.
+// These have kernels of their own, whose teams sum short and long rows in other ways.
 TEST_F(Parity, MillionsOfValuesThroughRmsNormToFp4) {
   std::vector<Case> cases;
   for (const std::int32_t format : {PDLQ_FORMAT_MXFP4, PDLQ_FORMAT_NVFP4}) {
-    for (const std::int64_t cols : {96, 1024, 2880, 16896}) {
+    for (const std::int64_t cols : {96, 112, 1024, 2880, 3584, 7168, 16896}) {
       const Recipe recipe = {.format = format, .prologue = PDLQ_PROLOGUE_RMSNORM};
       cases.push_back(simple_case(for_gemm(recipe), ((1 << 24) / cols) + 1, cols, cases.size()));
       cases.back().weight_type = PDLQ_TYPE_BF16;

@@ -127,7 +127,11 @@ std::vector<Case> rare_cases() {
   constexpr Recipe kFp8Rows = {.block = PDLQ_BLOCK_ROW};
   constexpr Recipe kInt8Rows = {.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW};
   for (const Recipe& recipe : {kMxfp4, kNvfp4, kFp8Rows, kInt8Rows, kFp8Blocks})
-    add(recipe, PDLQ_PROLOGUE_RMSNORM, 4099).weight_type = PDLQ_TYPE_BF16;
+    add(recipe, PDLQ_PROLOGUE_RMSNORM, 2099).weight_type = PDLQ_TYPE_BF16;
+  for (const Recipe& recipe : {kMxfp4, kNvfp4}) {
+    add(recipe, PDLQ_PROLOGUE_RMSNORM, 311).weight_type = PDLQ_TYPE_BF16;
+    cases.back().cols = 16'928;
+  }
   for (const std::int32_t prologue : {PDLQ_PROLOGUE_NONE, PDLQ_PROLOGUE_SWIGLU}) {
     for (const Recipe& recipe : {kPerTensor, kMxfp4, kNvfp4}) add_split(recipe, prologue);
     add_split(kNvfp4, prologue).given_amax = {1, 2, 3, 4};

@@ -205,7 +205,7 @@ TEST(Planner, KeepsBriefNormsToOneWave) {
   }
 }
 
-TEST(Planner, GivesFourChunksToManyRowsThatWouldLeaveThreadsIdle) {
+TEST(Planner, GivesThreeChunksToManyRowsThatWouldLeaveThreadsIdle) {
   for (const int cols : {1152, 2304, 5376, 12288}) {
     EXPECT_EQ(norm_variant({8192, cols}), "fp8_128_norm_sparse") << cols;
     EXPECT_EQ(norm_variant({(3 << 20) / cols, cols}), "fp8_128_norm") << cols;
@@ -213,7 +213,12 @@ TEST(Planner, GivesFourChunksToManyRowsThatWouldLeaveThreadsIdle) {
   for (const int cols : {3072, 4096, 7168, 16384})
     EXPECT_EQ(norm_variant({8192, cols}), "fp8_128_norm") << cols;
   EXPECT_EQ(norm_variant({8192, 3072}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse");
-  EXPECT_EQ(norm_variant({8192, 3584}, PDLQ_BLOCK_ROW), "fp8_row_norm");
+  EXPECT_EQ(norm_variant({8192, 3088}, PDLQ_BLOCK_ROW), "fp8_row_norm");
+  // The emptier the rows are, the fewer it takes.
+  EXPECT_EQ(norm_variant({1024, 3072}, PDLQ_BLOCK_ROW), "fp8_row_norm");
+  EXPECT_EQ(norm_variant({1368, 2304}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse");
+  EXPECT_NE(norm_variant({8192, 12304}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse");
+  EXPECT_NE(norm_variant({8192, 16896}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse");
 }
 
 TEST(Planner, GivesARowAWholeMultiprocessorOnlyIfTheRowsAboutFillTheGpu) {

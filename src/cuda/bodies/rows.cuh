@@ -2,6 +2,7 @@
 // part of a CTA, all of one, or a cluster.
 #pragma once
 
+#include <bit>
 #include <utility>
 
 #include "cuda/bodies/team.cuh"
@@ -110,11 +111,15 @@ class Rows {
   static constexpr bool kIsBrief = kChunks == 1;
   // A row then lies in one CTA, and in one span.
   static constexpr bool kIsSolo = kIsBrief && !kTiling.clusters && kTiling.most_threads == kPartialSums;
-  // With four there are none to spare for padding until the row is written.
-  static constexpr bool kIsFull = kChunks == 4;
+  // With over two there are none to spare for padding until the row is written.
+  static constexpr bool kIsFull = kChunks > 2;
+  // A thread's sums of squares pair up, so one with three chunks has a fourth of zero.
+  static constexpr int kSums = std::bit_ceil(unsigned{kChunks});
+  static_assert(kSums == kChunks ||
+                (kChunks == 3 && kTiling.most_threads <= kPartialSums && !kTiling.clusters));
 
-  // There are no registers for the spots with four chunks on a GPU that has no instruction for FP8, or beside
-  // RMSNorm's weights and either a global scale or kept values.
+  // There are no registers for the spots with over two chunks on a GPU that has no instruction for FP8, or
+  // beside RMSNorm's weights and either a global scale or kept values.
   PDLQ_DEVICE void forget_spots() {
     const bool has_more = recipe_.has_global_scale() || tile_.scheme.kept_type != Type::kAbsent;
     const bool is_cramped = (kIsFull && !kConvertsFp8) || (!kIsBrief && recipe_.normalizes() && has_more);
@@ -178,11 +183,10 @@ class Rows {
     }
     // Chunks that lie kPartialSums apart continue one sum. A shorter span starts several, which lie side by
     // side.
-    const int side_by_side = min(kPartialSums >> span_shift(), kChunks);
-    std::array<float, kChunks> sums;
+    const int side_by_side = min(kPartialSums >> span_shift(), kSums);
+    std::array<float, kSums> sums{sum};
 #pragma unroll
     for (int step = 0; step < kChunks; ++step) {
-      sums[step] = step == 0 ? sum : 0;
 #pragma unroll
       for (int back = 1; back <= step; back *= 2) {
         if (back == side_by_side) sums[step] = std::exchange(sums[step - back], 0.0F);
