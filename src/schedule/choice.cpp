@@ -1,7 +1,6 @@
 #include "schedule/choice.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "model/placement.h"
 #include "schedule/candidates.h"
@@ -73,11 +72,14 @@ int ragged_cluster(const Kernel& kernel, const Workload& workload) {
   return recipe.per_tensor() || is_large ? tuning::kBusyRaggedCluster : 1;
 }
 
+// The CTAs that run at once, of a kernel whose shared memory does not depend on its rows.
+int64_t wave_of(const Kernel& kernel, const Gpu& gpu) {
+  return resident_ctas(kernel, shared_bytes_for(kernel, 0, gpu), gpu);
+}
+
 // Whether a CTA has a multiprocessor to itself. Under both_halves that is so on every GPU but sm_90, and
 // memory would rest during the transposes.
-bool runs_alone(const Kernel& kernel, const Gpu& gpu) {
-  return std::cmp_equal(resident_ctas(kernel, shared_bytes_for(kernel, 0, gpu), gpu), gpu.multiprocessors);
-}
+bool runs_alone(const Kernel& kernel, const Gpu& gpu) { return wave_of(kernel, gpu) == gpu.multiprocessors; }
 
 // Whether a lone tensor should go to a later variant, since its CTAs could not all run at once.
 bool overflows(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
@@ -85,10 +87,9 @@ bool overflows(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
   const bool is_brief_meeting =
       kernel.pass() == Pass::kAmaxThenCast && tiling.is_bounded() && !tiling.clusters;
   if (!workload.is_lone || !(tiling.is_one_wave || is_brief_meeting)) return false;
-  const int64_t ctas = resident_ctas(kernel, shared_bytes_for(kernel, 0, gpu), gpu);
-  if (tiling.cut == Cut::kPatches) return workload.patches > ctas;
-  if (tiling.cut == Cut::kStrips) return workload.values > ctas * tiling.threads * tiling.chunks * kChunk;
-  return workload.rows << team_shift(tiling, kernel.scheme.recipe, workload.widest) > ctas * tiling.threads;
+  if (tiling.cut != Cut::kRows) return !capacity_of(kernel, gpu).holds(workload);
+  return workload.rows << team_shift(tiling, kernel.scheme.recipe, workload.widest) >
+         wave_of(kernel, gpu) * tiling.threads;
 }
 
 bool is_among(const Bulk& bulk, const Workload& workload) {
@@ -222,6 +223,11 @@ uint32_t resident_ctas(const Kernel& kernel, int shared_bytes, const Gpu& gpu, T
       std::min(resident_threads(registers) / kernel.tiling.threads,
                gpu.shared_bytes_per_multiprocessor / (shared_bytes + reserved_shared_bytes(kernel)));
   return static_cast<uint32_t>(std::max(each, 1) * gpu.multiprocessors);
+}
+
+Capacity capacity_of(const Kernel& kernel, const Gpu& gpu) {
+  const Tiling& tiling = kernel.tiling;
+  return {wave_of(kernel, gpu) * tiling.threads * tiling.chunks * kChunk, tiling.cut == Cut::kPatches};
 }
 
 uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident) {

@@ -45,6 +45,16 @@ struct Workload {
   }
 };
 
+// What a kernel's CTAs hold if as many run as the GPU has room for.
+struct Capacity {
+  int64_t values = 0;
+  bool in_patches = false;
+
+  [[nodiscard]] bool holds(const Workload& workload, int times = 1) const {
+    return (in_patches ? workload.patches * kPatch * kPatch : workload.values) <= values * times;
+  }
+};
+
 // Tensors may share a launch if they have the same result here. Clearing cares for nothing of a scheme, and
 // the amax alone not for what only shapes the outputs.
 Scheme scheme_under(Pass pass, Scheme scheme);
@@ -59,6 +69,9 @@ int shared_bytes_for(const Kernel& kernel, int cols, const Gpu& gpu);
 
 uint32_t resident_ctas(const Kernel& kernel, int shared_bytes, const Gpu& gpu,
                        TableForm form = TableForm::kSingle);
+
+// Of strips or patches.
+Capacity capacity_of(const Kernel& kernel, const Gpu& gpu);
 
 // `resident` is resident_ctas.
 uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident);

@@ -49,13 +49,8 @@ struct Room {
   Scheme scheme;
   bool aligned;
   size_t tensors = 0;
-  int64_t values = 0;  // that the GPU holds at once
-  bool in_patches = false;
+  Capacity capacity = {};
   bool scouts = false;
-
-  [[nodiscard]] bool holds(const Workload& family, int times = 1) const {
-    return in_patches ? family.patches <= values / kPatch / kPatch * times : family.values <= values * times;
-  }
 };
 
 // Whether a family is better off in one launch.
@@ -66,12 +61,12 @@ bool fits(const Room& room, const Item& first, const Workload& family, bool is_a
   switch (scheme.segments) {
     case Segments::kNone:
       if (room.scouts)
-        return bytes <= tuning::kMostScoutedBytes && room.holds(family, tuning::kMostScoutedRooms);
+        return bytes <= tuning::kMostScoutedBytes && room.capacity.holds(family, tuning::kMostScoutedRooms);
       // Otherwise a family that the GPU cannot hold is measured twice. Only a list gains from that, as L2
       // would lose its tensors between two launches, and not after an activation, or if it is too large even
       // for patches.
       return bytes <= tuning::kMostHeldBytes &&
-             (room.holds(family) || (!is_alone && !combines(scheme) && !room.in_patches));
+             (room.capacity.holds(family) || (!is_alone && !combines(scheme) && !room.capacity.in_patches));
     case Segments::kOffsets:
       return bytes <= (room.scouts ? tuning::kMostScoutedSegmentBytes : tuning::kMostHeldBytes) *
                           first.job.segment_count;
@@ -170,12 +165,7 @@ class Planner {
   [[nodiscard]] Room room_for(const Scheme& scheme, bool is_aligned, const Workload& lone) const {
     const std::optional<Kernel> kernel = choose(Pass::kAmaxThenCast, scheme, is_aligned, lone);
     if (!kernel) return {scheme, is_aligned};
-    const uint32_t resident = resident_ctas(*kernel, shared_bytes_for(*kernel, 0, policy_.gpu), policy_.gpu);
-    return {scheme,
-            is_aligned,
-            most_tensors(*kernel),
-            int64_t{resident} * kernel->tiling.threads * kernel->tiling.chunks * kChunk,
-            kernel->tiling.cut == Cut::kPatches,
+    return {scheme, is_aligned, most_tensors(*kernel), capacity_of(*kernel, policy_.gpu),
             kernel->tiling.scouts() && !kernel->tiling.shuns_scouts};
   }
 
