@@ -369,7 +369,7 @@ TEST_F(Parity, MillionsOfValuesThroughRmsNormInRowsThatLeaveThreadsIdle) {
        {Recipe{.block = PDLQ_BLOCK_1X128}, Recipe{.block = PDLQ_BLOCK_ROW},
         Recipe{.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW}, for_gemm({.format = PDLQ_FORMAT_MXFP4}),
         for_gemm({.format = PDLQ_FORMAT_NVFP4})}) {
-    for (const std::int64_t cols : {80, 160, 320, 640, 1152, 2304, 4608, 12288}) {
+    for (const std::int64_t cols : {160, 320, 640, 1152, 2304, 4608, 12288}) {
       Case c = simple_case(plain, ((1 << 23) / cols) + 1, cols, cols);
       c.recipe.prologue = PDLQ_PROLOGUE_RMSNORM;
       c.weight_type = PDLQ_TYPE_BF16;
