@@ -365,13 +365,12 @@ TEST_F(Parity, LongTensorsThroughRmsNorm) {
 
 // Their teams are of every size, from part of a warp to a whole CTA.
 TEST_F(Parity, MillionsOfValuesThroughRmsNormInRowsThatLeaveThreadsIdle) {
-  for (const Recipe& plain :
-       {Recipe{.block = PDLQ_BLOCK_1X128}, Recipe{.block = PDLQ_BLOCK_ROW},
-        Recipe{.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW}, for_gemm({.format = PDLQ_FORMAT_MXFP4}),
-        for_gemm({.format = PDLQ_FORMAT_NVFP4})}) {
+  for (Recipe recipe : {Recipe{.block = PDLQ_BLOCK_1X128}, Recipe{.block = PDLQ_BLOCK_ROW},
+                        Recipe{.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW},
+                        for_gemm({.format = PDLQ_FORMAT_MXFP4}), for_gemm({.format = PDLQ_FORMAT_NVFP4})}) {
+    recipe.prologue = PDLQ_PROLOGUE_RMSNORM;
     for (const std::int64_t cols : {160, 320, 640, 1152, 2304, 4608, 12288}) {
-      Case c = simple_case(plain, ((1 << 23) / cols) + 1, cols, cols);
-      c.recipe.prologue = PDLQ_PROLOGUE_RMSNORM;
+      Case c = simple_case(recipe, ((1 << 23) / cols) + 1, cols, cols);
       c.weight_type = PDLQ_TYPE_BF16;
       const Group group({c});
       EXPECT_TRUE(Job(group, Backend::kCuda).describe().back().variant.ends_with("norm_sparse")) << cols;
