@@ -109,6 +109,11 @@ bool is_among(const Sparse& sparse, const Workload& workload) {
   return workload.values >= sparse.least_values && fills_at_most(sixteenths, workload);
 }
 
+bool is_one_wave_of_wide_norms(const Workload& workload, const Gpu& gpu) {
+  return workload.widest > tuning::kMostNarrowNormCols &&
+         workload.rows <= int64_t{gpu.multiprocessors} * tuning::kWideNormRowsAtOnce;
+}
+
 bool fills_patches(const Tiling& tiling, const Workload& workload) {
   const bool may_be_short = tiling.measures_ahead && workload.widest >= tuning::kLeastShortPatchCols;
   const int percent = may_be_short ? tuning::kLeastShortPatchPercent : tuning::kLeastPatchPercent;
@@ -192,6 +197,7 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
     const Tiling& tiling = variant.tiling;
     if (!can_run(tiling.cut, pass, scheme.recipe) || !suits(variant, scheme.recipe, workload)) continue;
     if (tiling.joins_segments && !segments_join(scheme)) continue;
+    if (tiling.chunks == 3 && is_one_wave_of_wide_norms(workload, gpu)) continue;
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
     if (tiling.both_halves && runs_alone(kernel, gpu)) continue;

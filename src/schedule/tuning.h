@@ -301,9 +301,10 @@ inline constexpr int kMostSoloChunks = 256;
 // CTAs fill the GPU once, to at least this share.
 inline constexpr int kWholeProcessorThreads = 1024;
 inline constexpr int kLeastWholeProcessorPercent = 75;
-// Only two wider rows fit on a multiprocessor with two chunks a thread, so they are Sparse at up to this
-// fill.
+// With two chunks a thread, a multiprocessor holds only this many wider rows, so they are Sparse at up to
+// this fill. But while they all run at once, three chunks take up to a twelfth longer.
 inline constexpr int kMostNarrowNormCols = 8192;
+inline constexpr int kWideNormRowsAtOnce = 2;
 inline constexpr int kWideNormSixteenths = 12;
 
 // Under segments one wave of CTAs strides over the tiles, since a CTA without any takes a microsecond.

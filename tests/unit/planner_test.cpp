@@ -221,6 +221,13 @@ TEST(Planner, GivesThreeChunksToManyRowsThatWouldLeaveThreadsIdle) {
   EXPECT_NE(norm_variant({8192, 16896}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse");
 }
 
+TEST(Planner, KeepsTwoChunksWhileWideRowsAllRunAtOnce) {
+  for (const int cols : {10240, 12288}) {
+    EXPECT_EQ(norm_variant({264, cols}, PDLQ_BLOCK_ROW), "fp8_row_norm") << cols;
+    EXPECT_EQ(norm_variant({265, cols}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse") << cols;
+  }
+}
+
 TEST(Planner, GivesARowAWholeMultiprocessorOnlyIfTheRowsAboutFillTheGpu) {
   const auto threads_for = [](int rows) {
     return schedule_of({{rows, 12288}}, {.block = PDLQ_BLOCK_ROW}).launches.at(0).kernel.tiling.threads;
