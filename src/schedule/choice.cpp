@@ -4,6 +4,7 @@
 
 #include "model/placement.h"
 #include "schedule/candidates.h"
+#include "schedule/tuning.h"
 #include "schedule/variants.h"
 
 namespace pdlq {

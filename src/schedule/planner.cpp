@@ -7,6 +7,7 @@
 #include "check/error.h"
 #include "schedule/choice.h"
 #include "schedule/table.h"
+#include "schedule/tilings.h"
 #include "schedule/tuning.h"
 
 namespace pdlq {

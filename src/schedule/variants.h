@@ -1,7 +1,7 @@
 // The words in which variants.inc says what each variant serves, and that table as types and as an array.
 #pragma once
 
-#include "schedule/tuning.h"
+#include "schedule/tilings.h"
 #include "schedule/variant.h"
 
 namespace pdlq::variants {
