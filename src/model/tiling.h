@@ -49,13 +49,6 @@ struct Bulk {
   int most_cols = INT32_MAX;
 };
 
-// The launches of at least so many values, whose widest row is at most so many sixteenths of the next power
-// of two. By default, none.
-struct Sparse {
-  int64_t least_values = INT64_MAX;
-  int most_sixteenths = 0;
-};
-
 // Counts of threads and chunks are powers of two, but that RMSNorm's rows may have three chunks.
 struct Tiling {
   Cut cut;
@@ -73,9 +66,11 @@ struct Tiling {
   int64_t most_values = 0;    // if set, it is only for up to this many: of a lone tensor, or a few
   int least_cols = 0;         // it is only for a widest row of at least this many values,
   int most_cols = INT32_MAX;  // and at most this many
-  Sparse also = {};           // launches that it is for, though they have too few values
   bool is_one_wave = false;   // a lone tensor takes it only if its CTAs all run at once
   Bulk leaves = {};           // to later variants, which run them faster
+
+  // Sparse rows, which are just past a power of two, need only this many in place of least_values.
+  int64_t least_sparse_values = INT64_MAX;
 
   Holds holds = Holds::kAlways;  // if it measures_ahead
   int rows_ahead = 0;            // of a later patch, that a CTA asks L2 for during a meeting

@@ -104,15 +104,19 @@ bool fills_at_most(int sixteenths, const Workload& workload) {
   return int64_t{cols} * 16 <= int64_t{std::bit_ceil(cols)} * sixteenths;
 }
 
-bool is_among(const Sparse& sparse, const Workload& workload) {
-  const int sixteenths =
-      workload.widest > tuning::kMostNarrowNormCols ? tuning::kWideNormSixteenths : sparse.most_sixteenths;
-  return workload.values >= sparse.least_values && fills_at_most(sixteenths, workload);
+bool has_wide_rows(const Workload& workload) { return workload.widest > tuning::kMostNarrowNormCols; }
+
+bool has_enough_values(const Tiling& tiling, const Workload& workload) {
+  const int sixteenths = has_wide_rows(workload) ? tuning::kWideSparseSixteenths : tuning::kSparseSixteenths;
+  return workload.values >= tiling.least_values ||
+         (workload.values >= tiling.least_sparse_values && fills_at_most(sixteenths, workload));
 }
 
-bool is_one_wave_of_wide_norms(const Workload& workload, const Gpu& gpu) {
-  return workload.widest > tuning::kMostNarrowNormCols &&
-         workload.rows <= int64_t{gpu.multiprocessors} * tuning::kWideNormRowsAtOnce;
+bool gains_from_three_chunks(const Workload& workload, const Gpu& gpu) {
+  constexpr int kThreeQuarters = 12;  // a fuller row would need as large a team as with two chunks
+  const bool is_one_wave =
+      has_wide_rows(workload) && workload.rows <= int64_t{gpu.multiprocessors} * tuning::kWideNormRowsAtOnce;
+  return fills_at_most(kThreeQuarters, workload) && !is_one_wave;
 }
 
 bool fills_patches(const Tiling& tiling, const Workload& workload) {
@@ -133,10 +137,8 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
   if (tiling.both_sides != has_both_sides(recipe)) return false;
   if (tiling.both_halves && workload.widths % (2 * kPatch) != 0) return false;
   if (tiling.is_static && !workload.is_static) return false;
-  if (tiling.chunks == 3 && !fills_at_most(12, workload)) return false;  // its team would be twice as large
-  if (workload.values < tiling.least_values && !is_among(tiling.also, workload)) return false;
-  if (workload.widest < tiling.least_cols || workload.widest > tiling.most_cols ||
-      is_among(tiling.leaves, workload))
+  if (!has_enough_values(tiling, workload) || workload.widest < tiling.least_cols ||
+      workload.widest > tiling.most_cols || is_among(tiling.leaves, workload))
     return false;
   if (tiling.cut == Cut::kPatches && can_run(Cut::kStrips, variant.pass, recipe) &&
       (workload.values <= tuning::kMostUnpatchedValues || !fills_patches(tiling, workload)))
@@ -198,7 +200,7 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
     const Tiling& tiling = variant.tiling;
     if (!can_run(tiling.cut, pass, scheme.recipe) || !suits(variant, scheme.recipe, workload)) continue;
     if (tiling.joins_segments && !segments_join(scheme)) continue;
-    if (tiling.chunks == 3 && is_one_wave_of_wide_norms(workload, gpu)) continue;
+    if (tiling.chunks == 3 && !gains_from_three_chunks(workload, gpu)) continue;
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
     if (tiling.both_halves && runs_alone(kernel, gpu)) continue;

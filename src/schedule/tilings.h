@@ -1,5 +1,5 @@
-// The tilings that variants.inc names. None of them changes a byte of output. The measurements are of an H100,
-// unless they name another GPU.
+// The tilings that variants.inc names. None of them changes a byte of output. The measurements are of an
+// H100, unless they name another GPU.
 #pragma once
 
 #include <cstdint>
@@ -202,23 +202,23 @@ inline constexpr Tiling kGatedRows = {
     .cut = Cut::kRows, .threads = 128, .chunks = 2, .most_threads = 512, .least_values = 5 << 20};
 // Two chunks a thread would leave most warps of a sparse row with one, and the norm costs each warp the same.
 // Three save up to a seventh, though on fewer values they take up to a sixth longer.
-constexpr Tiling for_sparse_rows(int64_t least_values, Sparse also) {
+constexpr Tiling for_sparse_rows(int64_t least_values, int64_t least_sparse_values) {
   return {.cut = Cut::kRows,
           .threads = 128,
           .chunks = 3,
           .most_threads = 256,
           .least_values = least_values,
-          .also = also};
+          .least_sparse_values = least_sparse_values};
 }
-inline constexpr Tiling kSparseBlockRows = for_sparse_rows(INT64_MAX, {1 << 23, 11});
-inline constexpr Tiling kSparseWholeRows = for_sparse_rows(5 << 20, {5 << 19, 11});
-inline constexpr Tiling kSparseFp4Rows = for_sparse_rows(10 << 20, {5 << 20, 11});
+inline constexpr Tiling kSparseBlockRows = for_sparse_rows(INT64_MAX, 1 << 23);
+inline constexpr Tiling kSparseWholeRows = for_sparse_rows(5 << 20, 5 << 19);
+inline constexpr Tiling kSparseFp4Rows = for_sparse_rows(10 << 20, 5 << 20);
 inline constexpr Tiling kFp4NormRows = {.cut = Cut::kRows,
                                         .threads = 128,
                                         .chunks = 4,
                                         .most_threads = 512,
                                         .least_values = 1 << 24,
-                                        .also = {5 << 20, 11}};
+                                        .least_sparse_values = 5 << 20};
 inline constexpr Tiling kWideRows = {.cut = Cut::kRows,
                                      .threads = 256,
                                      .chunks = 4,

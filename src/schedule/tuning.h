@@ -23,11 +23,14 @@ inline constexpr int kMostSoloChunks = 256;
 // CTAs fill the GPU once, to at least this share.
 inline constexpr int kWholeProcessorThreads = 1024;
 inline constexpr int kLeastWholeProcessorPercent = 75;
-// With two chunks a thread, a multiprocessor holds only this many wider rows, so they are Sparse at up to
+
+// A row is sparse if it has at most so many sixteenths of the next power of two.
+inline constexpr int kSparseSixteenths = 11;
+// With two chunks a thread, a multiprocessor holds only this many wider rows, so they are sparse at up to
 // this fill. But while they all run at once, three chunks take up to a twelfth longer.
 inline constexpr int kMostNarrowNormCols = 8192;
 inline constexpr int kWideNormRowsAtOnce = 2;
-inline constexpr int kWideNormSixteenths = 12;
+inline constexpr int kWideSparseSixteenths = 12;
 
 // Under segments one wave of CTAs strides over the tiles, since a CTA without any takes a microsecond.
 // Offsets seldom leave many rows dead, and more waves keep neighbouring tiles together in time.
