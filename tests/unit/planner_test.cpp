@@ -16,6 +16,7 @@ namespace pdlq {
 namespace {
 
 using testing::ElementsAre;
+using testing::EndsWith;
 using testing::IsEmpty;
 
 constexpr uint32_t kOnly = PDLQ_ROLE_ATTRIBUTE | PDLQ_ROLE_SYNC;
@@ -23,6 +24,7 @@ constexpr uint32_t kFirst = kOnly | PDLQ_ROLE_TRIGGER | PDLQ_ROLE_FENCE;
 constexpr uint32_t kLast = PDLQ_ROLE_ATTRIBUTE | PDLQ_ROLE_JOIN;
 constexpr uint32_t kMiddle = kLast | PDLQ_ROLE_TRIGGER;
 constexpr pdlq_recipe_options kDynamic = {.block = PDLQ_BLOCK_TENSOR};
+constexpr pdlq_recipe_options kByRow = {.block = PDLQ_BLOCK_ROW};
 
 std::vector<uint32_t> all_roles(const Schedule& schedule, uint32_t flags = 0) {
   std::vector<uint32_t> roles(schedule.launches.size());
@@ -191,10 +193,14 @@ TEST(Planner, StagesADynamicScaleOnlyWhereTheValuesFillTheirPatches) {
   EXPECT_EQ(last_variant(schedule_of({{16384, 160}}, kNvfp4)), "nvfp4_held");
 }
 
-std::string norm_variant(Extent shape, int32_t block = PDLQ_BLOCK_1X128) {
+std::string norm_variant(Extent shape, pdlq_recipe_options recipe = {}) {
   GroupBuilder builder;
   alignas(kAlignment) const uint16_t unread = 0;
-  builder.add(shape.rows, shape.cols, {.block = block, .prologue = PDLQ_PROLOGUE_RMSNORM}).weight = &unread;
+  const float amax = 1;
+  recipe.prologue = PDLQ_PROLOGUE_RMSNORM;
+  pdlq_tensor& tensor = builder.add(shape.rows, shape.cols, recipe);
+  tensor.weight = &unread;
+  if (recipe.format == PDLQ_FORMAT_NVFP4) tensor.given_amax = &amax;
   return last_variant(make_schedule(builder.build(), {}));
 }
 
@@ -212,19 +218,29 @@ TEST(Planner, GivesThreeChunksToManyRowsThatWouldLeaveThreadsIdle) {
   }
   for (const int cols : {3072, 4096, 7168, 16384})
     EXPECT_EQ(norm_variant({8192, cols}), "fp8_128_norm") << cols;
-  EXPECT_EQ(norm_variant({8192, 3072}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse");
-  EXPECT_EQ(norm_variant({8192, 3088}, PDLQ_BLOCK_ROW), "fp8_row_norm");
+  EXPECT_EQ(norm_variant({8192, 3072}, kByRow), "fp8_row_norm_sparse");
+  EXPECT_EQ(norm_variant({8192, 3088}, kByRow), "fp8_row_norm");
   // The emptier the rows are, the fewer it takes.
-  EXPECT_EQ(norm_variant({1024, 3072}, PDLQ_BLOCK_ROW), "fp8_row_norm");
-  EXPECT_EQ(norm_variant({1368, 2304}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse");
-  EXPECT_NE(norm_variant({8192, 12304}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse");
-  EXPECT_NE(norm_variant({8192, 16896}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse");
+  EXPECT_EQ(norm_variant({1024, 3072}, kByRow), "fp8_row_norm");
+  EXPECT_EQ(norm_variant({1368, 2304}, kByRow), "fp8_row_norm_sparse");
+  EXPECT_NE(norm_variant({8192, 12304}, kByRow), "fp8_row_norm_sparse");
+  EXPECT_NE(norm_variant({8192, 16896}, kByRow), "fp8_row_norm_sparse");
+}
+
+TEST(Planner, GivesThreeChunksToSparseRowsOfFp4) {
+  for (const int32_t format : {PDLQ_FORMAT_MXFP4, PDLQ_FORMAT_NVFP4}) {
+    for (const int cols : {160, 320, 640, 1152, 2304, 4608, 12288}) {
+      EXPECT_THAT(norm_variant({(6 << 20) / cols, cols}, {.format = format}), EndsWith("4_norm_sparse"))
+          << cols;
+      EXPECT_THAT(norm_variant({(4 << 20) / cols, cols}, {.format = format}), EndsWith("4_norm")) << cols;
+    }
+  }
 }
 
 TEST(Planner, KeepsTwoChunksWhileWideRowsAllRunAtOnce) {
   for (const int cols : {10240, 12288}) {
-    EXPECT_EQ(norm_variant({264, cols}, PDLQ_BLOCK_ROW), "fp8_row_norm") << cols;
-    EXPECT_EQ(norm_variant({265, cols}, PDLQ_BLOCK_ROW), "fp8_row_norm_sparse") << cols;
+    EXPECT_EQ(norm_variant({264, cols}, kByRow), "fp8_row_norm") << cols;
+    EXPECT_EQ(norm_variant({265, cols}, kByRow), "fp8_row_norm_sparse") << cols;
   }
 }
 
