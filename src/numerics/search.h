@@ -24,10 +24,10 @@ PDLQ_SHARED Scale nvfp4_candidate(Scale plain, const Scale& global, int which) {
 }
 
 PDLQ_SHARED float squared_error(E2m1 /*encoding*/, float scaled, float /*zero*/) {
-  // Adding a float whose last place is the step at this size does the rounding.
+  // Subtracting a float whose last place is the step at this size does the rounding. A tie may go either way.
   const float size = fabsf(scaled);
-  const float binade = from_bits(to_bits(at_least(size, 1.0F)) & kInfinityBits);
-  const float rounded = fmaf(binade, -0x1p22F, fmaf(binade, 0x1p22F, size));
+  const float coarse = at_least(size, 1.5F);
+  const float rounded = fmaf(coarse, 0x1p22F, fmaf(coarse, -0x1p22F, size));
   const float error = size - at_most(rounded, E2m1::kLargest);
   return error * error;
 }
