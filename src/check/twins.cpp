@@ -1,5 +1,7 @@
 #include "check/twins.h"
 
+#include "check/alignment.h"
+
 namespace pdlq {
 namespace {
 
@@ -60,7 +62,7 @@ size_t count_twins(const Descriptors<pdlq_tensor>& tensors, size_t index, const 
     return pointer != nullptr && is_multiple(pointer, alignment);
   };
   const int input_alignment = item.aligned ? kAlignment : size_of(item.scheme.type);
-  const int codes_alignment = item.aligned ? kAlignment : 1;
+  const int codes_alignment = item.aligned ? code_alignment(item.scheme.recipe) : 1;
   const int scale_size = item.scheme.recipe.scale_size();
   const std::byte* first = tensors.bytes_of(index);
   const ShapePattern same_shape(first);

@@ -118,6 +118,23 @@ TEST_F(Parity, OneUnalignedTensorAmongAlignedOnesOfItsShape) {
   }
 }
 
+// Every other row of codes then starts 8 bytes into a vector.
+TEST_F(Parity, FourBitRowsOfAnOddNumberOfChunks) {
+  std::vector<Case> cases;
+  std::vector<Recipe> recipes = kernel_recipes();
+  recipes.push_back({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .hadamard = 1});
+  for (const Recipe& recipe : recipes) {
+    if (!is_fp4(recipe)) continue;
+    Case c = simple_case(for_gemm(recipe), 144, 720, cases.size());
+    if (normalizes(recipe)) c.weight_type = c.type;
+    cases.push_back(c);
+    cases.back().codes.shift = 8;
+    cases.push_back(c);
+  }
+  expect_equal_in_batches(cases, 1, {{}});
+  expect_equal_in_batches(cases, 2, {{}});
+}
+
 TEST_F(Parity, AmaxAlone) {
   Random random(21);
   std::vector<Case> cases;

@@ -423,6 +423,13 @@ TEST(Planner, GivesAnOddTensorALaunchApartOnlyBesideLargeOnes) {
   EXPECT_STREQ(schedule.launches[1].kernel.variant->name, "fp8_128_unaligned");
 }
 
+TEST(Planner, TakesFourBitRowsOfAnyWholeChunksAsAligned) {
+  for (const int32_t format : {PDLQ_FORMAT_MXFP4, PDLQ_FORMAT_NVFP4}) {
+    EXPECT_EQ(schedule_of({{320, 720}}, {.format = format}).launches.back().kernel.scheme.unaligned, 0);
+    EXPECT_EQ(schedule_of({{320, 728}}, {.format = format}).launches.back().kernel.scheme.unaligned, 1);
+  }
+}
+
 TEST(Planner, GivesLongRowsALaunchApartOnlyWhereARowIsOneBlock) {
   const std::vector<Extent> layer = {{5120, 5120}, {5120, 18944}, {37888, 5120}};
   EXPECT_EQ(schedule_of(layer, {}).launches.size(), 1U);
