@@ -45,9 +45,11 @@ Case split_case(Random& random, const Recipe& recipe, std::int64_t rows, std::in
   return c;
 }
 
-// Around each number at which a warp reads another round of offsets.
+// Around each number at which a warp reads another round of offsets, or another warp takes a slice.
 class Offsets : public OnGpu, public testing::WithParamInterface<std::int64_t> {};
-INSTANTIATE_TEST_SUITE_P(, Offsets, testing::Values(1, 31, 32, 33, 64, 65, 129, 385, 512, 513, 1024, 1025),
+INSTANTIATE_TEST_SUITE_P(, Offsets,
+                         testing::Values(1, 31, 32, 33, 64, 65, 128, 129, 256, 257, 385, 512, 513, 1024,
+                                         1025),
                          testing::PrintToStringParamName());
 
 TEST_P(Offsets, InOrder) {
@@ -69,6 +71,17 @@ TEST_P(Offsets, InEitherLayoutUnderADynamicScale) {
       c.recipe.layout = layout;
       ASSERT_TRUE(gpu_equals_cpu(Group({c}), {{}}));
     }
+  }
+}
+
+// The warps that share a search each see only their own slice.
+TEST_P(Offsets, ThatDecreaseOnlyFromOneRoundToTheNext) {
+  Random random(static_cast<std::uint64_t>(GetParam()));
+  const auto first = static_cast<std::size_t>((GetParam() - 1) / 128 * 128);
+  for (const Recipe& recipe : walking_recipes()) {
+    Case c = split_case(random, recipe, 1100, GetParam());
+    c.sizes[first] /= 2;
+    ASSERT_TRUE(gpu_equals_cpu(Group({c}), {{}}));
   }
 }
 

@@ -198,9 +198,11 @@ class OverSegments {
   }
 
  private:
-  using Search = std::conditional_t<Compiled::kTiling.posts_segment, PostedSearch, OffsetSearch>;
+  using Search = std::conditional_t<Compiled::kTiling.posts_segment, PostedSearch,
+                                    OffsetSearch<Compiled::kTiling.cut == Cut::kStrips>>;
   using Finder = std::conditional_t<Compiled::kTiling.joins_segments, JoinedSegments,
                                     std::conditional_t<Compiled::kStrides, SegmentIndex, Search>>;
+  static_assert(Compiled::kStrides || Compiled::kTiling.most_threads <= OffsetSearch<>::kMostThreads);
 
   PDLQ_DEVICE void run_tile(const Tile& tile) const {
     auto body = holder_.body_for(tile);
