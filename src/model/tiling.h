@@ -49,7 +49,8 @@ struct Bulk {
   int most_cols = INT32_MAX;
 };
 
-// Counts of threads and chunks are powers of two, but that RMSNorm's rows may have three chunks.
+// Counts of chunks are powers of two, but that RMSNorm's rows may have three. So are those of threads, unless
+// it trims.
 struct Tiling {
   Cut cut;
   int threads;
@@ -61,6 +62,7 @@ struct Tiling {
   // A launch may take up to this many threads, and a cluster of CTAs, to hold a row or a tensor.
   int most_threads = threads;
   bool clusters = false;
+  bool trims = false;  // a cluster may lack threads that would lie past the end of its row
 
   int64_t least_values = 0;   // it is only for launches of at least this many
   int64_t most_values = 0;    // if set, it is only for up to this many: of a lone tensor, or a few
@@ -105,6 +107,11 @@ struct Tiling {
 };
 
 PDLQ_SHARED int log2_of(int power_of_two) { return bit_width(static_cast<uint32_t>(power_of_two)) - 1; }
+
+// A CTA's threads, with any that are trimmed.
+PDLQ_SHARED int seats_of(const Tiling& tiling) {
+  return tiling.trims ? 1 << bit_width(static_cast<uint32_t>(tiling.threads - 1)) : tiling.threads;
+}
 
 constexpr bool can_run(Cut cut, Pass pass, const Recipe& recipe) {
   if (pass == Pass::kAmax) return cut == (recipe.hadamard != 0 ? Cut::kPatches : Cut::kStrips);
@@ -177,7 +184,7 @@ PDLQ_SHARED uint32_t tiles_of_values(const Tiling& tiling, const Recipe& recipe,
                       tiling.threads * tiling.chunks);
     case Cut::kRows:
     case Cut::kLongRows:
-      return tiles_of(extent.rows, 1U << team_shift(tiling, recipe, extent.cols), tiling.threads);
+      return tiles_of(extent.rows, 1U << team_shift(tiling, recipe, extent.cols), seats_of(tiling));
     case Cut::kPatches: return tiles_of(shift_up(extent.rows, kPatchShift), across, 1);
     case Cut::kBands: return tiles_of(extent.rows, 1, kPatch);
   }

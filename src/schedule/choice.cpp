@@ -4,6 +4,7 @@
 
 #include "model/placement.h"
 #include "schedule/candidates.h"
+#include "schedule/teams.h"
 #include "schedule/tuning.h"
 #include "schedule/variants.h"
 
@@ -16,39 +17,6 @@ constexpr int reserved_shared_bytes(const Kernel& kernel) {
   if (kernel.tiling.cut == Cut::kPatches && !kernel.variant->strides())
     return kernel.tiling.widens_columns ? 6 << 10 : 4 << 10;
   return kernel.scheme.segments == Segments::kNone ? 3 << 10 : kMostReservedSharedBytes;
-}
-
-// Finds the threads, and the cluster, that hold a row in registers, or else a whole tensor.
-bool hold_a_team(Kernel& kernel, const Workload& workload, const Gpu& gpu) {
-  Tiling& tiling = kernel.tiling;
-  const Recipe& recipe = kernel.scheme.recipe;
-  const bool by_row = tiling.cut == Cut::kRows;
-  const int64_t teams = by_row ? workload.rows : 1;
-  const auto team =
-      static_cast<int64_t>(by_row ? uint64_t{1} << team_shift(tiling, recipe, workload.widest)
-                                  : std::bit_ceil(static_cast<uint64_t>(
-                                        workload.rows * items_across(tiling, recipe, workload.widest))));
-  if (recipe.normalizes() && team > tiling.most_threads)
-    return false;  // a kernel hands on only so many spans
-  if (tiling.clusters && gpu.has_pdl) {
-    const bool is_slow_alone = team * recipe.input_width() > tuning::kMostSoloChunks;
-    const auto gains = [&](int cluster) {
-      return is_slow_alone && team / cluster >= tiling.threads && (!by_row || team >= kPartialSums) &&
-             teams * cluster <= gpu.multiprocessors;
-    };
-    const auto is_unwieldy = [&](int cluster) {
-      const int64_t percent = (teams * cluster * 100 - 1) / gpu.multiprocessors;
-      return by_row && team / cluster >= tuning::kWholeProcessorThreads &&
-             (percent < tuning::kLeastWholeProcessorPercent || percent >= 100);
-    };
-    while (kernel.cluster < tuning::kMostCluster &&
-           (team / kernel.cluster > tiling.most_threads || gains(2 * kernel.cluster) ||
-            is_unwieldy(kernel.cluster)))
-      kernel.cluster *= 2;
-  }
-  if (team / kernel.cluster > tiling.most_threads) return false;
-  tiling.threads = std::max(tiling.threads, static_cast<int>(team / kernel.cluster));
-  return true;
 }
 
 // Whether patches above each other may write to the same sectors.
@@ -90,7 +58,7 @@ bool overflows(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
   if (!workload.is_lone || !(tiling.is_one_wave || is_brief_meeting)) return false;
   if (tiling.cut != Cut::kRows) return !capacity_of(kernel, gpu).holds(workload);
   return workload.rows << team_shift(tiling, kernel.scheme.recipe, workload.widest) >
-         wave_of(kernel, gpu) * tiling.threads;
+         wave_of(kernel, gpu) * seats_of(tiling);
 }
 
 bool is_among(const Bulk& bulk, const Workload& workload) {

@@ -102,6 +102,12 @@ constexpr Tiling unscouted(Tiling tiling) {
   return tiling;
 }
 
+// More rows then run at once, which saves up to a fifth. With a residual it gains little.
+constexpr Tiling trimming(Tiling tiling) {
+  tiling.trims = true;
+  return tiling;
+}
+
 constexpr Tiling in_one_wave(Tiling tiling) {
   tiling.is_one_wave = true;
   return tiling;
@@ -134,7 +140,9 @@ inline constexpr Tiling kBriefMxPairs = {
 inline constexpr Tiling kBriefPairRows = {
     .cut = Cut::kRows, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 23};
 // In a second wave, a brief RMSNorm takes up to two fifths longer than a plain one.
-inline constexpr Tiling kBriefNormRows = in_one_wave(kBriefRows);
+inline constexpr Tiling kBriefNormRows = in_one_wave(trimming(kBriefRows));
+// In MXFP8 the code that trims costs up to 3%, which is more than it saves.
+inline constexpr Tiling kBriefMxNormRows = in_one_wave(kBriefRows);
 // With a residual no more of a plain one's rows run at once, and it gains only on many.
 inline constexpr Tiling kBriefResidualRows =
     leaving({.least_values = (1 << 20) + 1, .least_rows = 512 + 1}, kBriefRows);
@@ -145,10 +153,9 @@ inline constexpr Tiling kBriefAddNormRows = addressed_early(kBriefResidualRows);
 inline constexpr Tiling kSoloAddNormRows = addressed_early(
     leaving(kBriefResidualRows.leaves,
             {.cut = Cut::kRows, .threads = 128, .most_threads = 256, .most_values = 1 << 21}));
-// On an H200, several waves of the largest CTAs take up to a fifth longer than SwiGLU's other kernels. Rows
-// that not even kWidePairRows holds have nothing better.
-inline constexpr Tiling kBriefSwigluRows =
-    leaving({.least_values = (1 << 21) + 1, .least_cols = 4096 + 1, .most_cols = 1 << 16}, kBriefPairRows);
+// Rows that take 512 threads have no cluster, and on an H200 several waves of them are slower than in kRows.
+inline constexpr Tiling kBriefSwigluRows = leaving(
+    {.least_values = (1 << 21) + 1, .least_cols = 4096 + 1, .most_cols = 8192}, trimming(kBriefPairRows));
 inline constexpr Tiling kBriefTensor = {
     .cut = Cut::kStrips, .threads = 128, .most_threads = 1024, .clusters = true, .most_values = 1 << 17};
 inline constexpr Tiling kBriefHeld = {.cut = Cut::kStrips, .threads = 256, .most_values = 1 << 21};
@@ -232,6 +239,7 @@ inline constexpr Tiling kWidePairRows = {.cut = Cut::kRows,
                                          .chunks = 2,
                                          .most_threads = 256,
                                          .clusters = true,
+                                         .trims = true,
                                          .least_cols = 16384 + 1,
                                          .leaves = {.least_values = 1 << 25, .most_cols = 20480}};
 inline constexpr Tiling kSegmentRows = {

@@ -24,6 +24,13 @@ inline constexpr int kMostSoloChunks = 256;
 inline constexpr int kWholeProcessorThreads = 1024;
 inline constexpr int kLeastWholeProcessorPercent = 75;
 
+// Gated rows of that many threads or more take CTAs of this size if they overflow the GPU. That evens out the
+// waves, and saves up to a sixth.
+inline constexpr int kMostGatedThreads = 256;
+
+// A cluster is trimmed only to this share of its threads, or less. Trimming fewer gains nothing.
+inline constexpr int kMostTrimmedPercent = 75;
+
 // A row is sparse if it has at most so many sixteenths of the next power of two.
 inline constexpr int kSparseSixteenths = 11;
 // With two chunks a thread, a multiprocessor holds only this many wider rows, so they are sparse at up to

@@ -411,6 +411,26 @@ TEST_F(Parity, WideRowsThatAreSomeMoreOrFewerThanTheMultiprocessors) {
   expect_equal_in_batches(cases, 1, {{}});
 }
 
+// Their clusters then have no threads for the spans past a row's end. Each CTA also adds to the amax.
+TEST_F(Parity, WideRowsThatEndInEachSpan) {
+  std::vector<Case> cases;
+  for (const std::int64_t cols : {8208, 12288, 16400, 20480, 24592, 36864}) {
+    for (const std::int64_t rows : {3, 40, 150}) {
+      cases.push_back(simple_case({.block = PDLQ_BLOCK_ROW}, rows, cols, cases.size()));
+      cases.push_back(simple_case({.block = PDLQ_BLOCK_ROW, .prologue = PDLQ_PROLOGUE_SWIGLU}, rows, cols));
+      for (const Recipe& recipe : {kPerTensor, for_gemm(kNvfp4)}) {
+        Case c = simple_case(recipe, rows, cols, cases.size());
+        c.recipe.prologue = PDLQ_PROLOGUE_RMSNORM;
+        c.weight_type = PDLQ_TYPE_BF16;
+        c.given_amax = {2};
+        c.amax = true;
+        cases.push_back(c);
+      }
+    }
+  }
+  expect_equal_in_batches(cases, 1, {{}});
+}
+
 // These have kernels of their own, whose teams sum short and long rows in other ways.
 TEST_F(Parity, MillionsOfValuesThroughRmsNormToFp4) {
   std::vector<Case> cases;

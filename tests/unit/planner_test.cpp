@@ -25,6 +25,7 @@ constexpr uint32_t kLast = PDLQ_ROLE_ATTRIBUTE | PDLQ_ROLE_JOIN;
 constexpr uint32_t kMiddle = kLast | PDLQ_ROLE_TRIGGER;
 constexpr pdlq_recipe_options kDynamic = {.block = PDLQ_BLOCK_TENSOR};
 constexpr pdlq_recipe_options kByRow = {.block = PDLQ_BLOCK_ROW};
+constexpr pdlq_recipe_options kNvfp4 = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO};
 
 std::vector<uint32_t> all_roles(const Schedule& schedule, uint32_t flags = 0) {
   std::vector<uint32_t> roles(schedule.launches.size());
@@ -165,9 +166,8 @@ TEST(Planner, GivesALoneTensorOneLaunchOnlyWhereTheGpuHoldsMuchOfIt) {
 }
 
 TEST(Planner, LeavesAMeetingThatTheGpuCannotHoldToTheNextKernel) {
-  constexpr pdlq_recipe_options kBoth = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO};
-  EXPECT_EQ(last_variant(schedule_of({{1024, 4096}}, kBoth)), "nvfp4_t_held_brief");
-  EXPECT_EQ(last_variant(schedule_of({{1024, 4096}}, kBoth, {.gpu = {.multiprocessors = 58}})),
+  EXPECT_EQ(last_variant(schedule_of({{1024, 4096}}, kNvfp4)), "nvfp4_t_held_brief");
+  EXPECT_EQ(last_variant(schedule_of({{1024, 4096}}, kNvfp4, {.gpu = {.multiprocessors = 58}})),
             "nvfp4_t_held");
   constexpr pdlq_recipe_options kGated = {.block = PDLQ_BLOCK_TENSOR, .prologue = PDLQ_PROLOGUE_SWIGLU};
   EXPECT_EQ(last_variant(schedule_of({{1056, 8192}}, kGated)), "fp8_tensor_swiglu_held");
@@ -177,7 +177,7 @@ TEST(Planner, LeavesAMeetingThatTheGpuCannotHoldToTheNextKernel) {
 }
 
 TEST(Planner, SendsNoScoutsForSquareBlocks) {
-  pdlq_recipe_options recipe = {.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO};
+  pdlq_recipe_options recipe = kNvfp4;
   EXPECT_EQ(last_variant(schedule_of({{4096, 4096}}, recipe)), "nvfp4_t_held");
   recipe.block = PDLQ_BLOCK_16X16;
   EXPECT_EQ(last_variant(schedule_of({{4096, 4096}}, recipe)), "nvfp4_square");
@@ -187,10 +187,10 @@ TEST(Planner, StagesADynamicScaleOnlyWhereTheValuesFillTheirPatches) {
   EXPECT_EQ(last_variant(schedule_of({{100, 65536}}, kDynamic)), "fp8_tensor_staged");
   EXPECT_EQ(last_variant(schedule_of({{90, 65536}}, kDynamic)), "fp8_tensor_held");
   EXPECT_EQ(last_variant(schedule_of({{65536, 64}}, kDynamic)), "fp8_tensor_held");
-  constexpr pdlq_recipe_options kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
-  EXPECT_EQ(last_variant(schedule_of({{71, 65536}}, kNvfp4)), "nvfp4_staged");
-  EXPECT_EQ(last_variant(schedule_of({{70, 65536}}, kNvfp4)), "nvfp4_held");
-  EXPECT_EQ(last_variant(schedule_of({{16384, 160}}, kNvfp4)), "nvfp4_held");
+  constexpr pdlq_recipe_options kPlain = {.format = PDLQ_FORMAT_NVFP4};
+  EXPECT_EQ(last_variant(schedule_of({{71, 65536}}, kPlain)), "nvfp4_staged");
+  EXPECT_EQ(last_variant(schedule_of({{70, 65536}}, kPlain)), "nvfp4_held");
+  EXPECT_EQ(last_variant(schedule_of({{16384, 160}}, kPlain)), "nvfp4_held");
 }
 
 std::string norm_variant(Extent shape, pdlq_recipe_options recipe = {}) {
@@ -246,26 +246,50 @@ TEST(Planner, KeepsTwoChunksWhileWideRowsAllRunAtOnce) {
 
 TEST(Planner, GivesARowAWholeMultiprocessorOnlyIfTheRowsAboutFillTheGpu) {
   const auto threads_for = [](int rows) {
-    return schedule_of({{rows, 12288}}, {.block = PDLQ_BLOCK_ROW}).launches.at(0).kernel.tiling.threads;
+    return schedule_of({{rows, 12288}}, kByRow).launches.at(0).kernel.tiling.threads;
   };
-  EXPECT_EQ(threads_for(99), 512);
+  EXPECT_EQ(threads_for(99), 384);
   EXPECT_EQ(threads_for(100), 1024);
   EXPECT_EQ(threads_for(132), 1024);
-  EXPECT_EQ(threads_for(133), 512);
+  EXPECT_EQ(threads_for(133), 384);
 }
 
+TEST(Planner, GivesAClusterNoThreadsForSpansPastItsRow) {
+  for (const auto& [cols, threads] :
+       {std::pair(16400, 1280U), {20480, 1280U}, {20496, 1536U}, {24592, 2048U}}) {
+    const Launch launch = schedule_of({{40, cols}}, kByRow).launches.at(0);
+    EXPECT_EQ(launch.ctas, 40U * launch.kernel.cluster) << cols;
+    EXPECT_EQ(launch.ctas * launch.kernel.tiling.threads, 40 * threads) << cols;
+  }
+}
+
+constexpr pdlq_recipe_options kGatedRow = {.block = PDLQ_BLOCK_ROW, .prologue = PDLQ_PROLOGUE_SWIGLU};
+
 TEST(Planner, GivesLongGatedRowsAClusterOnlyInALaunchOfOneTensor) {
-  constexpr pdlq_recipe_options kGated = {.block = PDLQ_BLOCK_ROW, .prologue = PDLQ_PROLOGUE_SWIGLU};
-  EXPECT_EQ(last_variant(schedule_of({{200, 37888}}, kGated)), "fp8_row_swiglu_wide");
-  EXPECT_EQ(last_variant(schedule_of({{6000, 37888}}, kGated)), "fp8_row_swiglu_long");
-  EXPECT_EQ(last_variant(schedule_of({{6000, 57344}}, kGated)), "fp8_row_swiglu_wide");
-  EXPECT_EQ(last_variant(schedule_of({{32, 147456}}, kGated)), "fp8_row_swiglu_brief");
-  for (const Launch& launch : schedule_of({{200, 75776}, {200, 37888}}, kGated).launches)
+  EXPECT_EQ(last_variant(schedule_of({{200, 37888}}, kGatedRow)), "fp8_row_swiglu_brief");
+  EXPECT_EQ(last_variant(schedule_of({{500, 37888}}, kGatedRow)), "fp8_row_swiglu_wide");
+  EXPECT_EQ(last_variant(schedule_of({{6000, 37888}}, kGatedRow)), "fp8_row_swiglu_long");
+  EXPECT_EQ(last_variant(schedule_of({{6000, 57344}}, kGatedRow)), "fp8_row_swiglu_wide");
+  EXPECT_EQ(last_variant(schedule_of({{32, 147456}}, kGatedRow)), "fp8_row_swiglu_brief");
+  for (const Launch& launch : schedule_of({{200, 75776}, {200, 37888}}, kGatedRow).launches)
     EXPECT_EQ(launch.kernel.cluster, 1);
 }
 
+TEST(Planner, CutsAndTrimsGatedRowsThatOverflowTheGpu) {
+  const auto ctas_of = [](int rows, int cols) {
+    const Kernel kernel = schedule_of({{rows, 2 * cols}}, kGatedRow).launches.at(0).kernel;
+    return std::pair(kernel.cluster, kernel.tiling.threads);
+  };
+  EXPECT_EQ(ctas_of(132, 14336), std::pair(1, 1024));
+  EXPECT_EQ(ctas_of(133, 14336), std::pair(4, 256));
+  EXPECT_EQ(ctas_of(33, 18944), std::pair(4, 320));
+  EXPECT_EQ(ctas_of(66, 18944), std::pair(2, 640));
+  EXPECT_EQ(ctas_of(48, 18944), std::pair(4, 512));
+  EXPECT_EQ(ctas_of(67, 18944), std::pair(8, 160));
+}
+
 TEST(Planner, GivesAGpuWithoutClustersNone) {
-  for (const pdlq_recipe_options& recipe : {kDynamic, pdlq_recipe_options{.block = PDLQ_BLOCK_ROW}}) {
+  for (const pdlq_recipe_options& recipe : {kDynamic, kByRow}) {
     for (const int cols : {7168, 131072}) {
       EXPECT_GT(schedule_of({{1, cols}}, recipe).launches.back().kernel.cluster, 1);
       for (const Launch& launch : schedule_of({{1, cols}}, recipe, {.gpu = {.has_pdl = false}}).launches)
@@ -378,7 +402,7 @@ TEST(Planner, JoinsSegmentsOnlyWhereNoByteDependsOnTheirBounds) {
   };
   EXPECT_TRUE(joins({}));
   EXPECT_TRUE(joins({.layout = PDLQ_LAYOUT_COL_MAJOR_4}));
-  EXPECT_TRUE(joins({.block = PDLQ_BLOCK_ROW}));
+  EXPECT_TRUE(joins(kByRow));
   EXPECT_FALSE(joins({.block = PDLQ_BLOCK_128X128}));
   EXPECT_FALSE(joins(kDynamic));
   EXPECT_FALSE(joins(kBothSides));
@@ -433,7 +457,7 @@ TEST(Planner, TakesFourBitRowsOfAnyWholeChunksAsAligned) {
 TEST(Planner, GivesLongRowsALaunchApartOnlyWhereARowIsOneBlock) {
   const std::vector<Extent> layer = {{5120, 5120}, {5120, 18944}, {37888, 5120}};
   EXPECT_EQ(schedule_of(layer, {}).launches.size(), 1U);
-  const Schedule schedule = schedule_of(layer, {.block = PDLQ_BLOCK_ROW});
+  const Schedule schedule = schedule_of(layer, kByRow);
   ASSERT_EQ(schedule.launches.size(), 2U);
   EXPECT_EQ(schedule.launches[0].tensors, 2U);
   EXPECT_STREQ(schedule.launches[0].kernel.variant->name, "fp8_row");
@@ -523,11 +547,8 @@ TEST(Ordering, TheModelRejectsAChainWithoutItsSyncFenceOrJoin) {
 Group random_group(std::mt19937& random) {
   static const int32_t kSizes = 0;
   static float amax = 0;
-  constexpr std::array<pdlq_recipe_options, 5> kRecipes = {{{},
-                                                            {.block = PDLQ_BLOCK_128X128},
-                                                            {.block = PDLQ_BLOCK_ROW},
-                                                            kDynamic,
-                                                            {.format = PDLQ_FORMAT_NVFP4}}};
+  constexpr std::array<pdlq_recipe_options, 5> kRecipes = {
+      {{}, {.block = PDLQ_BLOCK_128X128}, kByRow, kDynamic, {.format = PDLQ_FORMAT_NVFP4}}};
   constexpr std::array kRows = {0, 1, 300, 20000};
   GroupBuilder builder;
   for (auto left = random() % (random() % 20 == 0 ? 900 : 9); left > 0; --left) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/stages/source.cuh"
-#include "cuda/warp/reductions.cuh"
+#include "cuda/warp/cluster.cuh"
 #include "schedule/tuning.h"
 
 namespace pdlq::cuda {
@@ -11,13 +11,14 @@ struct Team {
   PDLQ_DEVICE explicit Team(const Tile& tile)
       : shift(team_shift(tile.tiling, tile.scheme.recipe, tile.job.cols)) {
     const uint64_t thread = uint64_t{tile.index} * static_cast<uint32_t>(tile.tiling.threads) + threadIdx.x;
-    row = static_cast<int>(thread >> shift);
+    const bool may_be_trimmed = tile.tiling.trims && cluster_shift() != 0;
+    row = static_cast<int>(may_be_trimmed ? tile.index >> cluster_shift() : thread >> shift);
     rank = static_cast<int>(thread) & ((1 << shift) - 1);
   }
 
   int shift;  // the log2 of its threads
   int row;
-  int rank;  // this thread's
+  int rank;  // this thread's, unless a cluster is trimmed
 };
 
 // Asks L2 for a row that a later CTA will read.

@@ -55,6 +55,7 @@ struct Compiled {
                     kVariant.serves.values_of(option_of(&Recipe::stochastic)) == 1 ||
                     kPass == Pass::kDequantize,
                 "noise comes in whole chunks");
+  static_assert(!kTiling.trims || (kTiling.clusters && kTiling.cut == Cut::kRows), "only rows have spans");
   static_assert(!kTiling.clusters || kVariant.serves.values_of(option_of(&Recipe::affine)) == 1,
                 "a cluster merges no range");
 

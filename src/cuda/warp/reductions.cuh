@@ -133,7 +133,10 @@ PDLQ_DEVICE float sum_whole_cta(float own) {
 }
 
 PDLQ_DEVICE Magnitude tile_amax(const Tile& tile, Statistic own) {
-  return canonical(merge_threads(own, log2_of(tile.tiling.threads)).amax);
+  const Tiling& tiling = tile.tiling;
+  if (!tiling.trims) return canonical(merge_threads(own, log2_of(tiling.threads)).amax);
+  const Statistic of_warp = gather_warps(merge_warp(own), 2 * kWarpShift, 0);
+  return canonical(merge_warp(lane_index() * kWarp < tiling.threads ? of_warp : Statistic{}).amax);
 }
 
 // The larger size in each of a word's values, with a meaningless sign. NaN wins.
