@@ -82,6 +82,7 @@ struct Tiling {
   bool both_sides = false;      // it is the only kind for a job that has_both_sides
   bool both_halves = false;     // of a gradient, as cuda/bodies/gradient_patches.cuh does
   bool measures_ahead = false;  // as cuda/bodies/measured_side.cuh needs, and so is only for NVFP4
+  bool casts_early = false;     // the plain side, in a meeting: see cuda/grid/holding.cuh
   bool stages_scales = false;   // of a byte, for blocks within rows
   bool widens_columns = false;  // of bfloat16, as cuda/stages/wide_columns.cuh does
   bool is_compact = false;      // it has a quarter of a patch in registers: see cuda/stages/quarters.cuh

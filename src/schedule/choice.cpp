@@ -61,6 +61,12 @@ bool overflows(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
          wave_of(kernel, gpu) * seats_of(tiling);
 }
 
+// A launch of one wave, or of one family, has no later CTAs to make room for.
+bool gains_from_early_casts(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
+  return workload.families() > 1 && workload.patches > wave_of(kernel, gpu) &&
+         workload.patches >= tuning::kLeastEarlyPatches * workload.families();
+}
+
 bool is_among(const Bulk& bulk, const Workload& workload) {
   return workload.values >= bulk.least_values && workload.rows >= bulk.least_rows &&
          workload.widest >= bulk.least_cols && workload.widest <= bulk.most_cols;
@@ -172,6 +178,7 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
     if (tiling.both_halves && runs_alone(kernel, gpu)) continue;
+    if (tiling.casts_early && !gains_from_early_casts(kernel, workload, gpu)) continue;
     if (gpu.has_pdl) kernel.cluster = ragged_cluster(kernel, workload);
     if (tiling.most_threads != tiling.threads && !hold_a_team(kernel, workload, gpu)) continue;
     if (!overflows(kernel, workload, gpu)) return kernel;

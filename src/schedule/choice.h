@@ -28,6 +28,9 @@ struct Workload {
     return values * size_of(scheme.type) * scheme.recipe.input_width();
   }
 
+  // If no tensors share a dynamic amax.
+  [[nodiscard]] int64_t families() const { return at_least<int64_t>(tensors, most_segments); }
+
   void add(const Job& job, uint32_t copies) {
     tensors += copies;
     rows += int64_t{job.rows} * copies;

@@ -95,6 +95,12 @@ constexpr Tiling looking_ahead(int rows, Tiling tiling) {
   return tiling;
 }
 
+// That saves a meeting of several waves up to a fourteenth. After SwiGLU it gains little.
+constexpr Tiling casting_early(Tiling tiling) {
+  tiling.casts_early = true;
+  return tiling;
+}
+
 // These meetings cast so much slower than their recipe's other kernel that two launches are up to a tenth
 // quicker.
 constexpr Tiling unscouted(Tiling tiling) {
@@ -278,6 +284,7 @@ inline constexpr Tiling kDeepPatches = widening(measured({Cut::kPatches, 128, 8}
 // Where a multiprocessor has only a patch or two, twice the threads save a thirtieth.
 inline constexpr Tiling kBriefFp4Patches =
     eager(widening(measured({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .most_values = 1 << 22})));
+inline constexpr Tiling kEarlyPatches = casting_early(kDeepPatches);
 inline constexpr Tiling kNoisyPatches = batched(2, kDeepPatches);
 inline constexpr Tiling kDeepHeldPatches =
     measured({.cut = Cut::kPatches, .threads = 128, .chunks = 8, .least_values = kHeldPatches.least_values});

@@ -118,6 +118,11 @@ inline constexpr uint32_t kPatience = 128;
 // Scouting takes time, so it looks once more for so many of its family's tiles.
 inline constexpr uint32_t kScoutedTilesPerLook = 32;
 
+// An early cast waits for all tiles but one in so many. Starting sooner gains less than its repeats cost.
+inline constexpr uint32_t kTilesPerStraggler = 8;
+// Families that average fewer patches than these would take up to a twentieth longer with one.
+inline constexpr int64_t kLeastEarlyPatches = 96;
+
 // Of a family that the GPU cannot hold, this share of what it can is held. More saves up to 4%, but the CTAs
 // would lose patience beside any kernel that has a few multiprocessors, such as one that communicates.
 inline constexpr uint32_t kHeldSixteenths = 13;

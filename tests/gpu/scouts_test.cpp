@@ -1,5 +1,5 @@
 // A family of patches that the GPU cannot hold takes one launch too, and its amax misses no tile.
-#include "gpu/neighbours.h"
+#include "gpu/meetings.h"
 #include "gpu/selections.h"
 #include "support/fixtures.h"
 
@@ -37,32 +37,9 @@ std::vector<Case> family(const Recipe& recipe, std::size_t peak) {
   return cases;
 }
 
-// A scout starts with whatever an earlier kernel has left in shared memory.
-void expect_exact(const std::vector<Case>& cases, bool is_crowded = false) {
-  const Group group(cases);
-  const Bytes expected = run_on_cpu(group);
-  Job job(group, Backend::kCuda);
-  const std::vector<Launch> launches = job.describe();
-  EXPECT_TRUE(launches.size() == 2 && launches[1].pass == PDLQ_PASS_AMAX_THEN_CAST)
-      << launches.back().variant;
-  const Stream stream(Backend::kCuda);
-  const Stream beside(Backend::kCuda);
-  for (const Way& way : {Way{}, Way{.plan = true}}) {
-    const auto call = job.prepare(way, stream);
-    job.write(group.image());
-    litter(stream.get());
-    stream.wait();
-    if (is_crowded) crowd(beside.get(), 20'000);
-    call();
-    stream.wait();
-    beside.wait();
-    EXPECT_TRUE(same(group, job.read(), expected)) << name_of(way);
-  }
-}
-
 TEST_F(Scouts, FindAnAmaxInAnyPartOfAFamily) {
   for (const Recipe& recipe : kRecipes) {
-    for (const std::size_t peak : {0U, 1U, 2U}) expect_exact(family(recipe, peak));
+    for (const std::size_t peak : {0U, 1U, 2U}) expect_exact_meeting(family(recipe, peak));
   }
 }
 
@@ -71,7 +48,7 @@ TEST_F(Scouts, ServeALoneTensorWithoutATranspose) {
     Case c = of_rows(recipe, 5003);
     c.values.assign(static_cast<std::size_t>(c.rows * c.cols), 3);
     c.values.back() = -5;
-    expect_exact({c});
+    expect_exact_meeting({c});
   }
 }
 
@@ -81,13 +58,13 @@ TEST_F(Scouts, ServeSegmentsAmongOthersThatNeedNone) {
     Case split = of_rows(recipe, 14'000);
     split.split = Split::kOffsets;
     split.sizes = {3300, 3300, 3305, 4000, 13'900, 13'999};
-    expect_exact({split});
+    expect_exact_meeting({split});
   }
 }
 
 // Not all the CTAs that hold tiles can then start.
 TEST_F(Scouts, GiveWayToTicketsBesideAnotherKernel) {
-  for (const Recipe& recipe : kRecipes) expect_exact(family(recipe, 2), true);
+  for (const Recipe& recipe : kRecipes) expect_exact_meeting(family(recipe, 2), true);
 }
 
 }  // namespace

@@ -8,16 +8,17 @@
 namespace pdlq::test {
 namespace {
 
-// No call describes dequantizing, so its variants run here without being counted. Tickets and compact
-// transposes take too many values for this, and are in meeting_test.cpp.
+// No call describes dequantizing, so its variants run here without being counted. Tickets, compact transposes
+// and early casts take too many values for this, and are in meeting_test.cpp and early_casts_test.cpp.
 std::set<std::string> describable_variants() {
   std::set<std::string> names;
 #define PDLQ_VARIANT(name, pass, ...) \
   if (std::string_view(#pass) != "kDequantize") names.insert(#name);
 #include "../../src/schedule/variants.inc"
 #undef PDLQ_VARIANT
-  std::erase_if(
-      names, [](const std::string& name) { return name.ends_with("tickets") || name.ends_with("compact"); });
+  std::erase_if(names, [](const std::string& name) {
+    return name.ends_with("tickets") || name.ends_with("compact") || name.ends_with("early");
+  });
   return names;
 }
 

@@ -60,7 +60,8 @@ class FedPatches {
 
   PDLQ_DEVICE void cast(Quantizer& quantizer) {
     if constexpr (kTiling.measures_ahead) {
-      write_measured<kTiling>(tile_, quantizer, corner_, amaxes_);
+      write_measured<kTiling, false>(tile_, quantizer, corner_, amaxes_.plain);
+      write_measured<kTiling, true>(tile_, quantizer, corner_, amaxes_.transposed);
     } else {
       if constexpr (kPass == Pass::kCast) {
         write_as_fed(quantizer);

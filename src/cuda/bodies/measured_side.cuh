@@ -135,6 +135,7 @@ class MeasuredSide {
 #pragma unroll
       for (int i = kBandChunks; i < kTiling.chunks; ++i) held[i - kBandChunks] = held[i];
       cursor.place = cursor.place.pinned();
+      if (kMayHold && kTiling.casts_early) forget(cursor.spot.row);  // or else its addresses would spill
       const Extent at = Lanes::to_chunk(done);
       // After a band that is skipped all are, so its amaxes may stay in the queue.
       if (first + at.rows < map_.extent.rows - corner_.rows && at.cols < live_cols_)
@@ -256,14 +257,13 @@ class MeasuredSide {
   int live_cols_;
 };
 
-// The whole CTA must call it.
-template <Tiling kTiling>
+// If the recipe has that side. The whole CTA must call it.
+template <Tiling kTiling, bool kTransposed>
 PDLQ_DEVICE void write_measured(const Tile& tile, Quantizer& quantizer, Extent corner,
-                                const PatchAmaxes<kTiling.chunks>& amaxes) {
+                                const ChunkAmaxes<kTiling.chunks>& amaxes) {
   const Recipe& recipe = tile.scheme.recipe;
-  if (recipe.writes_plain()) MeasuredSide<kTiling, false>(tile, quantizer, corner).write(amaxes.plain);
-  if (unit::kTransposes && recipe.writes_transposed())
-    MeasuredSide<kTiling, true>(tile, quantizer, corner).write(amaxes.transposed);
+  if (kTransposed ? unit::kTransposes && recipe.writes_transposed() : recipe.writes_plain())
+    MeasuredSide<kTiling, kTransposed>(tile, quantizer, corner).write(amaxes);
 }
 
 }  // namespace pdlq::cuda

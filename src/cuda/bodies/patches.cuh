@@ -79,12 +79,22 @@ class Patches {
         __syncthreads();
         anticipate();
       }
-      write_measured<kTiling>(tile_, quantizer, corner_, amaxes);
+      cast_plain(quantizer);
+      cast_rest(quantizer);
     } else {
       if (!settled_) settle();
       quantize(quantizer);
+      flush();
     }
-    if constexpr (kTiling.stages_scales && !kTiling.both_sides) flush_scales(tile_, corner_);
+  }
+
+  // The two parts of `cast` under a tiling that measures_ahead. The first leaves the stage as it is.
+  PDLQ_DEVICE void cast_plain(Quantizer& quantizer) const {
+    write_measured<kTiling, false>(tile_, quantizer, corner_, amaxes.plain);
+  }
+  PDLQ_DEVICE void cast_rest(Quantizer& quantizer) const {
+    write_measured<kTiling, true>(tile_, quantizer, corner_, amaxes.transposed);
+    flush();
   }
 
   // For a body whose values another has measured.
@@ -110,6 +120,10 @@ class Patches {
  private:
   static constexpr bool kIsUnrolled = !kTiling.is_rolled;
   static constexpr bool kMeasuresAhead = kTiling.measures_ahead;
+
+  PDLQ_DEVICE void flush() const {
+    if constexpr (kTiling.stages_scales && !kTiling.both_sides) flush_scales(tile_, corner_);
+  }
 
   // It gives this thread's statistic of a prologue's results.
   PDLQ_DEVICE Statistic settle() {

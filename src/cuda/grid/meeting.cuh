@@ -8,7 +8,6 @@
 
 #include "cuda/grid/counters.cuh"
 #include "cuda/grid/errands.cuh"
-#include "cuda/grid/passes.cuh"
 
 namespace pdlq::cuda {
 
@@ -25,7 +24,7 @@ class Meeting {
 
   struct Order {
     uint32_t tile;   // to measure next, or kOwnTile to cast that one under the family's amaxes
-    Amaxes flagged;  // as a Tally gives them; the first is final
+    Amaxes flagged;  // as a Tally gives them; the first is final, unless a quorum has sufficed
   };
 
   PDLQ_DEVICE Meeting(const Tile& any, uint32_t tiles)
@@ -49,12 +48,27 @@ class Meeting {
     return counters(side).template arrive<kSides == 1>(Counters::kArrivals, amax, peeked);
   }
 
-  // After its own tile. The last to arrive, and most that are late, have seen enough.
-  [[nodiscard]] PDLQ_DEVICE Order await(const Tallies& others, uint32_t patience) const {
+  // After its own tile. The last to arrive, and most that are late, have seen enough. Unless `quorum` is
+  // zero, so many tiles will do.
+  [[nodiscard]] PDLQ_DEVICE Order await(const Tallies& others, uint32_t patience, uint32_t quorum) const {
     Order order = {kOwnTile};
 #pragma unroll
     for (int side = 0; side < kSides; ++side) order.flagged[side] = others[side].flagged(tiles_ - 1);
-    return is_final(agreed(order.flagged[0])) ? order : wait(patience);
+    if (quorum != 0 && agreed(others[0].count) + 1 >= quorum) return order;
+    return is_final(agreed(order.flagged[0])) ? order : wait(patience, quorum);
+  }
+
+  [[nodiscard]] PDLQ_DEVICE Order wait(uint32_t patience, uint32_t quorum = 0) const {
+    for (uint32_t looks = 0;; ++looks) {
+      Order order = {kOwnTile};
+#pragma unroll
+      for (int side = 0; side < kSides; ++side) order.flagged[side] = look(side, quorum);
+      if (quorum != 0 ? order.flagged[0] != 0 : is_final(order.flagged[0])) return order;
+      if (looks == patience) {
+        if (const uint32_t ticket = take_ticket(); ticket < tiles_) return order_for(ticket);
+      }
+      nap(looks);
+    }
   }
 
   // After a tile that it was ordered to measure.
@@ -89,9 +103,10 @@ class Meeting {
     return agreed(lane_index() == 0 ? counters(0).take_ticket() : 0);
   }
 
-  // Either tally will do, and one request reads both.
-  [[nodiscard]] PDLQ_DEVICE uint32_t look(int side) const {
-    return __reduce_max_sync(kAllLanes, counters(side).look(lane_index() % kTallies).flagged(tiles_));
+  // Either tally will do, and one request reads both. One that is short of the quorum counts as zero.
+  [[nodiscard]] PDLQ_DEVICE uint32_t look(int side, uint32_t quorum = 0) const {
+    const Tally tally = counters(side).look(lane_index() % kTallies);
+    return __reduce_max_sync(kAllLanes, tally.count < quorum ? 0 : tally.flagged(tiles_));
   }
 
   static PDLQ_DEVICE void nap(uint32_t looks) {
@@ -100,103 +115,9 @@ class Meeting {
     __nanosleep(kNapNanoseconds);
   }
 
-  [[nodiscard]] PDLQ_DEVICE Order wait(uint32_t patience) const {
-    for (uint32_t looks = 0;; ++looks) {
-      Order order = {kOwnTile};
-#pragma unroll
-      for (int side = 0; side < kSides; ++side) order.flagged[side] = look(side);
-      if (is_final(order.flagged[0])) return order;
-      if (looks == patience) {
-        if (const uint32_t ticket = take_ticket(); ticket < tiles_) return order_for(ticket);
-      }
-      nap(looks);
-    }
-  }
-
   const Job& job_;
   int segment_;
   uint32_t tiles_;
 };
-
-// The kernels of one body share these, which makes them quicker to compile.
-template <class Ours, class Body>
-PDLQ_DEVICE auto measure_sides(const Tile& tile, Body& body, const Ours& meeting, bool arrives,
-                               typename Ours::Tallies& others) {
-  using Amaxes = Ours::Amaxes;
-  // A needless test would be a branch, and ptxas would put it after the wait for a strip's values.
-  const bool is_late = tile.tiling.scouts() && !arrives;
-  const Amaxes peeked =
-      !tile.tiling.is_bounded() && agreed_warp_index() == 0 ? meeting.peek(is_late) : Amaxes{};
-  if (tile.tiling.cut == Cut::kPatches) keep_order();  // or else it would look only once the patch is in
-  Amaxes amaxes;
-  for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
-    amaxes[side] = tile_amax(own, part.measure());
-    if (agreed_warp_index() != 0) return;
-    if (arrives && lane_index() == 0) raise_amax(own.job.whole.amax, own.segment, amaxes[side]);
-    // A late CTA has no count, and `await` goes by the flag alone.
-    others[side] = arrives ? meeting.arrive(side, amaxes[side], peeked[side]) : Tally{0, peeked[side]};
-  });
-  return amaxes;
-}
-
-template <class Ours, class Body>
-PDLQ_DEVICE void cast_sides(const Tile& tile, Body& body, const Ours& meeting,
-                            const typename Ours::Order& order) {
-  for_each_side(tile, body, [&](int side, const Tile& own, auto& part) PDLQ_INLINE {
-    cast(part, Quantizer(own, Statistic{meeting.amax_of(side, order)}));
-  });
-  if constexpr (requires { body.finish(); }) body.finish();
-}
-
-// Without scouts, waiting is useless if the tiles are more than the CTAs that run at once.
-template <bool kMayScout>
-PDLQ_DEVICE uint32_t patience_for(const Rank& rank) {
-  if (kMayScout) return tuning::kPatience + rank.tiles / tuning::kScoutedTilesPerLook;
-  return rank.tiles > rank.resident ? 0 : tuning::kPatience;
-}
-
-// For the whole CTA, after any errand but a scout's.
-template <class Ours, bool kMayScout>
-PDLQ_DEVICE auto next_order(const Ours& meeting, const Rank& rank, Errand<kMayScout> errand,
-                            const typename Ours::Tallies& others, const typename Ours::Amaxes& amaxes) {
-  __shared__ typename Ours::Order posted;
-  if (agreed_warp_index() == 0 && !errand.knows_amax()) {
-    const auto order =
-        errand.is_own() ? meeting.await(others, patience_for<kMayScout>(rank)) : meeting.report(amaxes);
-    if (lane_index() == 0) posted = order;
-  }
-  __syncthreads();
-  return posted;
-}
-
-// Measures the CTA's own tile of a family, meets the others, and casts it. One copy of the body serves every
-// errand, whose tile `tile_at` makes. `look_ahead` is for one warp that would otherwise wait.
-template <class Compiled, class TileAt, class LookAhead>
-PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, const Rank& rank, const TileAt& tile_at,
-                                   const LookAhead& look_ahead) {
-  using Ours = Meeting<Compiled::kTiling.both_sides ? 2 : 1>;
-  constexpr bool kMayScout = Compiled::kTiling.scouts();
-  for (auto errand = Errand<kMayScout>::first(rank);;) {
-    const Tile tile = tile_at(errand);
-    auto body = holder.body_for(tile);
-    body.load();
-    if (errand.is_own()) body.prepare();
-    const Ours meeting(tile, rank.tiles);
-    typename Ours::Tallies others{};
-    const auto amaxes = measure_sides(tile, body, meeting, errand.arrives(), others);
-    if (errand.scouts()) {
-      errand = errand.after_scouting(rank);
-      __syncthreads();
-      continue;
-    }
-    if constexpr (requires { body.anticipate(); }) body.anticipate();
-    if constexpr (Compiled::kTiling.rows_ahead != 0) {
-      if (agreed_warp_index() == 3 && rank.tiles <= rank.resident) look_ahead(tile);
-    }
-    const auto order = next_order(meeting, rank, errand, others, amaxes);
-    if (errand.is_own() && order.tile == kOwnTile) return cast_sides(tile, body, meeting, order);
-    errand = Errand<kMayScout>(order.tile);
-  }
-}
 
 }  // namespace pdlq::cuda

@@ -1,7 +1,7 @@
 // The ways in which a CTA comes by its tiles. `Compiled` is a variant, as variants/compile.cuh presents it.
 #pragma once
 
-#include "cuda/grid/meeting.cuh"
+#include "cuda/grid/holding.cuh"
 #include "cuda/grid/offsets.cuh"
 #include "cuda/grid/segments.cuh"
 #include "cuda/grid/shares.cuh"

@@ -69,6 +69,9 @@ struct Compiled {
                     (kTiling.both_sides ? kPass == Pass::kAmaxThenCast
                                         : kVariant.serves.values_of(option_of(&Recipe::hadamard)) == 1),
                 "a transform's amaxes come only from a meeting of both sides");
+  static_assert(!kTiling.casts_early || (kPass == Pass::kAmaxThenCast && kTiling.measures_ahead &&
+                                         kTiling.scouts() && !kTiling.both_sides && !kIsFed),
+                "only Patches can cast their plain side twice");
   static_assert(!kTiling.widens_columns ||
                     (kTiling.measures_ahead && variants::kWidenable.contains(kVariant.serves)),
                 "WideColumns reads a stage of bfloat16");
