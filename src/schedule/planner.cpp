@@ -59,6 +59,7 @@ bool fits(const Room& room, const Item& first, const Workload& family, bool is_a
   const Scheme& scheme = first.scheme;
   if (family.tensors > room.tensors) return false;
   const int64_t bytes = family.bytes(scheme);
+  if (scheme.recipe.searches != 0 && bytes > tuning::kMostSearchedBytes) return false;
   switch (scheme.segments) {
     case Segments::kNone:
       if (room.scouts)

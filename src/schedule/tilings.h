@@ -275,6 +275,7 @@ inline constexpr Tiling kBriefMxPatches = {.cut = Cut::kPatches,
 inline constexpr Tiling kHeldPatches = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .least_values = 1 << 21};
 inline constexpr Tiling kHeldFp4Patches = staging_scales(kHeldPatches);
+inline constexpr Tiling kSearchedPatches = batched(1, kHeldFp4Patches);
 inline constexpr Tiling kCompactPatches = compact(kHeldPatches);
 // With the transpose, launches of fewer waves would take up to a tenth longer.
 inline constexpr Tiling kManyCompactPatches =

@@ -96,6 +96,9 @@ inline constexpr int kMostRowBytes = 112 << 10;
 // A dynamic scale takes one launch for families up to this much input, which L2 holds until their cast.
 inline constexpr int64_t kMostHeldBytes = 24 << 20;
 
+// The scale search computes for so long that memory rests, and two launches are quicker from here on.
+inline constexpr int64_t kMostSearchedBytes = 8 << 20;
+
 // With scouts the limits are these, which saves up to a quarter. Beyond them two launches are quicker, since
 // a tile that is late costs more than in a cast of its own. Segments are uneven, so theirs is for the average
 // one.

@@ -346,7 +346,8 @@ PDLQ_VARIANT(int8_row_affine_fp32,     kCast,         kRows,                   k
 PDLQ_VARIANT(int8_row_affine_long,     kCast,         kLongRows,               kInt8 + kByRow + kAffine,                         kOneOrPlans, 48)
 PDLQ_VARIANT(int8_row_affine_long_any, kCast,         kLongRows,               kInt8 + kByRow + kAffine + kUnaligned + kAnyType, kOneOrPlans, 64)
 PDLQ_VARIANT(nvfp4_search,             kCast,         kStrips,                 kNvfp4 + kSearch + kAnyType,                      kOneOrPlans, 64)
-PDLQ_VARIANT(nvfp4_search_tickets,     kAmaxThenCast, rolled(kTicketedStrips), kNvfp4 + kSearch + kAnyType,                      kLongLists,  80)
+PDLQ_VARIANT(nvfp4_search_staged,      kAmaxThenCast, kSearchedPatches,        kNvfp4 + kSearch + kBf16,                         kLongLists,  64)
+PDLQ_VARIANT(nvfp4_search_tickets,     kAmaxThenCast, rolled(kTicketedStrips), kNvfp4 + kSearch + kBf16,                         kLongLists,  80)
 PDLQ_VARIANT(nvfp4_search_held,        kAmaxThenCast, kWideStrips,             kNvfp4 + kSearch + kBf16,                         kOneOrPlans, 80)
 
 // The amax alone, and dequantizing.

@@ -11,6 +11,7 @@ namespace {
 using Meeting = OnGpu;
 
 constexpr Recipe kNoisy = {.format = PDLQ_FORMAT_NVFP4, .rounding = PDLQ_ROUND_STOCHASTIC};
+constexpr Recipe kSearch = {.format = PDLQ_FORMAT_NVFP4, .scale_search = 1};
 constexpr Recipe kHadamard = {
     .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .pad_rows = 16, .hadamard = 1};
 
@@ -56,7 +57,9 @@ std::vector<Case> long_list(const Recipe& recipe, std::int32_t type, bool fills_
   for (std::int64_t t = 0; t < 48; ++t) {
     cases.push_back(with_type(simple_case(recipe, t == 7 ? 3 : rows + t, cols, cases.size()), type));
     cases.back().amax = t % 2 == 0;
-    cases.back().share_id = t % 20 == 1 ? 5 : 0;
+    // The scale search meets only in families of up to 8 MiB.
+    const bool is_shared = t % 20 == 1 && (recipe.scale_search == 0 || t < 40);
+    cases.back().share_id = is_shared ? 5 : 0;
   }
   return cases;
 }
@@ -73,8 +76,7 @@ TEST_F(Meeting, ALongListTakesTicketsInstead) {
   constexpr Recipe kNvfp4 = {.format = PDLQ_FORMAT_NVFP4};
   expect_one_launch_of("nvfp4_tickets", long_list(for_gemm(kNvfp4), kBf16));
   expect_one_launch_of("nvfp4_fp32_tickets", long_list(kNvfp4, PDLQ_TYPE_FP32));
-  expect_one_launch_of("nvfp4_search_tickets",
-                       long_list({.format = PDLQ_FORMAT_NVFP4, .scale_search = 1}, kBf16, true));
+  expect_one_launch_of("nvfp4_search_tickets", long_list(kSearch, kBf16));
   expect_one_launch_of("nvfp4_more_tickets", long_list(kNoisy, kBf16));
 }
 
@@ -88,6 +90,8 @@ TEST_F(Meeting, PatchesOfManyWavesTakeTurnsToEnd) {
   expect_one_launch_of("nvfp4_staged", long_list({.format = PDLQ_FORMAT_NVFP4}, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_fp32_staged", long_list(kPlain, PDLQ_TYPE_FP32, true));
   expect_one_launch_of("nvfp4_noisy_staged", long_list(kNoisy, PDLQ_TYPE_BF16, true));
+  expect_one_launch_of("nvfp4_search_staged", long_list(kSearch, PDLQ_TYPE_BF16, true));
+  expect_one_launch_of("nvfp4_search_staged", long_list(for_gemm(kSearch), PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_t_held", long_list(kBoth, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_sides_held", long_list(kHadamard, PDLQ_TYPE_BF16, true));
   expect_one_launch_of("nvfp4_square_held", long_list(kSquare, PDLQ_TYPE_BF16, true));

@@ -180,6 +180,7 @@ std::vector<Case> rare_cases() {
   for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP16})
     add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1061).type = type;
   add({.format = PDLQ_FORMAT_NVFP4, .transposed = kAlso}, PDLQ_PROLOGUE_NONE, 1031);
+  add({.format = PDLQ_FORMAT_NVFP4, .scale_search = 1}, PDLQ_PROLOGUE_NONE, 631);
   for (const std::int32_t prologue : {PDLQ_PROLOGUE_GEGLU, PDLQ_PROLOGUE_RELU2})
     add(kFp8Rows, prologue, 1301);
   for (const std::int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_ROW, PDLQ_BLOCK_TENSOR}) {

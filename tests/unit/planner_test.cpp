@@ -361,6 +361,24 @@ Schedule under_offsets(Extent shape, int segments, const pdlq_recipe_options& re
   return make_schedule(builder.build(), {});
 }
 
+TEST(Planner, CastsEarlyOnlyInSeveralWavesOfLargeFamilies) {
+  const auto variant_of = [](size_t tensors, Extent each) {
+    return last_variant(schedule_of(std::vector(tensors, each), kNvfp4));
+  };
+  EXPECT_EQ(variant_of(9, {384, 4096}), "nvfp4_t_early");
+  EXPECT_EQ(variant_of(8, {384, 4096}), "nvfp4_t_held");
+  EXPECT_EQ(variant_of(64, {384, 3072}), "nvfp4_t_held");
+  EXPECT_EQ(variant_of(1, {5120, 4096}), "nvfp4_t_held");
+  EXPECT_EQ(last_variant(under_offsets({24576, 4096}, 64, kNvfp4)), "nvfp4_t_segments_early");
+  EXPECT_EQ(last_variant(under_offsets({24576, 4096}, 128, kNvfp4)), "nvfp4_t_segments_held");
+}
+
+TEST(Planner, SearchesInOneLaunchOnlyTheScalesOfSmallFamilies) {
+  constexpr pdlq_recipe_options kSearch = {.format = PDLQ_FORMAT_NVFP4, .scale_search = 1};
+  EXPECT_EQ(last_variant(schedule_of(std::vector(8, Extent{2048, 2048}), kSearch)), "nvfp4_search_staged");
+  EXPECT_EQ(last_variant(schedule_of(std::vector(8, Extent{2049, 2048}), kSearch)), "nvfp4_search");
+}
+
 TEST(Planner, GuessesHalfAsMuchUnderCountsOfDozensOfSlabs) {
   const auto mebibytes = [](int slabs) {
     GroupBuilder builder;
