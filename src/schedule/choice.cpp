@@ -238,8 +238,13 @@ uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident) {
 Cache cache_for(const Kernel& kernel, const Workload& workload) {
   // A cast follows an amax, and a gradient's halves may each read the same operands.
   const bool is_read_again = kernel.pass() == Pass::kAmax || kernel.scheme.recipe.differentiates();
-  return is_read_again || workload.bytes(kernel.scheme) > tuning::kMostEvictedBytes ? Cache::kNormal
-                                                                                    : Cache::kEvictFirst;
+  const int64_t bytes = workload.bytes(kernel.scheme);
+  const bool is_busy = kernel.pass() == Pass::kAmaxThenCast &&
+                       (kernel.scheme.recipe.has_global_scale() || combines(kernel.scheme)) &&
+                       workload.families() > 1 &&
+                       bytes >= tuning::kLeastEvictedFamilyBytes * workload.families();
+  const int64_t most = tuning::kMostEvictedBytes * (is_busy ? 2 : 1);
+  return is_read_again || bytes > most ? Cache::kNormal : Cache::kEvictFirst;
 }
 
 uint16_t guessers_for(const Kernel& kernel, const Workload& workload) {

@@ -110,6 +110,9 @@ inline constexpr int kMostScoutedRooms = 3;
 // Up to this much input, patches ask L2 to evict what they read first. That saves up to a fifteenth, probably
 // as L2 then writes lines back while they compute. Larger launches would lose a tenth.
 inline constexpr int64_t kMostEvictedBytes = 22 << 20;
+// A meeting to NVFP4, or after an activation, gains up to twice that if its families average this much, and
+// so compute for long at a time. A lone one would be scouted, and lose up to a twentieth.
+inline constexpr int64_t kLeastEvictedFamilyBytes = 5 << 20;
 
 // Under tickets a cast trails its tile's amax by this much input, and its family's last amax by this much.
 // With less it waits, and with more L2 has lost the tile: 2 MiB either way takes 3% longer.

@@ -328,6 +328,18 @@ TEST(Planner, EvictsFirstOnlyASmallInputThatIsReadOnce) {
   EXPECT_EQ(schedule.launches[2].reads, Cache::kEvictFirst);
 }
 
+TEST(Planner, EvictsFirstTwiceAsMuchInAMeetingOfLargeFamiliesToNvfp4) {
+  const auto evicts = [](size_t tensors, int rows, const pdlq_recipe_options& recipe = kNvfp4) {
+    return schedule_of(std::vector(tensors, Extent{rows, 4096}), recipe).launches.at(1).reads ==
+           Cache::kEvictFirst;
+  };
+  EXPECT_TRUE(evicts(8, 704));
+  EXPECT_FALSE(evicts(8, 705));
+  EXPECT_FALSE(evicts(8, 639));
+  EXPECT_FALSE(evicts(1, 4096));
+  EXPECT_FALSE(evicts(8, 704, {.block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO}));
+}
+
 TEST(Planner, StaggersAnUnevenOrFullWaveOfPatchesAndOnlyMoreAfterAnAmax) {
   const auto staggers = [](int32_t block, int patches) {
     const pdlq_recipe_options recipe = {
