@@ -110,8 +110,8 @@ PDLQ_DEVICE void measure_then_cast(typename Compiled::Holder& holder, const Rank
     if constexpr (Compiled::kTiling.rows_ahead != 0) {
       if (agreed_warp_index() == 3 && rank.tiles <= rank.resident) look_ahead(tile);
     }
-    auto order = next_order<Compiled::kTiling.casts_early>(meeting, rank, errand, others, amaxes);
-    if constexpr (Compiled::kTiling.casts_early) {
+    auto order = next_order<Compiled::kCastsEarly>(meeting, rank, errand, others, amaxes);
+    if constexpr (Compiled::kCastsEarly) {
       if (errand.is_own() && cast_early(tile, body, meeting, rank, order)) return;
     } else {
       if (errand.is_own() && order.tile == kOwnTile) return cast_sides(tile, body, meeting, order);

@@ -42,6 +42,8 @@ struct Compiled {
   static constexpr bool kStrides = kVariant.strides();
   static constexpr bool kIsFed = variants::kFeedable.contains(kVariant.serves);
   static constexpr bool kTriesShares = kVariant.tries_shares();
+  // Elsewhere the loop for it may spill.
+  static constexpr bool kCastsEarly = kTiling.casts_early && kSpareRegisters == 0;
   // A turn depends on the CTAs that run at once, which are known only where the registers are tuned. After an
   // activation or a transform turns gain nothing.
   static constexpr bool kTakesTurns = kPass == Pass::kAmaxThenCast &&
