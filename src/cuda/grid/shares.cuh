@@ -9,26 +9,23 @@ namespace pdlq::cuda {
 
 class Share {
  public:
-  // It comes before the sync, where its divisions cost nothing.
-  PDLQ_DEVICE explicit Share(const Tile& all) : rank_(all.index) {
-    if (all.scheme.segments != Segments::kCounts) return;
-    const auto slabs = static_cast<uint32_t>(all.job.segment_count);
-    slab_ = all.index % slabs;
-    rank_ = all.index / slabs;
-    ctas_ = all.count / slabs;
+  // It comes before the sync, where its divisions and its reads of parameters cost nothing.
+  PDLQ_DEVICE Share(const Tile& all, uint32_t guessers) : rank_(all.index) {
+    if (all.scheme.segments == Segments::kCounts) {
+      const auto slabs = static_cast<uint32_t>(all.job.segment_count);
+      slab_ = all.index % slabs;
+      rank_ = all.index / slabs;
+      ctas_ = all.count / slabs;
+    }
+    if (guessers == 0) return;
+    guess_ = first_rows(all, guessers);
+    compute_now(guess_);
   }
 
   // Memory would idle until the sizes are read, so the last threads of the first `guessers` CTAs ask L2 for
   // what is likeliest to be live: the start of each slab.
-  PDLQ_DEVICE void prefetch_first_rows(const Tile& all, uint32_t guessers) const {
-    constexpr int kPiece = 128;
-    const Job& job = all.job;
-    const auto pieces = static_cast<uint32_t>(all.tiling.threads * tuning::kGuessBytesPerThread / kPiece);
-    const auto own = static_cast<uint32_t>(all.tiling.threads - 1 - thread_index());
-    if (own >= pieces || all.index >= guessers) return;
-    const int64_t slab_bytes = job.slab_rows * job.values_stride * size_of(all.scheme.type);
-    const uint32_t offset = (rank_ * pieces + own) * kPiece;
-    if (offset < slab_bytes) prefetch(job.values + slab_ * slab_bytes + offset);
+  PDLQ_DEVICE void prefetch_first_rows() const {
+    if (guess_ != nullptr) prefetch(guess_);
   }
 
   // Where no CTA has more than one tile, a warp finds it with no barrier. If no slab has more tiles than
@@ -65,6 +62,17 @@ class Share {
     return tile;
   }
 
+  [[nodiscard]] PDLQ_DEVICE const uint8_t* first_rows(const Tile& all, uint32_t guessers) const {
+    constexpr int kPiece = 128;
+    const Job& job = all.job;
+    const auto pieces = static_cast<uint32_t>(all.tiling.threads * tuning::kGuessBytesPerThread / kPiece);
+    const auto own = static_cast<uint32_t>(all.tiling.threads - 1 - thread_index());
+    const int64_t slab_bytes = job.slab_rows * job.values_stride * size_of(all.scheme.type);
+    const uint32_t offset = (rank_ * pieces + own) * kPiece;
+    const bool guesses = own < pieces && all.index < guessers && offset < slab_bytes;
+    return guesses ? job.values + slab_ * slab_bytes + offset : nullptr;
+  }
+
   // As if the slabs were one, which is quicker to find where they are many.
   static PDLQ_DEVICE uint32_t least_tiles(const Tile& all, const Counts& counts) {
     int rows = 0;
@@ -99,6 +107,7 @@ class Share {
     return true;
   }
 
+  const uint8_t* guess_ = nullptr;
   uint32_t slab_ = 0;
   uint32_t rank_;      // among the slab's CTAs
   uint32_t ctas_ = 0;  // that every slab has

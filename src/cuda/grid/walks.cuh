@@ -167,15 +167,12 @@ class OverSegments {
   PDLQ_DEVICE OverSegments(const Table& table, Compiled::Holder& holder)
       : holder_(holder),
         all_(tile_of<Compiled>(table.header, table.find(own_cta<Compiled, Table>()))),
-        share_(all_),
-        resident_(table.header.resident),
-        guessers_(table.header.guessers) {}
+        share_(all_, kGuesses ? table.header.guessers : 0),
+        resident_(table.header.resident) {}
 
   PDLQ_DEVICE void run() const {
     const bool uses_shared_memory = all_.tiling.cut != Cut::kStrips || all_.scheme.recipe.has_whole_scale();
-    if constexpr (Compiled::kPass != Pass::kDequantize &&
-                  (Compiled::kStrides || Compiled::kTiling.is_bounded()))
-      share_.prefetch_first_rows(all_, guessers_);
+    share_.prefetch_first_rows();
     if constexpr (Compiled::kPass == Pass::kCast || Compiled::kPass == Pass::kAmaxThenCast)
       store_padded_sizes(all_);
     if constexpr (Compiled::kTriesShares) {
@@ -198,6 +195,8 @@ class OverSegments {
   }
 
  private:
+  static constexpr bool kGuesses =
+      Compiled::kPass != Pass::kDequantize && (Compiled::kStrides || Compiled::kTiling.is_bounded());
   using Search = std::conditional_t<Compiled::kTiling.posts_segment, PostedSearch,
                                     OffsetSearch<Compiled::kTiling.cut == Cut::kStrips>>;
   using Finder = std::conditional_t<Compiled::kTiling.joins_segments, JoinedSegments,
@@ -231,7 +230,6 @@ class OverSegments {
   Tile all_;  // the tensor as one segment, with a tile for each of its CTAs
   Share share_;
   uint32_t resident_;
-  uint32_t guessers_;
 };
 
 }  // namespace pdlq::cuda
