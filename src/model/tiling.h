@@ -91,6 +91,7 @@ struct Tiling {
   bool is_rolled = false;       // it has little code, rather than the fastest
   bool lanes_read_job = false;  // and not the warp as one, in a large table
   bool finds_addresses_early = false;  // RMSNorm's, in a thread with one chunk
+  bool owns_rows = false;              // a row has a CTA or a cluster: see cuda/bodies/brief_norm.cuh
   bool joins_segments = false;         // it is only for schemes whose segments_join
   bool posts_segment = false;          // one warp searches the offsets for its CTA
   bool tries_shares = false;           // as cuda/grid/shares.cuh does, with a second copy of the body

@@ -25,7 +25,9 @@ struct NormalDivision {
 
   // For moderate operands.
   static PDLQ_SHARED float divide(float dividend, float divisor) {
-    const float inverse = reciprocal(divisor);
+    return divide(dividend, divisor, reciprocal(divisor));
+  }
+  static PDLQ_SHARED float divide(float dividend, float divisor, float inverse) {
     const float estimate = dividend * inverse;
     return fmaf(inverse, fmaf(-divisor, estimate, dividend), estimate);
   }

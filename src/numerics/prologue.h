@@ -71,14 +71,20 @@ PDLQ_RARE float any_inverse_rms(float sum_of_squares, int count, float epsilon) 
   return 1.0F / sqrtf(sum_of_squares / static_cast<float>(count) + epsilon);
 }
 
-PDLQ_SHARED float inverse_rms(float sum_of_squares, int count, float epsilon) {
+// Only the GPU uses the count's reciprocal.
+PDLQ_SHARED float inverse_rms(float sum_of_squares, int count, float epsilon,
+                              [[maybe_unused]] float reciprocal) {
 #ifdef __CUDA_ARCH__
   // One check stands in for those of all three steps.
-  const float mean = NormalDivision::divide(sum_of_squares, static_cast<float>(count)) + epsilon;
+  const float mean = NormalDivision::divide(sum_of_squares, static_cast<float>(count), reciprocal) + epsilon;
   if (is_moderate(to_bits(sum_of_squares)) && is_moderate(to_bits(mean)))
     return NormalDivision::reciprocal(NormalDivision::root(mean));
 #endif
   return any_inverse_rms(sum_of_squares, count, epsilon);
+}
+
+PDLQ_SHARED float inverse_rms(float sum_of_squares, int count, float epsilon) {
+  return inverse_rms(sum_of_squares, count, epsilon, NormalDivision::reciprocal(static_cast<float>(count)));
 }
 
 PDLQ_SHARED float normalize(float value, float inverse, float weight) { return value * inverse * weight; }

@@ -31,7 +31,9 @@ bool is_unwieldy(const Teams& rows, int cluster, const Recipe& recipe, const Gpu
 
 int cluster_for(const Tiling& tiling, const Recipe& recipe, const Teams& teams, const Gpu& gpu) {
   const bool by_row = tiling.cut == Cut::kRows;
-  const bool is_slow_alone = teams.threads * recipe.input_width() > tuning::kMostSoloChunks;
+  const bool is_slow_alone = tiling.owns_rows
+                                 ? tiling.chunks > 1 || teams.count <= tuning::kMostSplitShortRows
+                                 : teams.threads * recipe.input_width() > tuning::kMostSoloChunks;
   const auto gains = [&](int cluster) {
     return is_slow_alone && teams.threads / cluster >= tiling.threads &&
            (!by_row || teams.threads >= kPartialSums) && teams.count * cluster <= gpu.multiprocessors;
@@ -47,8 +49,8 @@ int cluster_for(const Tiling& tiling, const Recipe& recipe, const Teams& teams, 
 // A cluster needs threads only for the spans that its row reaches: see cuda/bodies/rows.cuh. But where gated
 // rows all run at once, several CTAs to a multiprocessor, smaller ones take up to a tenth longer.
 int64_t threads_for(const Kernel& kernel, const Teams& teams, int cols, const Gpu& gpu) {
-  const int span_values = kPartialSums * kernel.tiling.chunks * kChunk;
-  const int64_t needed = (int64_t{cols} + span_values - 1) / span_values * kPartialSums;
+  const int span_shift = log2_of(kPartialSums * kernel.tiling.chunks * kChunk);
+  const int64_t needed = int64_t{shift_up(cols, span_shift)} * kPartialSums;
   const bool would_lose = is_gated(kernel.scheme.recipe) && !teams.overflow(gpu) &&
                           teams.count * kernel.cluster > gpu.multiprocessors;
   const bool trims = kernel.tiling.trims && kernel.cluster > 1 && !would_lose &&

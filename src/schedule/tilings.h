@@ -155,10 +155,19 @@ inline constexpr Tiling kBriefResidualRows =
 // ptxas would work out the addresses of a residual's outputs once the values are back, and wait for their
 // parameters too. Stopping it saves a twentieth, though not without a residual or with a scale for each row.
 inline constexpr Tiling kBriefAddNormRows = addressed_early(kBriefResidualRows);
-// Rows of up to 4,096 values need no code for clusters or to hand sums on, and take a twentieth less without.
-inline constexpr Tiling kSoloAddNormRows = addressed_early(
-    leaving(kBriefResidualRows.leaves,
-            {.cut = Cut::kRows, .threads = 128, .most_threads = 256, .most_values = 1 << 21}));
+// Rows of up to 8,192 values need no code to hand sums on, or for several to a CTA.
+constexpr Tiling owning_rows(int chunks) {
+  return {.cut = Cut::kRows,
+          .threads = 64,
+          .chunks = chunks,
+          .most_threads = 256,
+          .clusters = true,
+          .least_values = 1,  // its CTAs take their row for granted
+          .most_values = 1 << 21,
+          .least_cols = (chunks == 1 ? 512 : 4096) + 1,
+          .leaves = kBriefResidualRows.leaves,
+          .owns_rows = true};
+}
 // Rows that take 512 threads have no cluster, and on an H200 several waves of them are slower than in kRows.
 inline constexpr Tiling kBriefSwigluRows = leaving(
     {.least_values = (1 << 21) + 1, .least_cols = 4096 + 1, .most_cols = 8192}, trimming(kBriefPairRows));

@@ -18,6 +18,8 @@ inline constexpr int kLeastShortPatchCols = 1024;
 inline constexpr int kMostCluster = 8;
 // A team that reads more chunks than this is faster in a cluster, if there are multiprocessors to spare.
 inline constexpr int kMostSoloChunks = 256;
+// A tiling that owns_rows gains from one on so many shorter rows too. On more it loses between two GEMMs.
+inline constexpr int kMostSplitShortRows = 8;
 
 // A CTA of this many threads has a multiprocessor to itself. Halving it saves up to a quarter, unless such
 // CTAs fill the GPU once, to at least this share.

@@ -256,10 +256,12 @@ TEST_F(Parity, LoneTensorsOfAFewRows) {
 TEST_F(Parity, LoneTensorsThroughAResidualAndRmsNorm) {
   std::vector<Case> cases;
   for (const std::int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_TENSOR}) {
-    for (const std::int64_t cols : {16, 144, 2048, 2064, 4080, 4096, 4112}) {
-      for (const Fill fill : {Fill::kOrdinary, Fill::kExtreme}) {
-        Case c =
-            simple_case(for_gemm({.block = block, .prologue = PDLQ_PROLOGUE_RMSNORM}), 5, cols, cases.size());
+    for (const std::int64_t cols : {16, 144, 512, 528, 1040, 2048, 2064, 4080, 4096, 4112, 8192, 8208}) {
+      // A wide row has a cluster of four CTAs, of two, or none.
+      for (const auto& [rows, fill] : {std::pair(5, Fill::kOrdinary), std::pair(5, Fill::kExtreme),
+                                       std::pair(50, Fill::kNonfinite), std::pair(99, Fill::kOrdinary)}) {
+        Case c = simple_case(for_gemm({.block = block, .prologue = PDLQ_PROLOGUE_RMSNORM}), rows, cols,
+                             cases.size());
         c.fill = fill;
         c.residual = fill == Fill::kOrdinary ? Residual::kInPlace : Residual::kSeparate;
         c.weight_type = PDLQ_TYPE_BF16;
@@ -271,6 +273,23 @@ TEST_F(Parity, LoneTensorsThroughAResidualAndRmsNorm) {
     }
   }
   expect_equal_in_batches(cases, 1, {{}});
+}
+
+// An engine's empty batch comes with its usual buffers, and still gets its scale.
+TEST_F(Parity, NoRowsThroughAResidualAndRmsNormTouchNoRow) {
+  for (const std::int64_t cols : {4096, 7168}) {
+    Case c = simple_case({.block = PDLQ_BLOCK_TENSOR, .prologue = PDLQ_PROLOGUE_RMSNORM}, 1, cols);
+    c.residual = Residual::kInPlace;
+    c.weight_type = PDLQ_TYPE_BF16;
+    std::swap(c.given_scale, c.given_amax);
+    const Group group({c});
+    const auto run_empty = [&](Backend backend) {
+      Job job(group, backend);
+      job.tensors[0].rows = 0;
+      return job.run();
+    };
+    EXPECT_TRUE(same(group, run_empty(Backend::kCuda), run_empty(Backend::kCpu)));
+  }
 }
 
 TEST_F(Parity, LoneTensorsUnderADynamicScale) {

@@ -184,7 +184,7 @@ std::vector<Case> rare_cases() {
   for (const std::int32_t prologue : {PDLQ_PROLOGUE_GEGLU, PDLQ_PROLOGUE_RELU2})
     add(kFp8Rows, prologue, 1301);
   for (const std::int32_t block : {PDLQ_BLOCK_1X128, PDLQ_BLOCK_ROW, PDLQ_BLOCK_TENSOR}) {
-    for (const std::int64_t cols : {1056, 4128}) {
+    for (const std::int64_t cols : {288, 1056, 4128}) {
       Case c = simple_case({.block = block, .prologue = PDLQ_PROLOGUE_RMSNORM}, 3, cols);
       c.residual = Residual::kInPlace;
       c.weight_type = PDLQ_TYPE_BF16;

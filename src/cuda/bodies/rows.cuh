@@ -98,7 +98,7 @@ class Rows {
       forget_spots();
       if (!is_live(step)) break;
       const Chunk<> chunk = recipe_.per_row() ? chunks[step] : normalize(step);
-      if (!keeps_packed_) source_.keep(spot(step), chunk);
+      source_.keep(spot(step), chunk);
       if (!recipe_.per_row()) scale = quantizer.scale_of_lanes(chunk);
       forget_spots();
       quantizer.write(map, kIsBrief ? early_ : aim(tile_, map, spot(step)), chunk, scale);
@@ -109,8 +109,6 @@ class Rows {
  private:
   // With one chunk there are registers to have the weights and the target ready before the input is back.
   static constexpr bool kIsBrief = kChunks == 1;
-  // A row then lies in one CTA, and in one span.
-  static constexpr bool kIsSolo = kIsBrief && !kTiling.clusters && kTiling.most_threads == kPartialSums;
   // With over two there are none to spare for padding until the row is written.
   static constexpr bool kIsFull = kChunks > 2;
   // A thread's sums of squares pair up, so one with three chunks has a fourth of zero.
@@ -127,8 +125,6 @@ class Rows {
   }
 
   [[nodiscard]] PDLQ_DEVICE Chunk<> normalized(int step, const Chunk<>& sum, float inverse) const {
-    if (unit::kKeeps && kIsSolo && keeps_packed_)
-      return source_.round_and_keep(spot(step), source_.weighed(sum, inverse, held_.weights[step]));
     return source_.normalized(sum, inverse, is_tight_ ? late_weights(step) : held_.weights[step]);
   }
 
@@ -199,7 +195,6 @@ class Rows {
     }
 
     if (cluster_shift_ != 0) return cluster_.sum(sums.back(), span() == last_span ? partial_ / kWarp : -1);
-    if (kIsSolo && span_shift() == kPartialSumsShift) return sum_whole_cta(sums[0]);
     return sum_threads(sums, span_shift(),
                        last_span == 0 ? warp_index() : last_span * (kPartialSums / kWarp));
   }
@@ -207,8 +202,6 @@ class Rows {
   Tile tile_;
   Held& held_;
   Recipe recipe_;
-  // Kept values are then rounded only once, and have a quicker amax.
-  bool keeps_packed_ = kIsSolo && recipe_.normalizes() && tile_.scheme.kept_type != Type::kAbsent;
   // Without a residual, RMSNorm keeps only its packed input, so that five CTAs fit on a multiprocessor.
   // With one, the weights take the registers of its operands, unless the variant is rolled for weights of
   // any type.

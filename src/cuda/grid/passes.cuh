@@ -24,8 +24,10 @@ PDLQ_DEVICE void for_each_side(const Tile& tile, Body& body, const Visitor& visi
 
 template <class Body>
 PDLQ_DEVICE void cast(Body& body, Quantizer&& quantizer) {
+  // A static scale is then stored while the values load.
+  if (quantizer.is_static()) quantizer.finish();
   body.cast(quantizer);
-  quantizer.finish();
+  if (!quantizer.is_static()) quantizer.finish();
 }
 
 template <class Body>

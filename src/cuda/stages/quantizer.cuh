@@ -145,6 +145,8 @@ class Quantizer {
     store_codes(target.codes, words, code_bytes(recipe_.element, target.spot.count), aligned);
   }
 
+  [[nodiscard]] PDLQ_DEVICE bool is_static() const { return tile_.tiling.is_static; }
+
   // Writes what the segment has only one of.
   PDLQ_DEVICE void finish() const {
     if (!recipe_.has_whole_scale()) return;

@@ -135,14 +135,6 @@ class Source {
                                         Chunk<kCount>{Type::kFp32, result.raw}.values(), aligned());
   }
 
-  // As `keep`, for a result that is not yet rounded.
-  [[nodiscard]] PDLQ_DEVICE Chunk<kCount> round_and_keep(const Spot& spot,
-                                                         const Values<kCount>& values) const {
-    const Chunk<kCount> kept = narrow_chunk<Overflow::kToInfinity>(kept_type(), values);
-    if (job_.values_out != nullptr) store_chunk(kept, kept_address(spot), live(spot), aligned());
-    return kept;
-  }
-
   [[nodiscard]] PDLQ_DEVICE Raw<kCount> load_weights(const Spot& spot) const {
     if (!unit::kNormalizes || !scheme_.recipe.normalizes() || scheme_.weight_type == Type::kAbsent) return {};
     const uint8_t* from = weight_address(spot);
@@ -173,7 +165,8 @@ class Source {
     return values;
   }
 
-  // For RMSNorm after a residual, in a thread that has only this spot and time to spare: see compute_now.
+  // For RMSNorm after a residual, in a thread with time to spare: see compute_now. `sum_address` and
+  // `kept_address` then ignore their spot.
   PDLQ_DEVICE void find_outputs_now(const Spot& spot) {
     only_sum_ = sum_address(spot);
     only_kept_ = kept_address(spot);
@@ -182,7 +175,6 @@ class Source {
     if (scheme_.kept_type != Type::kAbsent) compute_now(only_kept_);
   }
 
- private:
   [[nodiscard]] PDLQ_DEVICE uint8_t* sum_address(const Spot& spot) const {
     return knows_outputs_ ? only_sum_
                           : job_.residual_out + offset(spot.row, job_.residual_out_stride, spot.col);
@@ -197,6 +189,7 @@ class Source {
     return job_.weight + int64_t{spot.col} * size_of(scheme_.weight_type);
   }
 
+ private:
   [[nodiscard]] PDLQ_DEVICE bool aligned() const { return scheme_.unaligned == 0; }
   [[nodiscard]] PDLQ_DEVICE Type kept_type() const {
     return scheme_.kept_type == Type::kBf16 ? Type::kBf16 : Type::kFp16;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/bodies/bands.cuh"
+#include "cuda/bodies/brief_norm.cuh"
 #include "cuda/bodies/clear.cuh"
 #include "cuda/bodies/compact_patches.cuh"
 #include "cuda/bodies/decode.cuh"
@@ -31,8 +32,9 @@ using BodyFor = std::conditional_t<
     kPass == Pass::kDequantize, Decode<kTiling>,
     // In the order of Cut.
     std::tuple_element_t<static_cast<size_t>(kTiling.cut),
-                         std::tuple<Clear, Strips<kTiling>, Rows<kTiling>, LongRows<kTiling>,
-                                    PatchesFor<kPass, kTiling, kIsFed>, Bands<kTiling>>>>;
+                         std::tuple<Clear, Strips<kTiling>,
+                                    std::conditional_t<kTiling.owns_rows, BriefNorm<kTiling>, Rows<kTiling>>,
+                                    LongRows<kTiling>, PatchesFor<kPass, kTiling, kIsFed>, Bands<kTiling>>>>;
 
 template <class Name>
 struct Compiled {

@@ -41,29 +41,51 @@ class Mailbox {
 #endif
   }
 
-  // For a whole warp.
-  static PDLQ_DEVICE void post([[maybe_unused]] int number, [[maybe_unused]] Letter letter) {
+  // Where a lane posts its warp's letter. There is a lane for each CTA.
+  struct Address {
+    uint32_t letter;
+    uint32_t barrier;
+  };
+
+  static PDLQ_DEVICE bool lane_posts() { return lane_index() >> cluster_shift() == 0; }
+
+  static PDLQ_DEVICE Address address_of(int number) {
+    Address address = {shared_address(&box().letters[number]), shared_address(&box().barrier)};
 #if __CUDA_ARCH__ >= 900
-    if (lane_index() >> cluster_shift() != 0) return;
+    asm("mapa.shared::cluster.u32 %0, %0, %2; mapa.shared::cluster.u32 %1, %1, %2;"
+        : "+r"(address.letter), "+r"(address.barrier)
+        : "r"(lane_index()));
+#endif
+    return address;
+  }
+
+  static PDLQ_DEVICE void post([[maybe_unused]] Address to, [[maybe_unused]] Letter letter) {
+#if __CUDA_ARCH__ >= 900
     asm volatile(
-        "{.reg .b32 letter, barrier;"
-        "mapa.shared::cluster.u32 letter, %0, %2;"
-        "mapa.shared::cluster.u32 barrier, %1, %2;"
-        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.u32 [letter], %3, [barrier];}" ::"r"(
-            shared_address(&box().letters[number])),
-        "r"(shared_address(&box().barrier)), "r"(lane_index()), "r"(std::bit_cast<uint32_t>(letter))
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.u32 [%0], %2, [%1];" ::"r"(to.letter),
+        "r"(to.barrier), "r"(std::bit_cast<uint32_t>(letter))
         : "memory");
 #endif
   }
 
-  // For the whole CTA. Letters may arrive before their number is known.
-  static PDLQ_DEVICE const Letter* collect([[maybe_unused]] int letters) {
+  // For a whole warp.
+  static PDLQ_DEVICE void post(int number, Letter letter) {
+    if (lane_posts()) post(address_of(number), letter);
+  }
+
+  // For the whole CTA, as is `collect`. Letters may arrive before their number is known.
+  static PDLQ_DEVICE void expect([[maybe_unused]] int count) {
 #if __CUDA_ARCH__ >= 900
     if (thread_index() == 0) {
       asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(&box().barrier)),
-                   "r"(letters * static_cast<int>(sizeof(Letter)))
+                   "r"(count * static_cast<int>(sizeof(Letter)))
                    : "memory");
     }
+#endif
+  }
+
+  static PDLQ_DEVICE const Letter* collect() {
+#if __CUDA_ARCH__ >= 900
     for (uint32_t arrived = 0; arrived == 0;) {
       asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p;}"
                    : "=r"(arrived)
@@ -71,8 +93,10 @@ class Mailbox {
                    : "memory");
     }
 #endif
-    return box().letters.data();
+    return letters();
   }
+
+  static PDLQ_DEVICE Letter* letters() { return box().letters.data(); }
 
  private:
   struct alignas(uint4) Box {
@@ -111,7 +135,8 @@ class Cluster {
     wait_for_mailboxes();
     const float share = reduce_lanes(own, kWarpShift, Sum{});
     if (group >= 0) Mailbox<float>::post(group, share);
-    return add_shares(Mailbox<float>::collect(kPartialSums / kWarp));
+    Mailbox<float>::expect(kPartialSums / kWarp);
+    return add_shares(Mailbox<float>::collect());
   }
 
   // Without a cluster, over aligned runs of 2^team_shift threads.
@@ -120,7 +145,8 @@ class Cluster {
     if (!sums_) wait_for_mailboxes();
     Mailbox<Statistic>::post(static_cast<int>(blockIdx.x & ((1U << shift_) - 1)) * warps_ + warp_index(),
                              merge_warp(own));
-    const Statistic* shares = Mailbox<Statistic>::collect(warps_ << shift_);
+    Mailbox<Statistic>::expect(warps_ << shift_);
+    const Statistic* shares = Mailbox<Statistic>::collect();
     Statistic all{};
 #pragma unroll 1
     for (int i = lane_index(); i < warps_ << shift_; i += kWarp) all = Merge{}(all, shares[i]);
@@ -132,13 +158,14 @@ class Cluster {
     return merge_threads(own, team_shift);
   }
 
- private:
+  // For those who post by themselves.
   static PDLQ_DEVICE void wait_for_mailboxes() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
 #endif
   }
 
+ private:
   int shift_;
   int warps_;
   bool sums_;

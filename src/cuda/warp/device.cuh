@@ -125,6 +125,13 @@ PDLQ_DEVICE void forget(Word& value) {
   asm volatile("" : "+r"(value));
 }
 
+// The opposite, for a value that ptxas would work out later, or again in each round of a loop. The whole warp
+// must call it.
+template <class Word>
+PDLQ_DEVICE Word kept(Word value) {
+  return __shfl_sync(kAllLanes, value, lane_index());
+}
+
 // The limits on registers are tuned for sm_90. Other architectures get room to spare.
 constexpr int spare_registers(int architecture) { return architecture == 90 ? 0 : 32; }
 

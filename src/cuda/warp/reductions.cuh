@@ -123,15 +123,6 @@ PDLQ_DEVICE float add_shares(const float* shares) {
   return add(reinterpret_cast<const float4*>(shares)[0]) + add(reinterpret_cast<const float4*>(shares)[1]);
 }
 
-// As sum_threads, with less delay, for a CTA of kPartialSums threads.
-PDLQ_DEVICE float sum_whole_cta(float own) {
-  alignas(float4) __shared__ std::array<float, kPartialSums / kWarp> shares;
-  const float share = reduce_lanes(own, kWarpShift, Sum{});
-  if (lane_index() == 0) shares[warp_index()] = share;
-  __syncthreads();
-  return add_shares(shares.data());
-}
-
 PDLQ_DEVICE Magnitude tile_amax(const Tile& tile, Statistic own) {
   const Tiling& tiling = tile.tiling;
   if (!tiling.trims) return canonical(merge_threads(own, log2_of(tiling.threads)).amax);
