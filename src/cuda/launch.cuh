@@ -12,7 +12,7 @@
 
 namespace pdlq::cuda {
 
-// A CTA's work. Constructing it is index arithmetic, and reads nothing but the table.
+// A CTA's work. Constructing it reads nothing but the table, and writes no global memory.
 template <class Work, class Table, class Holder>
 concept CtaWork = std::constructible_from<Work, const Table&, Holder&> && requires(Work work) { work.run(); };
 
@@ -86,7 +86,8 @@ __global__ void __launch_bounds__(Compiled::template kBounds<Table>.threads,
 }
 
 // `table` is the parameter of an `entry`, and starts with its header.
-inline cudaError_t launch(const void* function, const Kernel& kernel, Header* table, cudaStream_t stream) {
+inline cudaError_t launch(const void* function, const Launch& planned, Header* table, cudaStream_t stream) {
+  const Kernel& kernel = planned.kernel;
   std::array<cudaLaunchAttribute, 2> attributes{};
   unsigned count = 0;
   if ((table->roles & PDLQ_ROLE_ATTRIBUTE) != 0) {
@@ -97,7 +98,7 @@ inline cudaError_t launch(const void* function, const Kernel& kernel, Header* ta
     attributes[count].id = cudaLaunchAttributeClusterDimension;
     attributes[count++].val.clusterDim = {static_cast<unsigned>(kernel.cluster), 1, 1};
   }
-  const cudaLaunchConfig_t config = {.gridDim = dim3(table->ctas + table->lag),
+  const cudaLaunchConfig_t config = {.gridDim = dim3(planned.grid()),
                                      .blockDim = dim3(static_cast<unsigned>(kernel.tiling.threads)),
                                      .dynamicSmemBytes = static_cast<size_t>(table->shared_bytes),
                                      .stream = stream,

@@ -75,6 +75,7 @@ struct Tiling {
   int64_t least_sparse_values = INT64_MAX;
 
   Holds holds = Holds::kAlways;  // if it measures_ahead
+  int bays = 0;                  // each for a patch, in a CTA of cuda/grid/conveyor.cuh
   int rows_ahead = 0;            // of a later patch, that a CTA asks L2 for during a meeting
 
   bool tickets = false;         // finds dynamic scales as cuda/grid/tickets.cuh does
@@ -100,6 +101,8 @@ struct Tiling {
   bool triggers_first = most_values == 0;
 
   [[nodiscard]] PDLQ_SHARED constexpr bool is_bounded() const { return most_values != 0; }
+
+  [[nodiscard]] PDLQ_SHARED constexpr bool conveys() const { return bays != 0; }
 
   // Whether its meetings take families that the GPU cannot hold: see cuda/grid/errands.cuh.
   [[nodiscard]] PDLQ_SHARED constexpr bool scouts() const { return cut == Cut::kPatches && !is_bounded(); }

@@ -4,6 +4,7 @@
 
 #include "model/placement.h"
 #include "schedule/candidates.h"
+#include "schedule/table.h"
 #include "schedule/teams.h"
 #include "schedule/tuning.h"
 #include "schedule/variants.h"
@@ -13,6 +14,7 @@ namespace {
 
 // What the driver and a kernel's own variables take of a CTA's shared memory.
 constexpr int reserved_shared_bytes(const Kernel& kernel) {
+  if (kernel.tiling.conveys()) return tuning::kConveyorBytes;
   // These have no SegmentIndex. The largest of the rest are a ScaleStage and WideColumns, of 2 KiB each.
   if (kernel.tiling.cut == Cut::kPatches && !kernel.variant->strides())
     return kernel.tiling.widens_columns ? 6 << 10 : 4 << 10;
@@ -99,6 +101,30 @@ bool fills_patches(const Tiling& tiling, const Workload& workload) {
   return workload.values / kPatch / kPatch * 100 >= workload.patches * percent;
 }
 
+bool gains_from_conveyor(const Kernel& kernel, const Workload& workload) {
+  const auto room = static_cast<int64_t>(table_room(kernel, false));
+  const bool has_short_launches = workload.tensors > room && workload.values / workload.tensors * room <
+                                                                 tuning::kLeastSplitConveyedValues;
+  // A step takes about as long however little of its patch is there.
+  if (has_short_launches || !fills_patches(kernel.tiling, workload)) return false;
+  const bool is_uneven = kernel.scheme.segments != Segments::kNone ||
+                         (workload.ragged && workload.widest >= tuning::kLeastConveyedCols);
+  const bool has_large_families = workload.values >= tuning::kLeastConveyedValues &&
+                                  workload.families() >= tuning::kLeastConveyedFamilies &&
+                                  workload.patches >= tuning::kLeastConveyedPatches * workload.families();
+  return has_large_families || (combines(kernel.scheme) && is_uneven);
+}
+
+bool fits_conveyor(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
+  // The planner holds no family of nearly so many tiles. But only the device knows how much of a tensor one
+  // segment has, and each such tensor has a launch of its own.
+  const bool are_bounded = kernel.scheme.segments == Segments::kNone ||
+                           (workload.tensors == 1 && workload.patches <= tuning::kMostConveyedTiles &&
+                            workload.most_segments <= tuning::kMostConveyedSegments);
+  return are_bounded && workload.longest_stride <= tuning::kMostConveyedStride &&
+         shared_bytes_for(kernel, 0, gpu) + reserved_shared_bytes(kernel) <= gpu.shared_bytes_per_cta;
+}
+
 bool needs_strides(const Tiling& tiling, const Workload& workload) {
   return workload.most_segments > tuning::kMostUnstridedSegments ||
          (tiling.cut == Cut::kPatches && workload.most_empty_patches > tuning::kMostEmptyPatches);
@@ -179,6 +205,8 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
     Kernel kernel = {&variant, scheme, tiling};
     if (tiling.both_halves && runs_alone(kernel, gpu)) continue;
     if (tiling.casts_early && !gains_from_early_casts(kernel, workload, gpu)) continue;
+    if (tiling.conveys() && !(gains_from_conveyor(kernel, workload) && fits_conveyor(kernel, workload, gpu)))
+      continue;
     if (gpu.has_pdl) kernel.cluster = ragged_cluster(kernel, workload);
     if (tiling.most_threads != tiling.threads && !hold_a_team(kernel, workload, gpu)) continue;
     if (!overflows(kernel, workload, gpu)) return kernel;
@@ -188,7 +216,9 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
 
 int shared_bytes_for(const Kernel& kernel, int cols, const Gpu& gpu) {
   const Tiling& tiling = kernel.tiling;
-  const int step = step_bytes(tiling, staged_type(tiling, kernel.scheme));
+  const Type staged = staged_type(tiling, kernel.scheme);
+  if (tiling.conveys()) return tiling.bays * kPatch * kPatch * size_of(staged);
+  const int step = step_bytes(tiling, staged);
   if (tiling.cut == Cut::kPatches || tiling.cut == Cut::kBands) {
     // A launch can limit the CTAs on a multiprocessor only by asking for room that they do not use.
     const int share = gpu.shared_bytes_per_multiprocessor / (tuning::kMostRaggedCtas + 1);
@@ -211,7 +241,8 @@ uint32_t resident_ctas(const Kernel& kernel, int shared_bytes, const Gpu& gpu, T
 
 Capacity capacity_of(const Kernel& kernel, const Gpu& gpu) {
   const Tiling& tiling = kernel.tiling;
-  return {wave_of(kernel, gpu) * tiling.threads * tiling.chunks * kChunk, tiling.cut == Cut::kPatches};
+  const int each = tiling.conveys() ? tiling.bays * kPatch * kPatch : tiling.threads * tiling.chunks * kChunk;
+  return {wave_of(kernel, gpu) * each, tiling.cut == Cut::kPatches};
 }
 
 uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident) {

@@ -13,7 +13,8 @@ struct Workload {
   uint32_t tensors = 0;
   int64_t rows = 0;
   int64_t values = 0;
-  int64_t patches = 0;  // if each segment ends halfway down one
+  int64_t patches = 0;         // if each segment ends halfway down one
+  int64_t longest_stride = 0;  // of the input and the plain codes
   int widest = 0;
   int widths = 0;   // every bit that is set in any
   int tallest = 0;  // of the tensors, or of their average segments
@@ -38,6 +39,7 @@ struct Workload {
     const int down = shift_up(job.rows, kPatchShift) + at_most(job.segment_count, job.rows) / 2;
     patches += int64_t{down} * shift_up(job.cols, kPatchShift) * copies;
     widest = at_least(widest, job.cols);
+    longest_stride = at_least(longest_stride, at_least(job.values_stride, job.plain.codes_stride));
     widths |= job.cols;
     tallest = at_least(tallest, job.segment_count > 1 ? job.rows / job.segment_count : job.rows);
     most_segments = at_least(most_segments, job.segment_count);

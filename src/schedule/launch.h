@@ -54,6 +54,11 @@ struct Launch {
   uint8_t stagger = 0;           // the cycles between two CTAs, if any: see cuda/grid/spacing.cuh
   uint16_t guessers = 0;         // see cuda/grid/shares.cuh
   bool depends = false;  // touches memory that an earlier launch of the group touches, or the workspace
+
+  // The CTAs that it starts. A conveyor's `ctas` count its tiles, of which each CTA takes many.
+  [[nodiscard]] uint32_t grid() const {
+    return kernel.tiling.conveys() ? at_most(ctas, resident) : ctas + lag;
+  }
 };
 
 struct Schedule {

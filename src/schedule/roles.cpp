@@ -48,7 +48,7 @@ void log_launches(std::span<const Launch> launches, uint32_t flags) {
     std::string line =
         formatted("launch {}: {} by {}, {} tensors, {} CTAs, roles:{}", index,
                   kPassNames[static_cast<size_t>(launch.kernel.pass())], launch.kernel.variant->name,
-                  launch.tensors, launch.ctas + launch.lag, roles == 0 ? " none" : "");
+                  launch.tensors, launch.grid(), roles == 0 ? " none" : "");
     for (size_t bit = 0; bit < kRoleNames.size(); ++bit) {
       if ((roles >> bit & 1U) != 0) line.append(" ").append(kRoleNames[bit]);
     }

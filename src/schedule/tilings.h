@@ -307,6 +307,17 @@ inline constexpr Tiling kNoisySides = batched(1, kDeepSides);
 // Where a multiprocessor has only a patch or two, twice the threads save a tenth.
 inline constexpr Tiling kBriefSides =
     meeting_sides({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .most_values = 3 << 20});
+// It has as many bays as an H100 has room for. Filling and draining them takes some microseconds, which
+// launches of fewer values would not win back.
+constexpr Tiling conveyor(int bays) {
+  return {.cut = Cut::kPatches,
+          .threads = 768,
+          .chunks = 2,
+          .least_values = 3 << 23,
+          .bays = bays,
+          .rows_ahead = kPatch,
+          .stages_scales = true};
+}
 inline constexpr Tiling kBands = rolled({Cut::kBands, 256, 4});
 
 }  // namespace pdlq::tuning

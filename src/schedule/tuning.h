@@ -121,6 +121,23 @@ inline constexpr int64_t kLeastEvictedFamilyBytes = 5 << 20;
 inline constexpr int64_t kLeastLagBytes = 11 << 20;
 inline constexpr int64_t kLeastSlackBytes = 3 << 20;
 
+// A conveyor has a bit of shared memory for each tile of a family, and 32-bit offsets within a patch.
+inline constexpr uint32_t kMostConveyedTiles = 20 << 10;
+inline constexpr int64_t kMostConveyedStride = 1 << 23;
+// It lists the segments only once.
+inline constexpr int kMostConveyedSegments = 256;
+// It saves up to a seventh on so many values in so many families, which average so many patches. After SwiGLU
+// it saves up to a fifth on segments too, and on ragged lists this wide. Elsewhere it takes up to a fifth
+// longer.
+inline constexpr int64_t kLeastConveyedValues = 1 << 25;
+inline constexpr int kLeastConveyedFamilies = 4;
+inline constexpr int64_t kLeastConveyedPatches = 400;
+inline constexpr int kLeastConveyedCols = 640;
+// Its launches cannot overlap, so a list that takes several needs so many values in a full one.
+inline constexpr int64_t kLeastSplitConveyedValues = 1 << 26;
+// Its board and the rest of what its CTA has beside the bays.
+inline constexpr int kConveyorBytes = 35 << 10;
+
 // A CTA that has looked this often for its family's amax stops waiting for CTAs that may not have started.
 inline constexpr uint32_t kPatience = 128;
 // Scouting takes time, so it looks once more for so many of its family's tiles.

@@ -123,6 +123,15 @@ inline constexpr Serves kFeedable =
     kAnything + one_of(&Recipe::prologue, Prologue::kSwiglu, Prologue::kSwigluBackward) + kBf16 +
     one_of(&Shifts::row_shift, 0, kWholeShift) +
     none(&Recipe::hadamard, &Scheme::unaligned, &Scheme::kept_type, &Scheme::slots);
+// What a conveyor may serve, and a tiling that owns_rows.
+inline constexpr Serves kConveyable =
+    (kUsual + kNvfp4 + kPaddedT + kOrSwiglu + one_of(&Scheme::segments, Segments::kNone, Segments::kOffsets))
+        .completed();
+inline constexpr Serves kBrieflyNormed =
+    (kUsual + kFp8 + kAddNorm + kAllBf16 + one_of(&Shifts::row_shift, 0, kWholeShift) +
+     one_of(&Shifts::col_shift, kPatchShift, kWholeShift) +
+     one_of(&Scheme::kept_type, Type::kAbsent, Type::kBf16))
+        .completed();
 // What a tiling for both_halves may serve.
 inline constexpr Serves kHalvable = kFeedable + kBackward + none(&Shifts::row_shift);
 // What a compact tiling may serve, if it is fed and if not.

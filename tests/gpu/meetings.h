@@ -8,7 +8,8 @@ namespace pdlq::test {
 
 // The cases take a clear and one launch, whose variant it gives. That launch starts with whatever an earlier
 // kernel has left in shared memory.
-inline std::string expect_exact_meeting(const std::vector<Case>& cases, bool is_crowded = false) {
+inline std::string expect_exact_meeting(const std::vector<Case>& cases, bool is_crowded = false,
+                                        int spared = 0) {
   const Group group(cases);
   const Bytes expected = run_on_cpu(group);
   Job job(group, Backend::kCuda);
@@ -22,7 +23,7 @@ inline std::string expect_exact_meeting(const std::vector<Case>& cases, bool is_
     job.write(group.image());
     litter(stream.get());
     stream.wait();
-    if (is_crowded) crowd(beside.get(), 20'000);
+    if (is_crowded) crowd(beside.get(), 20'000, spared);
     call();
     stream.wait();
     beside.wait();

@@ -111,10 +111,10 @@ void hold(void* stream, int microseconds, const volatile int* released) {
   launch(stream, Entry::kPlain, 1, 1, sleeper, microseconds, released);
 }
 
-void crowd(void* stream, int microseconds) {
+void crowd(void* stream, int microseconds, int spared) {
   int multiprocessors = 0;
   require_cuda(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
-  launch(stream, Entry::kPlain, multiprocessors, 1024, sleeper, microseconds, nullptr);
+  launch(stream, Entry::kPlain, multiprocessors - spared, 1024, sleeper, microseconds, nullptr);
 }
 
 void litter(void* stream) {

@@ -18,8 +18,8 @@ bool has_pdl();
 // Keeps the stream busy for so long, or until `*released` (in mapped host memory) is non-zero.
 void hold(void* stream, int microseconds, const volatile int* released = nullptr);
 
-// Keeps half of every multiprocessor's threads busy.
-void crowd(void* stream, int microseconds);
+// Keeps half of every multiprocessor's threads busy, but for those that are `spared`.
+void crowd(void* stream, int microseconds, int spared = 0);
 
 // Leaves every byte of shared memory at 0xFF.
 void litter(void* stream);

@@ -8,8 +8,9 @@
 namespace pdlq::test {
 namespace {
 
-// No call describes dequantizing, so its variants run here without being counted. Tickets, compact transposes
-// and early casts take too many values for this, and are in meeting_test.cpp and early_casts_test.cpp.
+// No call describes dequantizing, so its variants run here without being counted. Tickets, compact
+// transposes, early casts and conveyors take too many values for this, and are in meeting_test.cpp or have
+// their own files.
 std::set<std::string> describable_variants() {
   std::set<std::string> names;
 #define PDLQ_VARIANT(name, pass, ...) \
@@ -17,7 +18,8 @@ std::set<std::string> describable_variants() {
 #include "../../src/schedule/variants.inc"
 #undef PDLQ_VARIANT
   std::erase_if(names, [](const std::string& name) {
-    return name.ends_with("tickets") || name.ends_with("compact") || name.ends_with("early");
+    return name.ends_with("tickets") || name.ends_with("compact") || name.ends_with("early") ||
+           name.ends_with("conveyor");
   });
   return names;
 }

@@ -385,6 +385,64 @@ TEST(Planner, CastsEarlyOnlyInSeveralWavesOfLargeFamilies) {
   EXPECT_EQ(last_variant(under_offsets({24576, 4096}, 128, kNvfp4)), "nvfp4_t_segments_held");
 }
 
+TEST(Planner, ConveysLargeFamiliesAndAfterSwigluManyUnevenOnes) {
+  pdlq_recipe_options gated = kNvfp4;
+  gated.prologue = PDLQ_PROLOGUE_SWIGLU;
+  const auto after_swiglu = [&](size_t tensors, Extent shape) {
+    return last_variant(schedule_of(std::vector(tensors, shape), gated));
+  };
+  EXPECT_EQ(after_swiglu(33, {376, 4096}), "nvfp4_t_swiglu_conveyor");
+  EXPECT_EQ(after_swiglu(32, {376, 4096}), "nvfp4_t_swiglu_held");
+  EXPECT_EQ(after_swiglu(33, {384, 4096}), "nvfp4_t_swiglu_held");
+  EXPECT_EQ(after_swiglu(33, {4088, 1024}), "nvfp4_t_swiglu_held");
+  EXPECT_EQ(after_swiglu(256, {376, 4096}), "nvfp4_t_swiglu_conveyor");
+  EXPECT_EQ(after_swiglu(256, {200, 2048}), "nvfp4_t_swiglu_held");
+  EXPECT_EQ(last_variant(schedule_of(std::vector(8, Extent{1280, 5120}), kNvfp4)), "nvfp4_t_conveyor");
+  EXPECT_EQ(last_variant(schedule_of(std::vector(8, Extent{1152, 5120}), kNvfp4)), "nvfp4_t_early");
+  EXPECT_EQ(last_variant(schedule_of(std::vector(5, Extent{1280, 5120}), kNvfp4)), "nvfp4_t_early");
+  EXPECT_EQ(last_variant(schedule_of({{6144, 4096}}, kNvfp4)), "nvfp4_t_held");
+  EXPECT_EQ(last_variant(under_offsets({24576, 4096}, 8, kNvfp4)), "nvfp4_t_segments_conveyor");
+  EXPECT_EQ(last_variant(under_offsets({24576, 4096}, 128, gated)), "nvfp4_t_swiglu_segments_conveyor");
+  EXPECT_EQ(last_variant(under_offsets({24576, 4096}, 130, gated)), "nvfp4_t_swiglu_segments_held");
+}
+
+TEST(Planner, ConveysNothingThatItsBoardOrItsBaysCannotHold) {
+  pdlq_recipe_options gated = kNvfp4;
+  gated.prologue = PDLQ_PROLOGUE_SWIGLU;
+  EXPECT_EQ(last_variant(under_offsets({65536, 4096}, 256, gated)), "nvfp4_t_swiglu_segments_conveyor");
+  EXPECT_EQ(last_variant(under_offsets({65536, 4096}, 257, gated)), "nvfp4_t_swiglu_segments_held");
+  EXPECT_EQ(last_variant(under_offsets({1280 * 128, 4096}, 64, gated)), "nvfp4_t_swiglu_segments_held");
+  const auto variant_of = [&](int64_t stride, const Gpu& gpu) {
+    GroupBuilder builder;
+    for (int index = 0; index < 33; ++index) builder.add(376, 4096, gated);
+    builder.add(1, 4096, gated).input_stride = stride;
+    return last_variant(make_schedule(builder.build(), {.gpu = gpu}));
+  };
+  EXPECT_EQ(variant_of(1 << 23, {}), "nvfp4_t_swiglu_conveyor");
+  EXPECT_EQ(variant_of(1 << 24, {}), "nvfp4_t_swiglu_held");
+  EXPECT_EQ(variant_of(4096, {.shared_bytes_per_cta = 163 << 10}), "nvfp4_t_swiglu_held");
+}
+
+TEST(Planner, GivesARowItsOwnCtasOnlyIfThereIsOne) {
+  const auto variant_of = [](int rows) {
+    GroupBuilder builder;
+    pdlq_tensor& tensor =
+        builder.add(1, 4096, {.block = PDLQ_BLOCK_TENSOR, .prologue = PDLQ_PROLOGUE_RMSNORM});
+    alignas(kAlignment) static std::array<uint16_t, 4096> weight;
+    alignas(kAlignment) static std::array<uint16_t, 4096> residual;
+    const float scale = 1;
+    float stored = 0;
+    tensor.scales = &stored;
+    tensor.weight = weight.data();
+    tensor.residual = residual.data();
+    tensor.given_scale = &scale;
+    tensor.rows = rows;
+    return last_variant(make_schedule(builder.build(), {}));
+  };
+  EXPECT_EQ(variant_of(1), "fp8_static_add_norm_solo");
+  EXPECT_EQ(variant_of(0), "fp8_static_add_norm_brief");
+}
+
 TEST(Planner, SearchesInOneLaunchOnlyTheScalesOfSmallFamilies) {
   constexpr pdlq_recipe_options kSearch = {.format = PDLQ_FORMAT_NVFP4, .scale_search = 1};
   EXPECT_EQ(last_variant(schedule_of(std::vector(8, Extent{2048, 2048}), kSearch)), "nvfp4_search_staged");

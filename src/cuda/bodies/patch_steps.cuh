@@ -23,18 +23,23 @@ PDLQ_DEVICE void prepare_patch(const Tile& tile) {
     pad_scales(tile, map, static_cast<uint32_t>(lane_index()), kWarp);
 }
 
-// After the cast, under a tiling that stages_scales. Each side takes two warps.
-PDLQ_DEVICE void flush_scales(const Tile& tile, Extent corner) {
+// Under a tiling that stages_scales, once they are all there. Each side takes two warps.
+PDLQ_DEVICE void write_scales(const Tile& tile, Extent corner, const ScaleStage::Lines& lines) {
   const Recipe& recipe = tile.scheme.recipe;
   const int each = 2 * kWarp;
-  __syncthreads();
   const int warp = agreed_warp_index();
   if (tile.tiling.threads > 2 * each && warp >= 2 * each / kWarp) return;
   const bool is_second = warp >= each / kWarp;
   const bool transposed = unit::kTransposes && is_second;
   if (is_second ? !recipe.writes_transposed() : !recipe.writes_plain()) return;
   ScaleStage::flush(recipe, map_of(tile, transposed), transposed ? Extent{corner.cols, corner.rows} : corner,
-                    thread_index() % each, each);
+                    lines, thread_index() % each, each);
+}
+
+// The same after a CTA's only cast.
+PDLQ_DEVICE void flush_scales(const Tile& tile, Extent corner) {
+  __syncthreads();
+  write_scales(tile, corner, ScaleStage::only_lines());
 }
 
 }  // namespace pdlq::cuda

@@ -72,6 +72,16 @@ class Counters {
     return std::bit_cast<Tally>(word);
   }
 
+  // The amax of so many arrivals, where running CTAs will make them all without a wait for this one.
+  [[nodiscard]] PDLQ_DEVICE Magnitude await(uint32_t tiles, unsigned nap_nanoseconds) const {
+    for (uint32_t looks = 0;; ++looks) {
+      const Tally tally = look(kArrivals);
+      if (tally.count >= tiles) return tally.amax;
+      if (looks == kMostLooks) give_up();
+      __nanosleep(nap_nanoseconds);
+    }
+  }
+
  private:
   // These give what the word was, if they ask for a reply.
   static PDLQ_DEVICE uint64_t raise(uint64_t* word, uint64_t value) {

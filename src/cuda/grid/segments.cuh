@@ -4,6 +4,7 @@
 #include <array>
 
 #include "cuda/grid/sizes.cuh"
+#include "schedule/tuning.h"
 
 namespace pdlq::cuda {
 
@@ -37,6 +38,9 @@ class SegmentIndex {
     return true;
   }
 
+  // Up to the end of the batch.
+  [[nodiscard]] PDLQ_DEVICE uint32_t tiles() const { return end_of_batch_; }
+
   [[nodiscard]] PDLQ_DEVICE Tile tile(uint32_t number) const {
     const auto passed = [&](int entry) {
       return __popc(__ballot_sync(kAllLanes, ends<kTiles>()[entry] <= number));
@@ -67,6 +71,7 @@ class SegmentIndex {
   static constexpr int kSome = 4;
   static constexpr int kMany = 8;
   static constexpr int kBatch = kMany * kWarp;
+  static_assert(kBatch >= tuning::kMostConveyedSegments);
 
   template <size_t kEach>
   using Own = std::array<uint32_t, kEach>;

@@ -76,9 +76,13 @@ struct SingleTable {
 
   Header header;
   alignas(Job) std::array<std::byte, jobs_offset(1)> first_ctas;
-  Job job;
+  Job only;
 
-  [[nodiscard]] PDLQ_DEVICE Found find(uint32_t cta) const { return {job, cta, header.ctas, job.reciprocal}; }
+  [[nodiscard]] PDLQ_DEVICE Found find(uint32_t cta) const {
+    return {only, cta, header.ctas, only.reciprocal};
+  }
+  [[nodiscard]] PDLQ_DEVICE const Job& job(uint32_t /*tensor*/) const { return only; }
+  [[nodiscard]] PDLQ_DEVICE uint64_t reciprocal(uint32_t /*tensor*/) const { return only.reciprocal; }
 };
 
 struct TwinTable {

@@ -21,12 +21,7 @@ PDLQ_DEVICE Magnitude wait_for_amax(const Job& job) {
   constexpr unsigned kNapNanoseconds = 500;
   // A thread that spins must not hold up the one in its warp that counts.
   __syncwarp();
-  for (uint32_t looks = 0;; ++looks) {
-    const Tally tally = Counters(job, 0).look(Counters::kArrivals);
-    if (tally.count >= job.family.count) return tally.amax;
-    if (looks == Counters::kMostLooks) Counters::give_up();
-    __nanosleep(kNapNanoseconds);
-  }
+  return Counters(job, 0).await(job.family.count, kNapNanoseconds);
 }
 
 }  // namespace pdlq::cuda

@@ -21,7 +21,7 @@ void run(const Device& device, const Group& group, const Schedule& schedule, con
     const Header header = header_of(next, roles_of(schedule.launches, index, flags));
     const auto start = [&](auto& table) {
       table.header = header;
-      check(launch(entry_of(*next.kernel.variant, next.table), next.kernel, &table.header,
+      check(launch(entry_of(*next.kernel.variant, next.table), next, &table.header,
                    static_cast<cudaStream_t>(stream)),
             "launching a kernel on options.stream");
     };

@@ -17,6 +17,32 @@ class BlockScales {
         least_(amax_under(kSmallestNormal<E4m3>)),
         most_(is_moderate(global.stored) ? amax_under(kPastLargest) : 0) {}
 
+  // In shared memory, for other warps.
+  struct alignas(uint4) Posted {
+    uint32_t global;
+    float multiplier;
+    Magnitude least;
+    Magnitude most;
+    std::array<uint32_t, kWarp> of_lanes;
+  };
+
+  PDLQ_DEVICE explicit BlockScales(const Posted& posted)
+      : global_{posted.global, posted.multiplier},
+        own_(posted.of_lanes[lane_index()]),
+        least_(posted.least),
+        most_(posted.most) {}
+
+  PDLQ_DEVICE void post(Posted& posted) const {
+    posted.of_lanes[lane_index()] = own_;
+    if (lane_index() != 0) return;
+    posted.global = global_.stored;
+    posted.multiplier = global_.multiplier;
+    posted.least = least_;
+    posted.most = most_;
+  }
+
+  [[nodiscard]] PDLQ_DEVICE const Scale& global() const { return global_; }
+
   // Whether `of` is right for each. Their values then suit E2M1's encoders as they are.
   [[nodiscard]] PDLQ_DEVICE bool serve(const auto& amaxes) const {
     Magnitude below = UINT32_MAX;  // the least that is not zero

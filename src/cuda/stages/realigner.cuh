@@ -10,23 +10,12 @@
 
 namespace pdlq::cuda {
 
-class Realigner {
+// For the first `threads` of a CTA. `row_bytes` is what a row of a full patch takes.
+class ParkedRows {
  public:
-  static PDLQ_DEVICE bool is_needed(const OutputMap& map, int live_cols) {
-    return splits_sectors(map.codes, map.codes_stride) || live_cols % kChunk != 0;
-  }
-
-  // For a whole CTA that needs none, after its stores. Just ending would free its cluster too, but
-  // racecheck would then hang.
-  static PDLQ_DEVICE void pass() { keep_step_with_cluster(); }
-
-  // For the whole CTA, once it has read the stage, where the codes will wait. `row_bytes` is what a row of a
-  // full patch takes.
-  PDLQ_DEVICE Realigner(int threads, int row_bytes)
-      : threads_(threads), lanes_(row_bytes / kVectorBytes), pitch_(row_bytes * 3 / 2) {
+  PDLQ_DEVICE ParkedRows(int threads, int row_bytes, int pitch, uint32_t address)
+      : threads_(threads), lanes_(row_bytes / kVectorBytes), pitch_(pitch), parked_(address) {
     forget(parked_);
-    __syncthreads();
-    keep_step_with_cluster();
   }
 
   // A chunk's codes, in the first words.
@@ -39,12 +28,11 @@ class Realigner {
     }
   }
 
-  // For the whole CTA. `corner` is the first row's first code.
-  PDLQ_DEVICE void flush(uint8_t* corner, int64_t stride, Extent live_bytes) const {
+  // `corner` is the first row's first code.
+  PDLQ_DEVICE void write(uint8_t* corner, int64_t stride, Extent live_bytes) const {
     const Rows rows = {corner, stride, live_bytes};
     const uint32_t odd =
         (misalignment(corner, kVectorBytes) | static_cast<uint32_t>(stride) | live_bytes.cols) % kVectorBytes;
-    __syncthreads();
     write_vectors(rows, odd != 0 ? kSector : kVectorBytes);
     if (odd % sizeof(uint16_t) != 0) {
       write_ends<uint8_t>(rows);
@@ -127,7 +115,32 @@ class Realigner {
   int threads_;
   int lanes_;  // the vectors of a full row
   int pitch_;  // keeps the rows that are parked together on different banks
-  uint32_t parked_ = shared_address(staged_vectors);
+  uint32_t parked_;
+};
+
+// Parks them in the stage.
+class Realigner : public ParkedRows {
+ public:
+  static PDLQ_DEVICE bool is_needed(const OutputMap& map, int live_cols) {
+    return splits_sectors(map.codes, map.codes_stride) || live_cols % kChunk != 0;
+  }
+
+  // For a whole CTA that needs none, after its stores. Just ending would free its cluster too, but
+  // racecheck would then hang.
+  static PDLQ_DEVICE void pass() { keep_step_with_cluster(); }
+
+  // For the whole CTA, once it has read the stage.
+  PDLQ_DEVICE Realigner(int threads, int row_bytes)
+      : ParkedRows(threads, row_bytes, row_bytes * 3 / 2, shared_address(staged_vectors)) {
+    __syncthreads();
+    keep_step_with_cluster();
+  }
+
+  // For the whole CTA.
+  PDLQ_DEVICE void flush(uint8_t* corner, int64_t stride, Extent live_bytes) const {
+    __syncthreads();
+    write(corner, stride, live_bytes);
+  }
 };
 
 }  // namespace pdlq::cuda

@@ -10,6 +10,15 @@ namespace pdlq::cuda {
 
 class ScaleStage {
  public:
+  // Those of the plain side and then of the transpose, as they lie in swizzled tiles.
+  using Lines = std::array<uint4, 2 * kPatch * kChunksPerLine / sizeof(uint4)>;
+
+  // For a CTA that has one patch at a time.
+  static PDLQ_DEVICE Lines& only_lines() {
+    __shared__ Lines lines;
+    return lines;
+  }
+
   // Whether `flush` writes the padding too.
   static PDLQ_DEVICE bool pads(const Recipe& recipe, const OutputMap& map) {
     return recipe.swizzles() && misalignment(map.scales.base, sizeof(uint4)) == 0;
@@ -17,7 +26,12 @@ class ScaleStage {
 
   // For the block at a row and column of one side's patch.
   PDLQ_DEVICE ScaleStage(const Recipe& recipe, bool is_transposed, Extent at)
-      : recipe_(recipe), place_{shared_address(lines(is_transposed)) + offset_of(at)} {}
+      : recipe_(recipe), place_{shared_address(of_side(only_lines(), is_transposed)) + offset_of(at)} {}
+
+  // The same as its bytes into any Lines.
+  static PDLQ_DEVICE uint32_t offset_in_lines(const Recipe& recipe, bool is_transposed, Extent at) {
+    return (is_transposed ? sizeof(Lines) / 2 : 0) + offset_of(at.rows, at.cols >> recipe.block.col_shift);
+  }
 
   // `by` must have only bits that the block's own place lacks.
   PDLQ_DEVICE void move(Extent by) { place_.base += offset_of(by); }
@@ -28,11 +42,11 @@ class ScaleStage {
   PDLQ_DEVICE void pin() { place_ = place_.pinned(); }
 
   // After a barrier, for `threads` in whole warps, of which this one is number `rank`.
-  static PDLQ_DEVICE void flush(const Recipe& recipe, const OutputMap& map, Extent corner, int rank,
-                                int threads) {
+  static PDLQ_DEVICE void flush(const Recipe& recipe, const OutputMap& map, Extent corner, const Lines& lines,
+                                int rank, int threads) {
     const int shift = recipe.block.col_shift;
     const Extent live = {map.extent.rows - corner.rows, shift_up(map.extent.cols - corner.cols, shift)};
-    const uint4* own = lines(map.is_transpose);
+    const uint4* own = of_side(lines, map.is_transpose);
     if (live.rows <= 0) return;
     if (pads(recipe, map)) {
       const int col = rank / kWarp * kTileCols;
@@ -63,18 +77,15 @@ class ScaleStage {
  private:
   static constexpr int kTileCols = 4;
 
-  // They lie as in swizzled tiles.
-  static PDLQ_DEVICE uint4* lines(bool is_transposed) {
-    constexpr int kEach = kPatch * kChunksPerLine / sizeof(uint4);
-    __shared__ std::array<uint4, 2 * kEach> all;
-    return &all[is_transposed ? kEach : 0];
+  static PDLQ_DEVICE const uint4* of_side(const Lines& lines, bool is_transposed) {
+    return &lines[is_transposed ? lines.size() / 2 : 0];
   }
 
   static PDLQ_DEVICE uint32_t offset_of(int row, int col) {
     return static_cast<uint32_t>((col >> 2) * kTileCols * kPatch) + offset_in_tile(row, col);
   }
   [[nodiscard]] PDLQ_DEVICE uint32_t offset_of(Extent at) const {
-    return offset_of(at.rows, at.cols >> recipe_.block.col_shift);
+    return offset_in_lines(recipe_, false, at);
   }
 
   Recipe recipe_;

@@ -57,6 +57,13 @@ PDLQ_DEVICE void copy_async(uint32_t to, const uint8_t* from, bool exists, [[may
 #endif
 }
 
+// The same with no hint for L2.
+PDLQ_DEVICE void copy_async(uint32_t to, const uint8_t* from, bool exists) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(exists ? kVectorBytes : 0)
+               : "memory");
+}
+
 // Four matrices of 8 x 8 halves, for whose rows the lanes give the addresses. Of each, lane i gets column i /
 // 4 of rows 2 * (i % 4) and the next.
 PDLQ_DEVICE uint4 load_transposed(uint32_t row) {

@@ -11,6 +11,7 @@
 #include "cuda/bodies/long_rows.cuh"
 #include "cuda/bodies/rows.cuh"
 #include "cuda/bodies/sides.cuh"
+#include "cuda/grid/conveyor.cuh"
 #include "cuda/grid/holder.cuh"
 #include "cuda/grid/spacing.cuh"
 #include "cuda/grid/walks.cuh"
@@ -51,7 +52,7 @@ struct Compiled {
   static constexpr bool kTakesTurns = kPass == Pass::kAmaxThenCast &&
                                       (kTiling.cut == Cut::kPatches || kTiling.tickets) &&
                                       kVariant.serves.values_of(option_of(&Recipe::prologue)) == 1 &&
-                                      !kTiling.both_sides && kSpareRegisters == 0;
+                                      !kTiling.both_sides && !kTiling.conveys() && kSpareRegisters == 0;
   static_assert(kTiling.chunk_shift == kChunkShift || kPass == Pass::kDequantize ||
                     kVariant.serves.values_of(option_of(&Scheme::unaligned)) == 1,
                 "short chunks must be aligned");
@@ -64,6 +65,7 @@ struct Compiled {
                 "a cluster merges no range");
 
   static_assert(kTiling.cut != Cut::kPatches || kTiling.chunks == tuning::kPatches.chunks ||
+                    kTiling.conveys() ||
                     (kTiling.measures_ahead && kVariant.serves.values_of(option_of(&Recipe::prologue)) == 1),
                 "PatchSide and Feed give a warp 16 rows");
 
@@ -93,12 +95,20 @@ struct Compiled {
   static_assert(!kTiling.both_halves || (kPass == Pass::kCast && !kTiling.stages_scales &&
                                          variants::kHalvable.contains(kVariant.serves)),
                 "neither ScaleStage nor Mirror has room for two patches");
+  static_assert(!kTiling.conveys() ||
+                    (kPass == Pass::kAmaxThenCast && variants::kConveyable.contains(kVariant.serves)),
+                "Swatches cast NVFP4 with a transpose, and nothing more");
+  static_assert(!kTiling.owns_rows || variants::kBrieflyNormed.contains(kVariant.serves),
+                "BriefNorm has only bfloat16 operands, and no block of a whole row");
 
-  using Body = BodyFor<kPass, kTiling, kIsFed>;
+  using Body =
+      std::conditional_t<kTiling.conveys(), Swatches<kTiling.bays, kIsFed ? Type::kFp32 : Type::kBf16>,
+                         BodyFor<kPass, kTiling, kIsFed>>;
   using Holder = cuda::Holder<Body>;
   template <class Table>
-  using Work =
-      std::conditional_t<kVariant.walks_segments(), OverSegments<Compiled, Table>, EachTile<Compiled, Table>>;
+  using Work = std::conditional_t<kTiling.conveys(), Conveyor<Compiled, Table>,
+                                  std::conditional_t<kVariant.walks_segments(), OverSegments<Compiled, Table>,
+                                                     EachTile<Compiled, Table>>>;
   template <class Table>
   static constexpr Bounds kBounds{kTiling.most_threads,
                                   kVariant.registers + (Table::kInMemory ? kRegistersForJob : 0) +
@@ -113,7 +123,7 @@ struct Compiled {
 
   // For waves of patches that go long without a load in flight: after a prologue, or in meetings.
   static PDLQ_DEVICE void start_in_turn(const Header& header) {
-    if constexpr (kTiling.cut == Cut::kPatches) {
+    if constexpr (kTiling.cut == Cut::kPatches && !kTiling.conveys()) {
       const bool has_prologue = combines(scheme(header));
       if ((kMeets<Compiled> || has_prologue) && header.stagger != 0) stagger(header, has_prologue);
     }
