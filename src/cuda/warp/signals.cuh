@@ -16,20 +16,13 @@ class Signals {
   // For one warp, a barrier before any other call. An event comes once so many warps have given it.
   PDLQ_DEVICE void open(int givers) {
     if (static_cast<uint32_t>(lane_index()) < kRing)
-      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address(lane_index())), "r"(givers) : "memory");
+      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address(lane_index())), "r"(givers * kWarp)
+                   : "memory");
   }
 
-  // For a whole warp, as is `await`.
+  // For a whole warp, as is `await`. Every lane arrives: racecheck would not follow one that spoke for all.
   PDLQ_DEVICE void give(uint32_t number) {
-    __syncwarp();
-#if __CUDA_ARCH__ >= 900
-    asm volatile("{.reg .pred p; elect.sync _|p, 0xFFFFFFFF; @p mbarrier.arrive.shared.b64 _, [%0];}" ::"r"(
-                     address(number))
-                 : "memory");
-#else
-    if (lane_index() == 0)
-      asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address(number)) : "memory");
-#endif
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address(number)) : "memory");
   }
 
   PDLQ_DEVICE void await(uint32_t number) const {
