@@ -39,7 +39,7 @@ class BriefNorm {
     compute_now(inputs_.residual);
     compute_now(inputs_.weights);
     // This brings that parameter into the cache. A miss after the sync would hold up the loads.
-    if (tile.scheme.recipe.has_whole_scale()) kept(misalignment(tile.job.whole.given, kVectorBytes));
+    if (tile.scheme.recipe.has_whole_scale()) computed_once(misalignment(tile.job.whole.given, kVectorBytes));
     keep_order();
   }
 
@@ -55,7 +55,7 @@ class BriefNorm {
     pad_scales(tile_, plain_map(tile_));
     keep_order();
     sum_.open(tile_.tiling.threads, partial_ / kWarp);
-    per_col_ = kept(NormalDivision::reciprocal(static_cast<float>(tile_.job.cols)));
+    per_col_ = computed_once(NormalDivision::reciprocal(static_cast<float>(tile_.job.cols)));
 #pragma unroll
     for (int step = 0; step < kChunks; ++step)
       held_.targets[step] = aim_early(tile_, plain_map(tile_), spot(step));

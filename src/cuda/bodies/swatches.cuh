@@ -31,11 +31,11 @@ class Swatches {
       : any_(any), corner_{worker / 2 * kChunk, worker % 2 * kCols} {
     const int lane = lane_index();
     const auto beside_corner = [&](int rows, int cols) {
-      return Extent{kept(corner_.rows + rows), kept(corner_.cols + cols)};
+      return Extent{computed_once(corner_.rows + rows), computed_once(corner_.cols + cols)};
     };
     const auto address = [&](int row, int byte) {
-      return kept(shared_address(staged_vectors) + worker * kBays * kSwatchBytes + row * kRowBytes +
-                  (byte ^ row % 2 * kVectorBytes));
+      return computed_once(shared_address(staged_vectors) + worker * kBays * kSwatchBytes + row * kRowBytes +
+                           (byte ^ row % 2 * kVectorBytes));
     };
     chunk_ = beside_corner(lane / kLanesAcross, lane % kLanesAcross * kChunk);
     vector_ = beside_corner(lane / kLanesInLine, lane % kLanesInLine * kVectorBytes / kInputSize);
@@ -47,10 +47,10 @@ class Swatches {
     const int col = kLines == 1 ? 2 * lane : lane % 16 / 4 * kChunk + lane / 16 * 8 + lane % 4 * 2;
     const Extent turned = {corner_.cols + col, corner_.rows};
     const auto scale_of = [&](bool is_transposed, Extent at) {
-      return kept<uint32_t>(offsetof(Tray, scales) +
-                            ScaleStage::offset_in_lines(any.scheme.recipe, is_transposed, at));
+      return computed_once<uint32_t>(offsetof(Tray, scales) +
+                                     ScaleStage::offset_in_lines(any.scheme.recipe, is_transposed, at));
     };
-    parked_ = kept(turned.rows * Tray::kPitch + turned.cols / 2);
+    parked_ = computed_once(turned.rows * Tray::kPitch + turned.cols / 2);
     plain_scale_ = scale_of(false, chunk_);
     transposed_scale_ = scale_of(true, turned);
   }

@@ -43,7 +43,7 @@ class Conveyor {
   }
 
   PDLQ_DEVICE void work(const Tile& any, int worker) const {
-    Board& board = *Place{kept(shared_address(&only_board()))}.pointer<Board>();
+    Board& board = *Place{computed_once(shared_address(&only_board()))}.pointer<Board>();
     typename Compiled::Body swatches(any, worker);
     for (uint32_t number = 0;; ++number) {
       board.ready.await(number);

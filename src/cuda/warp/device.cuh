@@ -128,7 +128,7 @@ PDLQ_DEVICE void forget(Word& value) {
 // The opposite, for a value that ptxas would work out later, or again in each round of a loop. The whole warp
 // must call it.
 template <class Word>
-PDLQ_DEVICE Word kept(Word value) {
+PDLQ_DEVICE Word computed_once(Word value) {
   return __shfl_sync(kAllLanes, value, lane_index());
 }
 

@@ -24,7 +24,7 @@ class RowSum {
     } else if (const int absent = threads / kWarp + thread_index(); absent < kShares) {
       Box::letters()[absent] = 0;
     }
-    to_ = {kept(Box::lane_posts() ? to_.letter : kNowhere), kept(to_.barrier)};
+    to_ = {computed_once(Box::lane_posts() ? to_.letter : kNowhere), computed_once(to_.barrier)};
   }
 
   PDLQ_DEVICE void post(float own) const {
