@@ -86,6 +86,7 @@ struct Tiling {
   bool casts_early = false;     // the plain side, in a meeting: see cuda/grid/holding.cuh
   bool stages_scales = false;   // of a byte, for blocks within rows
   bool widens_columns = false;  // of bfloat16, as cuda/stages/wide_columns.cuh does
+  bool encodes_pairs = false;   // of bfloat16, as cuda/stages/fp4_pairs.cuh does
   bool is_compact = false;      // it has a quarter of a patch in registers: see cuda/stages/quarters.cuh
   bool skips_outdone = false;   // an amax after SwiGLU: see cuda/stages/ceiling.cuh
   bool shuns_scouts = false;    // it has them only where offsets hide a family's size

@@ -15,9 +15,10 @@ namespace {
 // What the driver and a kernel's own variables take of a CTA's shared memory.
 constexpr int reserved_shared_bytes(const Kernel& kernel) {
   if (kernel.tiling.conveys()) return tuning::kConveyorBytes;
-  // These have no SegmentIndex. The largest of the rest are a ScaleStage and WideColumns, of 2 KiB each.
+  // These have no SegmentIndex. The largest of the rest are a ScaleStage and WideColumns, of 2 KiB each, and
+  // the table of Factors.
   if (kernel.tiling.cut == Cut::kPatches && !kernel.variant->strides())
-    return kernel.tiling.widens_columns ? 6 << 10 : 4 << 10;
+    return kernel.tiling.widens_columns || kernel.tiling.encodes_pairs ? 6 << 10 : 4 << 10;
   return kernel.scheme.segments == Segments::kNone ? 3 << 10 : kMostReservedSharedBytes;
 }
 

@@ -67,6 +67,12 @@ constexpr Tiling widening(Tiling tiling) {
   return tiling;
 }
 
+// That saves NVFP4 with a transpose about a thirtieth.
+constexpr Tiling paired(Tiling tiling) {
+  tiling.encodes_pairs = true;
+  return tiling;
+}
+
 // That saves a meeting of a wave or two up to 4%. Segments are seldom aligned, and noise leaves no registers.
 constexpr Tiling eager(Tiling tiling) {
   tiling.holds = Holds::kIfRagged;
@@ -290,23 +296,26 @@ inline constexpr Tiling kCompactPatches = compact(kHeldPatches);
 inline constexpr Tiling kManyCompactPatches =
     compact({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .least_values = 3 << 23});
 // With half the threads, NVFP4 has the registers for a sixth CTA, and finds its place half as often.
-inline constexpr Tiling kDeepPatches = widening(measured({Cut::kPatches, 128, 8}));
+inline constexpr Tiling kDeep = {Cut::kPatches, 128, 8};
+inline constexpr Tiling kDeepPatches = paired(measured(kDeep));
 // Where a multiprocessor has only a patch or two, twice the threads save a thirtieth.
 inline constexpr Tiling kBriefFp4Patches =
-    eager(widening(measured({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .most_values = 1 << 22})));
+    eager(paired(measured({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .most_values = 1 << 22})));
 inline constexpr Tiling kEarlyPatches = casting_early(kDeepPatches);
-inline constexpr Tiling kNoisyPatches = batched(2, kDeepPatches);
+inline constexpr Tiling kNoisyPatches = batched(2, widening(measured(kDeep)));
 inline constexpr Tiling kDeepHeldPatches =
     measured({.cut = Cut::kPatches, .threads = 128, .chunks = 8, .least_values = kHeldPatches.least_values});
+inline constexpr Tiling kPairedPatches = paired(kDeepHeldPatches);
 inline constexpr Tiling kSides = {
     .cut = Cut::kPatches, .threads = 256, .chunks = 4, .batch = 2, .both_sides = true};
 inline constexpr Tiling kCastSides = staging_scales(kSides);
 // For a meeting, as kDeepPatches is.
-inline constexpr Tiling kDeepSides = meeting_sides({Cut::kPatches, 128, 8});
-inline constexpr Tiling kNoisySides = batched(1, kDeepSides);
+inline constexpr Tiling kDeepSides = paired(meeting_sides(kDeep));
+inline constexpr Tiling kNoisySides = batched(1, meeting_sides(kDeep));
 // Where a multiprocessor has only a patch or two, twice the threads save a tenth.
 inline constexpr Tiling kBriefSides =
     meeting_sides({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .most_values = 3 << 20});
+inline constexpr Tiling kBriefPairedSides = paired(kBriefSides);
 // It has as many bays as an H100 has room for. Filling and draining them takes some microseconds, which
 // launches of fewer values would not win back.
 constexpr Tiling conveyor(int bays) {

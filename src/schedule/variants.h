@@ -110,7 +110,8 @@ inline constexpr Serves kGate = kSwiglu + one_of(&Scheme::shapes_gate, 1) + kBf1
 inline constexpr Serves kRouterNorm = kAddNorm + kAllBf16 + one_of(&Scheme::kept_type, Type::kBf16);
 inline constexpr Serves kNormAndMore = kNorm + kOrResidual + kOrKept + kMore;
 
-// What a tiling that stages_scales may serve, one that measures_ahead, and one that widens_columns.
+// What a tiling that stages_scales may serve, one that measures_ahead, one that widens_columns, and one that
+// encodes_pairs.
 inline constexpr Serves kStageable =
     kAnything + one_of(&ScaleRule::type, ScaleType::kE4m3, ScaleType::kE8m0) + none(&Shifts::row_shift) +
     one_of(&Shifts::col_shift, 4, 5) + none(&Scheme::slots);
@@ -118,6 +119,7 @@ inline constexpr Serves kMeasurable = (kUsual + kNvfp4 + kBf16 + kOrTransposed +
                                        kOrStochastic + any(&Recipe::hadamard, &Scheme::segments))
                                           .completed();
 inline constexpr Serves kWidenable = kMeasurable + none(&Recipe::prologue);
+inline constexpr Serves kPairable = kWidenable + none(&Recipe::stochastic);
 // Patches that serve no more than this have their operands fed to them.
 inline constexpr Serves kFeedable =
     kAnything + one_of(&Recipe::prologue, Prologue::kSwiglu, Prologue::kSwigluBackward) + kBf16 +

@@ -92,6 +92,38 @@ TEST_F(Rounding, Nvfp4ScalesOfEveryAmax) {
   }
 }
 
+// Each row's blocks have the next bfloat16 down from `amax` as theirs, and between them every smaller one
+// whose code is not zero.
+Case every_code_under(const Recipe& recipe, std::uint32_t amax) {
+  constexpr std::uint32_t kBinade = 128;
+  Case c = simple_case(recipe, kBinade, 16 * 48);
+  for (std::uint32_t row = 0; row < kBinade; ++row) {
+    for (std::uint32_t col = 0; col < c.cols; ++col) {
+      const std::uint32_t less = col % 16 == row % 16 ? 0 : (col / 16 * 15) + ((col - row - 1) % 16);
+      const std::uint32_t sign = (row + col) % 3 == 0 ? 0x8000 : 0;
+      c.values.push_back(from_bits((amax - row - less) | sign, PDLQ_TYPE_BF16));
+    }
+  }
+  return c;
+}
+
+// The amaxes have every fraction, and run past both ends of the range in which scales are looked up.
+TEST_F(Rounding, PairsUnderEveryFractionOfAnAmaxAndOfAScale) {
+  const auto check = [](const Recipe& recipe, const std::string& variant) {
+    for (const std::uint32_t least : {72U, 140U}) {
+      std::vector<Case> cases;
+      for (std::uint32_t fraction = 0; fraction < 128; ++fraction)
+        cases.push_back(every_code_under(recipe, ((least + (fraction * 5 % 64)) << 7) + fraction));
+      const Group group(cases);
+      EXPECT_EQ(Job(group, Backend::kCuda).describe().back().variant, variant);
+      EXPECT_TRUE(gpu_equals_cpu(group, {{}})) << variant << ' ' << least;
+    }
+  };
+  check(kNvfp4, "nvfp4_staged");
+  check({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO}, "nvfp4_t_held");
+  check({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .hadamard = 1}, "nvfp4_sides_held");
+}
+
 // The sizes that some byte of noise just lifts to the next code, or just fails to. Each chunk's first value
 // makes its scale 1.
 std::vector<float> near_thresholds(float step, float largest) {

@@ -229,8 +229,14 @@ class MeasuredSide {
     for_each_chunk<kTiling.batch>(
         band, held, false,
         [&](int /*i*/, const Target& target, const Chunk<>& staged, const auto& put) PDLQ_INLINE {
-          quantizer_.encode_tame(target, transforms() ? rounded_transform(staged.values()) : staged.values(),
-                                 {.multiplier = multipliers[0]}, put);
+          if constexpr (kTiling.encodes_pairs) {
+            put(Fp4PairEncoder(to_bits(multipliers[0]))
+                    .encode((transforms() ? transform_of_finite(staged.values()) : staged).raw));
+          } else {
+            quantizer_.encode_tame(target,
+                                   transforms() ? rounded_transform(staged.values()) : staged.values(),
+                                   {.multiplier = multipliers[0]}, put);
+          }
           multipliers = {multipliers[1], multipliers[2], multipliers[3], multipliers[3]};
         });
   }

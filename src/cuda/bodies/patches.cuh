@@ -47,6 +47,7 @@ class Patches {
     }
     // A scout reads columns too, and has no `prepare`. This warp has least to do there.
     if (unit::kTransposes && kTiling.widens_columns && agreed_warp_index() == 3) WideColumns::prepare();
+    if (unit::kE2m1 && kTiling.encodes_pairs && agreed_warp_index() == 2) Factors::prepare();
   }
 
   // This thread's share of the patch's.

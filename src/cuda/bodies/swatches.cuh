@@ -152,21 +152,21 @@ class Swatches {
       return Place{(at_columns_ + bay * kSwatchBytes) ^ row % 2 * kVectorBytes,
                    static_cast<uint32_t>(row * kRowBytes)};
     };
-    columns = {{{Type::kFp32}, {Type::kFp32}}};
-    Raw<> pairs{};
+    const auto word_of_both = [&](int i) {
+      if (kType == Type::kFp32) return *at(i).template pointer<uint2>();
+      const uint32_t upper = *at(2 * i).template pointer<uint32_t>();
+      const uint32_t lower = *at(2 * i + 1).template pointer<uint32_t>();
+      return uint2{__byte_perm(upper, lower, 0x5410), __byte_perm(upper, lower, 0x7632)};
+    };
+    columns = {{{kType}, {kType}}};
 #pragma unroll
-    for (int row = 0; row < kChunk; ++row) {
-      if (kType != Type::kFp32) pairs.words[row] = *at(row).template pointer<uint32_t>();
-      const uint2 both = kType == Type::kFp32 ? *at(row).template pointer<uint2>() : halves(pairs.words[row]);
-      columns[0].raw.words[row] = both.x;
-      columns[1].raw.words[row] = both.y;
+    for (int i = 0; i < kChunk * size_of(kType) / 4; ++i) {
+      const uint2 both = word_of_both(i);
+      columns[0].raw.words[i] = both.x;
+      columns[1].raw.words[i] = both.y;
     }
-    if (kType == Type::kFp32) return {amax_of<kType>(columns[0].raw), amax_of<kType>(columns[1].raw)};
-    const uint2 both = halves(largest_sizes<kType, kChunk>(pairs.words.data()) & 0x7FFF7FFFU);
-    return {both.x, both.y};
+    return {amax_of<kType>(columns[0].raw), amax_of<kType>(columns[1].raw)};
   }
-
-  static PDLQ_DEVICE uint2 halves(uint32_t pair) { return {pair << 16, pair & 0xFFFF0000U}; }
 
   static PDLQ_DEVICE Source<>::Operands as_operands(const Raw<>& lines) {
     Source<>::Operands operands = {lines};
@@ -210,7 +210,9 @@ class Swatches {
     }
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      put(i, scales[i], codes(chunks[i].values(), scales[i]));
+      put(i, scales[i],
+          kType == Type::kBf16 ? Fp4PairEncoder(to_bits(scales[i].multiplier)).encode(chunks[i].raw)
+                               : codes(chunks[i].values(), scales[i]));
     }
   }
 

@@ -114,6 +114,10 @@ class Conveyor {
     Board& board = only_board();
     uint32_t family = UINT32_MAX;
     Magnitude amax = 0;
+    if constexpr (kTiling.encodes_pairs) {
+      Factors::prepare();
+      Stage::wait();
+    }
     for (uint32_t number = 0;; ++number) {
       board.posted.await(number);
       Cast& cast = board.casts[number % Board::kCasts];

@@ -114,8 +114,10 @@ class EachTile<Compiled, Table> {
       : table_(table), holder_(holder), family_(own.job.family), tensor_(own.tensor) {}
 
   [[nodiscard]] PDLQ_DEVICE Tile tile_for(uint32_t cta) const {
+    uint32_t tensor = tensor_;
+    if (Compiled::kCastsEarly) forget(tensor);  // it has no register for that one's place in the table
     return tile_of<Compiled>(table_.header,
-                             kHasRegisters ? find_from(table_, tensor_, cta) : table_.find(cta));
+                             kHasRegisters ? find_from(table_, tensor, cta) : table_.find(cta));
   }
 
   const Table& table_;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cuda/stages/encoder.cuh"
+#include "cuda/stages/fp4_pairs.cuh"
 
 namespace pdlq::cuda {
 
@@ -12,10 +13,12 @@ namespace pdlq::cuda {
 class BlockScales {
  public:
   PDLQ_DEVICE explicit BlockScales(const Scale& global)
-      : global_(global),
-        own_(to_bits(nvfp4_multiplier<ScaleEncoding>(own_code(), global, true)) + binades_of(own_code())),
-        least_(amax_under(kSmallestNormal<E4m3>)),
-        most_(is_moderate(global.stored) ? amax_under(kPastLargest) : 0) {}
+      : BlockScales(global, to_bits(nvfp4_multiplier<ScaleEncoding>(own_code(), global, true))) {}
+
+  // Its multipliers are the bits of Factors, and so only for Fp4PairEncoder. `all` is what the global scale
+  // comes from.
+  PDLQ_DEVICE BlockScales(const Scale& global, Statistic all)
+      : BlockScales(global, Factors::of(own_code(), global, all.amax)) {}
 
   // In shared memory, for other warps.
   struct alignas(uint4) Posted {
@@ -66,6 +69,12 @@ class BlockScales {
   static constexpr float kMostRounding = 1 + 0.5F / (1 << E4m3::kFractionBits);
   static constexpr float kPastLargest = E4m3::kLargest * kMostRounding;
   static_assert(E2m1::kLargest * kMostRounding < Fp4Encoder::kNarrowLimit);
+
+  PDLQ_DEVICE BlockScales(const Scale& global, uint32_t of_own_code)
+      : global_(global),
+        own_(of_own_code + binades_of(own_code())),
+        least_(amax_under(kSmallestNormal<E4m3>)),
+        most_(is_moderate(global.stored) ? amax_under(kPastLargest) : 0) {}
 
   // A shuffle looks only at a code's last five bits.
   static PDLQ_DEVICE uint32_t own_code() { return kWarp + lane_index(); }

@@ -45,7 +45,8 @@ class Quantizer {
       : tile_(tile),
         recipe_(tile.scheme.recipe),
         whole_(scale_of_whole(tile.scheme, tile.job, from_bits(all.amax), false)),
-        is_extreme_(has_extreme_global_scale()) {}
+        is_extreme_(has_extreme_global_scale()),
+        all_(all) {}
 
   template <int kCount>
   PDLQ_DEVICE Statistic measure(const Chunk<kCount>& chunk) {
@@ -71,7 +72,9 @@ class Quantizer {
   }
 
   // Only for NVFP4.
-  [[nodiscard]] PDLQ_DEVICE BlockScales block_scales() const { return BlockScales(whole_); }
+  [[nodiscard]] PDLQ_DEVICE BlockScales block_scales() const {
+    return tile_.tiling.encodes_pairs ? BlockScales(whole_, all_) : BlockScales(whole_);
+  }
 
   // The scale of a block within a row, whose chunks are in neighbouring lanes. It is only for `encode`.
   template <int kCount>
@@ -200,6 +203,7 @@ class Quantizer {
   Scale whole_{};
   bool is_extreme_ = false;
   bool records_amax_ = false;
+  Statistic all_{};
   Statistic seen_{};
 };
 

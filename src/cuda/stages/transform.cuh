@@ -39,11 +39,11 @@ PDLQ_DEVICE uint32_t round_to_bf16(float value) {
   return narrow_pair<Overflow::kToInfinity, Type::kBf16>(0, value);
 }
 
-// The values of `transform`, neither packed nor widened, for 16-bit ones whose estimate is finite.
+// As transform_values, for 16-bit ones whose estimate is finite.
 //
 // No sum then overflows without the weights' size, which scales it exactly. So a value takes that size only
 // where it meets a sum that has the first value in it.
-PDLQ_DEVICE Values<> rounded_transform(Values<> values) {
+PDLQ_DEVICE Values<> transform_finite_values(Values<> values) {
 #pragma unroll
   for (int i = 1; i < kChunk; ++i) values[i] *= hadamard_weight(i) / kHadamardSize;
   values[0] = fmaf(values[0], hadamard_weight(0), 0.0F);
@@ -58,6 +58,17 @@ PDLQ_DEVICE Values<> rounded_transform(Values<> values) {
       values[i | distance] = i < distance ? fmaf(second, -kHadamardSize, first) : first - second;
     }
   }
+  return values;
+}
+
+// As `transform`, for such values.
+PDLQ_DEVICE Chunk<> transform_of_finite(const Values<>& values) {
+  return narrow_chunk<Overflow::kToInfinity>(Type::kBf16, transform_finite_values(values));
+}
+
+// Its values, neither packed nor widened.
+PDLQ_DEVICE Values<> rounded_transform(Values<> values) {
+  values = transform_finite_values(values);
 #pragma unroll
   for (float& value : values) value = from_bits(round_to_bf16(value));
   return values;

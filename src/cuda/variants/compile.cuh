@@ -81,6 +81,11 @@ struct Compiled {
   static_assert(!kTiling.widens_columns ||
                     (kTiling.measures_ahead && variants::kWidenable.contains(kVariant.serves)),
                 "WideColumns reads a stage of bfloat16");
+  static_assert(!kTiling.encodes_pairs ||
+                    (kPass == Pass::kAmaxThenCast && (kTiling.measures_ahead || kTiling.conveys()) &&
+                     variants::kPairable.contains(kVariant.serves)),
+                "Factors need values that are bfloat16, and their own amax");
+  static_assert(!kTiling.conveys() || kTiling.encodes_pairs != kIsFed, "Swatches of bfloat16 encode pairs");
   static_assert(!kTiling.stages_scales || variants::kStageable.contains(kVariant.serves),
                 "ScaleStage holds a byte for each block of a row");
   static_assert(!kTiling.both_sides || kVariant.serves.values_of(option_of(&Recipe::prologue)) == 1,
