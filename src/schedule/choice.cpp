@@ -123,7 +123,8 @@ bool fits_conveyor(const Kernel& kernel, const Workload& workload, const Gpu& gp
                            (workload.tensors == 1 && workload.patches <= tuning::kMostConveyedTiles &&
                             workload.most_segments <= tuning::kMostConveyedSegments);
   return are_bounded && workload.longest_stride <= tuning::kMostConveyedStride &&
-         shared_bytes_for(kernel, 0, gpu) + reserved_shared_bytes(kernel) <= gpu.shared_bytes_per_cta;
+         shared_bytes_for(kernel, 0, gpu) + reserved_shared_bytes(kernel) <=
+             gpu.shared_bytes_per_cta + kDriverSharedBytes;
 }
 
 bool needs_strides(const Tiling& tiling, const Workload& workload) {
@@ -238,6 +239,11 @@ uint32_t resident_ctas(const Kernel& kernel, int shared_bytes, const Gpu& gpu, T
       std::min(resident_threads(registers) / kernel.tiling.threads,
                gpu.shared_bytes_per_multiprocessor / (shared_bytes + reserved_shared_bytes(kernel)));
   return static_cast<uint32_t>(std::max(each, 1) * gpu.multiprocessors);
+}
+
+int shared_bytes_in_use(const Launch& launch, const Gpu& gpu) {
+  return static_cast<int>(launch.resident) / gpu.multiprocessors *
+         (launch.shared_bytes + reserved_shared_bytes(launch.kernel));
 }
 
 Capacity capacity_of(const Kernel& kernel, const Gpu& gpu) {

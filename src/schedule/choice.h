@@ -75,6 +75,9 @@ int shared_bytes_for(const Kernel& kernel, int cols, const Gpu& gpu);
 uint32_t resident_ctas(const Kernel& kernel, int shared_bytes, const Gpu& gpu,
                        TableForm form = TableForm::kSingle);
 
+// What as many of its CTAs as run at once take of a multiprocessor, at most.
+int shared_bytes_in_use(const Launch& launch, const Gpu& gpu);
+
 // Of strips or patches.
 Capacity capacity_of(const Kernel& kernel, const Gpu& gpu);
 

@@ -17,7 +17,9 @@ struct Gpu {
   bool has_pdl = true;      // and clusters, which came with it
 };
 
-// The most that the driver and a kernel's own variables take of a CTA's shared memory.
+// What the driver takes of a CTA's shared memory.
+inline constexpr int kDriverSharedBytes = 1 << 10;
+// The most that it and a kernel's own variables take of a CTA's shared memory.
 inline constexpr int kMostReservedSharedBytes = 8 << 10;
 
 // What runs a launch.
@@ -49,6 +51,7 @@ struct Launch {
   uint32_t ctas = 0;      // the members' sum, or for a pair twice the larger
   uint32_t resident = 0;  // the CTAs that an idle GPU runs at once
   uint32_t lag = 0;       // under tickets, the further CTAs by which the casts trail the amaxes
+  uint32_t fetchers = 0;  // of a clear: see head_start.h
   int shared_bytes = 0;
   Cache reads = Cache::kNormal;  // for patches
   uint8_t stagger = 0;           // the cycles between two CTAs, if any: see cuda/grid/spacing.cuh
@@ -57,7 +60,7 @@ struct Launch {
 
   // The CTAs that it starts. A conveyor's `ctas` count its tiles, of which each CTA takes many.
   [[nodiscard]] uint32_t grid() const {
-    return kernel.tiling.conveys() ? at_most(ctas, resident) : ctas + lag;
+    return kernel.tiling.conveys() ? at_most(ctas, resident) : at_least(ctas + lag, fetchers);
   }
 };
 

@@ -6,6 +6,7 @@
 
 #include "check/error.h"
 #include "schedule/choice.h"
+#include "schedule/head_start.h"
 #include "schedule/table.h"
 #include "schedule/tilings.h"
 #include "schedule/tuning.h"
@@ -95,6 +96,7 @@ class Planner {
     }
     add_pass(operation == Operation::kDequantize ? Pass::kDequantize : Pass::kCast,
              [&](const Item& item) { return needs_cast(operation, item) && !held(item); });
+    if (clears) plan_head_start(group_, policy_.gpu, schedule_);
     return std::move(schedule_);
   }
 

@@ -13,18 +13,21 @@ void put(std::byte* at, const T& value) {
 }
 
 // A clear reads only these bytes of a job. Its jobs overlap in all the rest, so one launch clears five times
-// as many.
+// as many. The first one starts with its HeadStart.
 constexpr size_t kClearBegin = offsetof(Job, segment_count);
 constexpr size_t kClearBytes = offsetof(Job, whole.amax) + sizeof(Magnitude*) - kClearBegin;
 static_assert(offsetof(Job, whole.joint_amax) - kClearBegin < kClearBytes && kClearBytes % alignof(Job) == 0);
+static_assert(sizeof(HeadStart) <= kClearBegin);
 
 // The bytes from one job to the next.
 size_t pitch_of(const Kernel& kernel) {
   return kernel.pass() == Pass::kClear ? kClearBytes : job_bytes(kernel.scheme);
 }
 
-void write_clears(const Group& group, std::span<const Member> members, std::byte* table) {
+void write_clears(const Group& group, const Schedule& schedule, const Launch& launch, std::byte* table) {
+  const std::span<const Member> members = schedule.members_of(launch);
   std::byte* jobs = table + jobs_offset(members.size());
+  put(jobs, head_start_of(group, schedule, launch));
   for (uint32_t index = 0; index < members.size(); ++index) {
     const auto* job = reinterpret_cast<const std::byte*>(&group.items[members[index].item].job);
     std::memcpy(jobs + index * kClearBytes + kClearBegin, job + kClearBegin, kClearBytes);
@@ -88,7 +91,7 @@ Header header_of(const Launch& launch, uint32_t roles) {
 
 void write_table(const Group& group, const Schedule& schedule, const Launch& launch, std::byte* table) {
   const Kernel& kernel = launch.kernel;
-  if (kernel.pass() == Pass::kClear) return write_clears(group, schedule.members_of(launch), table);
+  if (kernel.pass() == Pass::kClear) return write_clears(group, schedule, launch, table);
   const bool holds = kernel.pass() == Pass::kAmaxThenCast;
   const size_t bytes = job_bytes(kernel.scheme);
   constexpr size_t kLeastBytes = offsetof(Job, transposed);

@@ -59,6 +59,13 @@ inline constexpr int kMostGuessBytes = 2 << 20;
 inline constexpr int kLeastSparseSlabs = 17;
 inline constexpr int kMostSparseSlabs = 64;
 
+// A clear asks L2 for this much of the next launch's input, which saves about 0.6 us. Each of its CTAs asks
+// for so much, and so lasts about as long as that launch takes to start.
+inline constexpr int kHeadStartBytes = 4 << 20;
+inline constexpr uint32_t kFetcherBytes = 64 << 10;
+// L2 may well have all of a smaller input, whose call would then take up to 0.7 us longer.
+inline constexpr int64_t kLeastHeadStartInput = 10 << 20;
+
 // Where transposed rows share sectors, patches run down bands of this many, in clusters of this many, with at
 // most this many on a multiprocessor. Clusters of 8 gain 1% on tall tensors and lose more on short ones, and
 // for 4 bits or a gradient any cluster loses. A fifth CTA costs 3%.
@@ -136,7 +143,7 @@ inline constexpr int kLeastConveyedCols = 640;
 // Its launches cannot overlap, so a list that takes several needs so many values in a full one.
 inline constexpr int64_t kLeastSplitConveyedValues = 1 << 26;
 // Its board and the rest of what its CTA has beside the bays.
-inline constexpr int kConveyorBytes = 35 << 10;
+inline constexpr int kConveyorBytes = 36 << 10;
 
 // A CTA that has looked this often for its family's amax stops waiting for CTAs that may not have started.
 inline constexpr uint32_t kPatience = 128;

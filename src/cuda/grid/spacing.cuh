@@ -23,11 +23,12 @@ PDLQ_DEVICE void pause(uint32_t since, uint32_t cycles) {
 }
 
 // The first CTAs start one after another, and later ones inherit their spacing. The GPU deals them to its
-// multiprocessors in turn, and half of those are enough to keep memory busy at first.
+// multiprocessors in turn, and half of those are enough to keep memory busy at first. A meeting that is
+// large enough for this mostly has a head start, and about as many more then find their input in L2.
 // After a prologue the last of a single wave start first, since they lie on the multiprocessors with most
 // to do.
-PDLQ_DEVICE void stagger(const Header& header, bool has_prologue) {
-  const uint32_t prompt = multiprocessors() / 2;
+PDLQ_DEVICE void stagger(const Header& header, bool has_prologue, bool meets) {
+  const uint32_t prompt = multiprocessors() / (meets ? 1 : 2);
   const uint32_t place =
       has_prologue && gridDim.x <= header.resident ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   if (place >= prompt && place < header.resident) pause(cycle(), (place - prompt) * header.stagger);

@@ -11,6 +11,7 @@
 #include "cuda/bodies/long_rows.cuh"
 #include "cuda/bodies/rows.cuh"
 #include "cuda/bodies/sides.cuh"
+#include "cuda/grid/clearing.cuh"
 #include "cuda/grid/conveyor.cuh"
 #include "cuda/grid/holder.cuh"
 #include "cuda/grid/spacing.cuh"
@@ -130,7 +131,8 @@ struct Compiled {
   static PDLQ_DEVICE void start_in_turn(const Header& header) {
     if constexpr (kTiling.cut == Cut::kPatches && !kTiling.conveys()) {
       const bool has_prologue = combines(scheme(header));
-      if ((kMeets<Compiled> || has_prologue) && header.stagger != 0) stagger(header, has_prologue);
+      if ((kMeets<Compiled> || has_prologue) && header.stagger != 0)
+        stagger(header, has_prologue, kMeets<Compiled>);
     }
   }
 

@@ -1,0 +1,44 @@
+// The walk of a clear whose table is its parameter. It has a CTA for each tensor, and more if it has more
+// fetchers: see schedule/head_start.h.
+#pragma once
+
+#include "cuda/grid/walks.cuh"
+
+namespace pdlq::cuda {
+
+template <class Compiled, class Table>
+  requires(Compiled::kPass == Pass::kClear && !Table::kInMemory)
+class EachTile<Compiled, Table> {
+ public:
+  PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& /*holder*/)
+      : has_tensor_(blockIdx.x < table.header.ctas),
+        tile_(tile_of<Compiled>(table.header, {table.job(has_tensor_ ? blockIdx.x : 0)})),
+        head_start_(reinterpret_cast<const HeadStart&>(table.job(0))) {}
+
+  PDLQ_DEVICE void run() const {
+    if (has_tensor_) typename Compiled::Body(tile_).run();
+    if (lane_index() != 0) return;
+#pragma unroll 1
+    for (const HeadStart::Front& front : head_start_.fronts) {
+      if (front.bytes == 0) return;
+      fetch(front);
+    }
+  }
+
+ private:
+  // The launch's warps take its pieces in turn.
+  static PDLQ_DEVICE void fetch(const HeadStart::Front& front) {
+    constexpr uint32_t kPiece = 4 << 10;
+    constexpr uint32_t kWarps = Compiled::kTiling.threads / kWarp;
+#pragma unroll 1
+    for (uint32_t at = (blockIdx.x * kWarps + warp_index()) * kPiece; at < front.bytes;
+         at += gridDim.x * kWarps * kPiece)
+      prefetch_run(front.values + at, min(kPiece, front.bytes - at), 0, 1);
+  }
+
+  bool has_tensor_;
+  Tile tile_;
+  const HeadStart& head_start_;
+};
+
+}  // namespace pdlq::cuda
