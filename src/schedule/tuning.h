@@ -138,7 +138,7 @@ inline constexpr int kMostConveyedSegments = 256;
 // longer.
 inline constexpr int64_t kLeastConveyedValues = 1 << 25;
 inline constexpr int kLeastConveyedFamilies = 4;
-inline constexpr int64_t kLeastConveyedPatches = 400;
+inline constexpr int64_t kLeastConveyedPatches = 256;
 inline constexpr int kLeastConveyedCols = 640;
 // Its launches cannot overlap, so a list that takes several needs so many values in a full one.
 inline constexpr int64_t kLeastSplitConveyedValues = 1 << 26;

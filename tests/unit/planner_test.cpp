@@ -398,7 +398,7 @@ TEST(Planner, ConveysLargeFamiliesAndAfterSwigluManyUnevenOnes) {
   EXPECT_EQ(after_swiglu(256, {376, 4096}), "nvfp4_t_swiglu_conveyor");
   EXPECT_EQ(after_swiglu(256, {200, 2048}), "nvfp4_t_swiglu_held");
   EXPECT_EQ(last_variant(schedule_of(std::vector(8, Extent{1280, 5120}), kNvfp4)), "nvfp4_t_conveyor");
-  EXPECT_EQ(last_variant(schedule_of(std::vector(8, Extent{1152, 5120}), kNvfp4)), "nvfp4_t_early");
+  EXPECT_EQ(last_variant(schedule_of(std::vector(8, Extent{768, 5120}), kNvfp4)), "nvfp4_t_early");
   EXPECT_EQ(last_variant(schedule_of(std::vector(5, Extent{1280, 5120}), kNvfp4)), "nvfp4_t_early");
   EXPECT_EQ(last_variant(schedule_of({{6144, 4096}}, kNvfp4)), "nvfp4_t_held");
   EXPECT_EQ(last_variant(under_offsets({24576, 4096}, 8, kNvfp4)), "nvfp4_t_segments_conveyor");
