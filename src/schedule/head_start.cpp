@@ -51,6 +51,8 @@ void plan_head_start(const Group& group, const Gpu& gpu, Schedule& schedule) {
   uint32_t bytes = 0;
   for (const HeadStart::Front& front : fronts_of(group, schedule.members_of(*next)).fronts)
     bytes += front.bytes;
+  // The few CTAs that would fetch a list of short tensors take longer than they save.
+  if (bytes < tuning::kHeadStartBytes / 2) return;
   clear.fetchers = (bytes + tuning::kFetcherBytes - 1) / tuning::kFetcherBytes;
 }
 

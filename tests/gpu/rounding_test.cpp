@@ -112,6 +112,7 @@ TEST_F(Rounding, PairsUnderEveryFractionOfAnAmaxAndOfAScale) {
   const auto check = [](const Recipe& recipe, const std::string& variant) {
     for (const std::uint32_t least : {72U, 140U}) {
       std::vector<Case> cases;
+      cases.reserve(128);
       for (std::uint32_t fraction = 0; fraction < 128; ++fraction)
         cases.push_back(every_code_under(recipe, ((least + (fraction * 5 % 64)) << 7) + fraction));
       const Group group(cases);

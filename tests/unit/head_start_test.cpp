@@ -63,8 +63,8 @@ TEST(HeadStart, TakesBothOperandsOfUpToSixTensors) {
   pdlq_recipe_options gated = kDynamic;
   gated.prologue = PDLQ_PROLOGUE_SWIGLU;
   GroupBuilder builder;
-  for (int index = 0; index < 50; ++index) builder.add(32, 4096, gated);
-  EXPECT_EQ(fronts_of(builder), std::vector(6, 32 * kRowBytes));
+  for (int index = 0; index < 50; ++index) builder.add(64, 4096, gated);
+  EXPECT_EQ(fronts_of(builder), std::vector(6, 64 * kRowBytes));
 }
 
 TEST(HeadStart, IsNotForAnAmaxOfItsOwn) {
@@ -77,6 +77,10 @@ TEST(HeadStart, LeavesSmallAndSparseInputsAlone) {
   GroupBuilder small;
   small.add(512, 4096, kDynamic);
   EXPECT_THAT(fronts_of(small), IsEmpty());
+
+  GroupBuilder short_ones;
+  for (int index = 0; index < 100; ++index) short_ones.add(16, 4096, kDynamic);
+  EXPECT_THAT(fronts_of(short_ones), IsEmpty());
 
   GroupBuilder view;
   view.add(8192, 1024, kDynamic).input_stride = 4096;

@@ -7,10 +7,12 @@ namespace pdlq::cuda {
 
 class Clear {
  public:
-  PDLQ_DEVICE explicit Clear(const Tile& tile) : job_(tile.job), threads_(tile.tiling.threads) {}
+  // The next launch waits for this one to end, so its job is fetched before the sync.
+  PDLQ_DEVICE explicit Clear(const Tile& tile)
+      : job_(tile.job), threads_(tile.tiling.threads), segments_(computed_once(job_.segment_count)) {}
 
   PDLQ_DEVICE void run() const {
-    zero(job_.whole.amax, job_.segment_count);
+    zero(job_.whole.amax, segments_);
     zero(job_.whole.joint_amax, workspace_words(job_));
   }
 
@@ -24,6 +26,7 @@ class Clear {
 
   const Job& job_;
   int threads_;
+  int segments_;
 };
 
 }  // namespace pdlq::cuda

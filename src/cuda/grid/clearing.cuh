@@ -12,12 +12,13 @@ class EachTile<Compiled, Table> {
  public:
   PDLQ_DEVICE EachTile(const Table& table, Compiled::Holder& /*holder*/)
       : has_tensor_(blockIdx.x < table.header.ctas),
-        tile_(tile_of<Compiled>(table.header, {table.job(has_tensor_ ? blockIdx.x : 0)})),
-        head_start_(reinterpret_cast<const HeadStart&>(table.job(0))) {}
+        body_(tile_of<Compiled>(table.header, {table.job(has_tensor_ ? blockIdx.x : 0)})),
+        head_start_(reinterpret_cast<const HeadStart&>(table.job(0))),
+        fetches_(computed_once(head_start_.fronts[0].bytes) != 0) {}
 
   PDLQ_DEVICE void run() const {
-    if (has_tensor_) typename Compiled::Body(tile_).run();
-    if (lane_index() != 0) return;
+    if (has_tensor_) body_.run();
+    if (!fetches_ || lane_index() != 0) return;
 #pragma unroll 1
     for (const HeadStart::Front& front : head_start_.fronts) {
       if (front.bytes == 0) return;
@@ -37,8 +38,9 @@ class EachTile<Compiled, Table> {
   }
 
   bool has_tensor_;
-  Tile tile_;
+  Compiled::Body body_;
   const HeadStart& head_start_;
+  bool fetches_;  // known before the sync, as the job is
 };
 
 }  // namespace pdlq::cuda
