@@ -423,6 +423,21 @@ TEST(Planner, ConveysNothingThatItsBoardOrItsBaysCannotHold) {
   EXPECT_EQ(variant_of(4096, {.shared_bytes_per_cta = 163 << 10}), "nvfp4_t_swiglu_held");
 }
 
+// A flat tensor has few bytes for its tiles, so the limits on a family's bytes do not keep it out.
+TEST(Planner, KeepsAListsFamilyOfTooManyTilesOffTheConveyor) {
+  GroupBuilder builder;
+  for (int index = 0; index < 128; ++index) builder.add(2048, 5120, kNvfp4);
+  builder.add(1, int64_t{tuning::kMostConveyedTiles + 1} * kPatch, kNvfp4);
+  for (const int multiprocessors : {132, 1024}) {
+    const Schedule schedule = make_schedule(builder.build(), {.gpu = {.multiprocessors = multiprocessors}});
+    const auto conveyor = std::ranges::find_if(
+        schedule.launches, [](const Launch& launch) { return launch.kernel.tiling.conveys(); });
+    ASSERT_NE(conveyor, schedule.launches.end()) << multiprocessors;
+    EXPECT_EQ(conveyor->tensors, 128U) << multiprocessors;
+    EXPECT_EQ(conveyor->ctas, 128U * 16 * 40) << multiprocessors;
+  }
+}
+
 TEST(Planner, GivesARowItsOwnCtasOnlyIfThereIsOne) {
   const auto variant_of = [](int rows) {
     GroupBuilder builder;
