@@ -1,6 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/src/cmake/googletest.cmake)
 
-foreach(folder support unit api abi released cpp runtime gpu bench sweep fuzz)
+foreach(folder support unit api abi released cpp runtime gpu sass bench sweep fuzz)
   add_subdirectory(${folder})
 endforeach()
 

@@ -103,6 +103,11 @@ struct Tiling {
 
   [[nodiscard]] PDLQ_SHARED constexpr bool is_bounded() const { return most_values != 0; }
 
+  // Whether a tile's values lie in shared memory.
+  [[nodiscard]] constexpr bool stages() const {
+    return cut == Cut::kLongRows || cut == Cut::kPatches || cut == Cut::kBands;
+  }
+
   [[nodiscard]] PDLQ_SHARED constexpr bool conveys() const { return bays != 0; }
 
   // Whether its meetings take families that the GPU cannot hold: see cuda/grid/errands.cuh.

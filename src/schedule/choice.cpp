@@ -12,14 +12,9 @@
 namespace pdlq {
 namespace {
 
-// What the driver and a kernel's own variables take of a CTA's shared memory.
-constexpr int reserved_shared_bytes(const Kernel& kernel) {
-  if (kernel.tiling.conveys()) return tuning::kConveyorBytes;
-  // These have no SegmentIndex. The largest of the rest are a ScaleStage and WideColumns, of 2 KiB each, and
-  // the table of Factors.
-  if (kernel.tiling.cut == Cut::kPatches && !kernel.variant->strides())
-    return kernel.tiling.widens_columns || kernel.tiling.encodes_pairs ? 6 << 10 : 4 << 10;
-  return kernel.scheme.segments == Segments::kNone ? 3 << 10 : kMostReservedSharedBytes;
+// Of strips or patches.
+int values_per_cta(const Tiling& tiling) {
+  return tiling.conveys() ? tiling.bays * kPatch * kPatch : tiling.threads * tiling.chunks * kChunk;
 }
 
 // Whether patches above each other may write to the same sectors.
@@ -216,18 +211,26 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
   return std::nullopt;
 }
 
+int reserved_shared_bytes(const Kernel& kernel) {
+  if (kernel.tiling.conveys()) return tuning::kConveyorBytes;
+  // These have no SegmentIndex. The largest of the rest are a ScaleStage and WideColumns, of 2 KiB each, and
+  // the table of Factors.
+  if (kernel.tiling.cut == Cut::kPatches && !kernel.variant->strides())
+    return kernel.tiling.widens_columns || kernel.tiling.encodes_pairs ? 6 << 10 : 4 << 10;
+  return kernel.scheme.segments == Segments::kNone ? 3 << 10 : kMostReservedSharedBytes;
+}
+
 int shared_bytes_for(const Kernel& kernel, int cols, const Gpu& gpu) {
   const Tiling& tiling = kernel.tiling;
   const Type staged = staged_type(tiling, kernel.scheme);
-  if (tiling.conveys()) return tiling.bays * kPatch * kPatch * size_of(staged);
-  const int step = step_bytes(tiling, staged);
   if (tiling.cut == Cut::kPatches || tiling.cut == Cut::kBands) {
     // A launch can limit the CTAs on a multiprocessor only by asking for room that they do not use.
     const int share = gpu.shared_bytes_per_multiprocessor / (tuning::kMostRaggedCtas + 1);
     const int quarters = (tiling.is_compact ? 3 : 4) + (tiling.both_halves ? 2 : 0);
-    return std::max(tiling.chunks * step / 4 * quarters, kernel.cluster > 1 ? share : 0);
+    return std::max(values_per_cta(tiling) * size_of(staged) / 4 * quarters, kernel.cluster > 1 ? share : 0);
   }
   if (tiling.cut != Cut::kLongRows) return 0;
+  const int step = step_bytes(tiling, staged);
   const int most = std::min(tuning::kMostRowBytes, gpu.shared_bytes_per_cta - reserved_shared_bytes(kernel));
   return std::min(row_steps(tiling, kernel.scheme.recipe, cols), most / step) * step;
 }
@@ -247,9 +250,7 @@ int shared_bytes_in_use(const Launch& launch, const Gpu& gpu) {
 }
 
 Capacity capacity_of(const Kernel& kernel, const Gpu& gpu) {
-  const Tiling& tiling = kernel.tiling;
-  const int each = tiling.conveys() ? tiling.bays * kPatch * kPatch : tiling.threads * tiling.chunks * kChunk;
-  return {wave_of(kernel, gpu) * each, tiling.cut == Cut::kPatches};
+  return {wave_of(kernel, gpu) * values_per_cta(kernel.tiling), kernel.tiling.cut == Cut::kPatches};
 }
 
 uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident) {

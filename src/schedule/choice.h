@@ -69,6 +69,10 @@ Scheme scheme_under(Pass pass, Scheme scheme);
 std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workload& workload, const Gpu& gpu,
                                     bool alone = false);
 
+// What the driver and a kernel's own variables take of a CTA's shared memory, at most. One that stages no
+// values may take a little more, since its registers limit its CTAs long before that does.
+int reserved_shared_bytes(const Kernel& kernel);
+
 // The dynamic shared memory that holds a tile of such rows, or more where fewer CTAs should run at once.
 int shared_bytes_for(const Kernel& kernel, int cols, const Gpu& gpu);
 

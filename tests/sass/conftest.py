@@ -1,6 +1,7 @@
 import pytest
 
-from toolchain import nvcc, run, tool
+from binary import images
+from toolchain import LIBRARY, nvcc, run, tool
 
 
 @pytest.fixture(scope="session")
@@ -8,6 +9,11 @@ def cuda_build_and_disassembler():
     nvcc()
     tool("cuobjdump")
     tool("nvdisasm")
+
+
+@pytest.fixture(scope="session")
+def kernels(cuda_build_and_disassembler):
+    return list(images(LIBRARY))
 
 
 @pytest.fixture(scope="session")

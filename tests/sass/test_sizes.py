@@ -1,6 +1,5 @@
 """No variant of the library outgrows its record or repeats another, and sizes.py sees it when one does."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -9,11 +8,6 @@ from binary import images
 from disassembly import disassemble
 from sizes import ARCHITECTURE, RECORD, Size, Sizes, duplicates, host_of, variant_of
 from toolchain import LIBRARY
-
-
-@pytest.fixture(scope="module")
-def kernels(cuda_build_and_disassembler):
-    return list(images(LIBRARY))
 
 
 def test_no_variant_has_outgrown_its_record(kernels):
@@ -30,17 +24,6 @@ def test_no_two_variants_are_the_same(kernels):
     assert kernels
     found = list(duplicates(kernels))
     assert not found, "\n".join(found)
-
-
-def test_staged_values_start_on_a_line_of_the_cache(kernels):
-    """Otherwise a copy to them may fetch each sector twice."""
-    table = (Path(__file__).parents[2] / "src/schedule/variants.inc").read_text()
-    staging = re.findall(r"^PDLQ_VARIANT\((\w+),.*\bk\w*(?:Patches|LongRows|Bands)\b", table, re.M)
-    starts = [
-        (name, kernel.shared_bytes) for kernel in kernels if (name := variant_of(kernel.name)) in staging
-    ]
-    assert starts
-    assert not [(name, start) for name, start in starts if start % 128]
 
 
 @pytest.fixture(scope="module")

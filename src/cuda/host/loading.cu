@@ -43,7 +43,7 @@ void load_kernel(const void* function, const Tiling& tiling, Gpu& gpu) {
   const cudaFuncAttributes attributes = attributes_of(function);
   gpu.has_pdl = gpu.has_pdl && has_pdl(attributes);
   gpu.spare_registers = spare_registers(attributes.ptxVersion);
-  if (tiling.cut == Cut::kScalars || tiling.cut == Cut::kStrips || tiling.cut == Cut::kRows) return;
+  if (!tiling.stages()) return;
   check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              gpu.shared_bytes_per_cta - static_cast<int>(attributes.sharedSizeBytes)),
         "raising a kernel's limit on shared memory");

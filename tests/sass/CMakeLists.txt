@@ -1,0 +1,2 @@
+add_executable(pdlq_reserves reserves.cpp)
+target_link_libraries(pdlq_reserves PRIVATE pdlq_internals)
