@@ -37,6 +37,11 @@ struct Variant {
   TableForms tables;  // a group that overflows the largest takes several launches
   int registers;      // sets how many CTAs fit on a multiprocessor, and must be enough to avoid a spill
 
+  [[nodiscard]] constexpr bool takes(Segments segments) const {
+    constexpr size_t kOption = option_of(&Scheme::segments);
+    return (serves.values_of(kOption) >> static_cast<int>(segments) & 1U) != 0;
+  }
+
   [[nodiscard]] constexpr bool walks_segments() const {
     constexpr size_t kOption = option_of(&Scheme::segments);
     return serves.values_of(kOption) != 1;
@@ -45,16 +50,10 @@ struct Variant {
   // Most slabs' rows are dead, so under counts each CTA takes tile after tile. So it does where segments are
   // joined. Any other variant for offsets alone has a CTA for each tile that there may be, which keeps tiles
   // in order and multiprocessors evenly loaded.
-  [[nodiscard]] constexpr bool strides() const { return tiling.joins_segments || serves_counts(); }
+  [[nodiscard]] constexpr bool strides() const { return tiling.joins_segments || takes(Segments::kCounts); }
 
   [[nodiscard]] constexpr bool tries_shares() const {
-    return tiling.tries_shares && !tiling.is_rolled && serves_counts();
-  }
-
- private:
-  [[nodiscard]] constexpr bool serves_counts() const {
-    constexpr size_t kOption = option_of(&Scheme::segments);
-    return (serves.values_of(kOption) >> static_cast<int>(Segments::kCounts) & 1U) != 0;
+    return tiling.tries_shares && !tiling.is_rolled && takes(Segments::kCounts);
   }
 };
 

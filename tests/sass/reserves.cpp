@@ -10,10 +10,9 @@ namespace pdlq {
 namespace {
 
 int least_reserve(const Variant& variant) {
-  const uint32_t served = variant.serves.values_of(option_of(&Scheme::segments));
   int least = INT32_MAX;
   for (const Segments segments : {Segments::kNone, Segments::kOffsets, Segments::kCounts}) {
-    if ((served >> static_cast<int>(segments) & 1U) != 0)
+    if (variant.takes(segments))
       least = std::min(least, reserved_shared_bytes({&variant, {.segments = segments}, variant.tiling}));
   }
   return least;
