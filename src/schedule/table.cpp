@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "schedule/head_start.h"
+
 namespace pdlq {
 namespace {
 

@@ -6,7 +6,6 @@
 #include <cstddef>
 
 #include "model/group.h"
-#include "schedule/head_start.h"
 #include "schedule/launch.h"
 #include "schedule/tuning.h"
 

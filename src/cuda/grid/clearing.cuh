@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/grid/walks.cuh"
+#include "schedule/head_start.h"
 
 namespace pdlq::cuda {
 
