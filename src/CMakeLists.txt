@@ -20,8 +20,8 @@ find_package(Threads REQUIRED)
 add_library(pdlq_internals OBJECT
   check/fields.cpp check/log.cpp check/formats.cpp check/regions.cpp check/twins.cpp check/sizes.cpp
   check/aliases.cpp check/overlaps.cpp check/text.cpp check/traits.cpp check/validate.cpp
-  schedule/choice.cpp schedule/head_start.cpp schedule/planner.cpp schedule/roles.cpp schedule/sides.cpp
-  schedule/table.cpp schedule/teams.cpp
+  schedule/choice.cpp schedule/grids.cpp schedule/head_start.cpp schedule/planner.cpp schedule/roles.cpp
+  schedule/sides.cpp schedule/table.cpp schedule/teams.cpp
   cpu/backend.cpp cpu/dequantize.cpp cpu/loops.cpp cpu/outputs.cpp cpu/portable.cpp cpu/quantize.cpp
   cpu/slots.cpp cpu/source.cpp cpu/threads.cpp cpu/isa/avx2.cpp cpu/isa/avx512.cpp cpu/isa/baseline.cpp
   cpu/x86/decode.cpp cpu/x86/encode.cpp cpu/x86/errors.cpp cpu/x86/gates.cpp cpu/x86/maxima.cpp

@@ -365,6 +365,10 @@ typedef struct pdlq_tensor {
   const float* transposed_given_scale;
   const float* transposed_given_amax;
   float* transposed_amax;
+
+  /* Under counts: about what they add up to; 0: unknown. It sizes the launch, so a wrong guess costs time and
+   * changes no byte. */
+  int64_t expected_rows;
 } pdlq_tensor;
 
 /* Past a limit, a call is refused at once. */

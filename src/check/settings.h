@@ -124,6 +124,7 @@ class Settings {
   void segments() {
     job_.segment_count = 1;
     job_.slab_rows = job_.rows;
+    if (tensor_.counts == nullptr) fields_.unused("expected_rows", tensor_.expected_rows, "without counts");
     if (tensor_.offsets != nullptr) {
       fields_.unused("counts", tensor_.counts, "when offsets is set");
       item_.scheme.segments = Segments::kOffsets;
@@ -144,6 +145,8 @@ class Settings {
     if (job_.rows % job_.segment_count != 0)
       fields_.refuse("segments", count, formatted("a divisor of rows ({}) with counts", job_.rows));
     job_.slab_rows = job_.rows / job_.segment_count;
+    fields_.in_range("expected_rows", tensor_.expected_rows, 0, PDLQ_MAX_EXTENT);
+    item_.expected_rows = at_most(static_cast<int32_t>(tensor_.expected_rows), job_.rows);
   }
 
   [[gnu::noinline]] void pad_rows() {

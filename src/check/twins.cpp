@@ -10,8 +10,9 @@ using Twin = TwinList::Twin;
 // A twin has buffers of its own before this offset, and is the same in every byte from here on.
 constexpr size_t kEndOfBuffers = offsetof(pdlq_tensor, codes_stride);
 
-// The size of pdlq_tensor in the first release.
+// The sizes that pdlq_tensor has in older programs.
 constexpr size_t kFirstSize = offsetof(pdlq_tensor, epsilon) + sizeof(float);
+constexpr size_t kSecondSize = offsetof(pdlq_tensor, expected_rows);
 
 using Words16 [[gnu::vector_size(16)]] = uint64_t;
 using Words32 [[gnu::vector_size(32)]] = uint64_t;
@@ -79,24 +80,29 @@ size_t count_twins(const Descriptors<pdlq_tensor>& tensors, size_t index, const 
 
 #ifdef __x86_64__
 // Today's descriptor would take more 16-byte registers than there are.
+template <size_t kSize>
 [[gnu::flatten, gnu::target("avx2")]] size_t count_twins_with_avx2(const Descriptors<pdlq_tensor>& tensors,
                                                                    size_t index, const Item& item) {
-  return count_twins(tensors, index, item,
-                     Pattern<kEndOfBuffers, sizeof(pdlq_tensor), Words32>(tensors.bytes_of(index)));
+  return count_twins(tensors, index, item, Pattern<kEndOfBuffers, kSize, Words32>(tensors.bytes_of(index)));
 }
 #endif
 
-// Programs of this version and of the first get a comparison of a constant size.
+template <size_t kSize>
+size_t count_twins_of_size(const Descriptors<pdlq_tensor>& tensors, size_t index, const Item& item) {
+#ifdef __x86_64__
+  if (kSize != kFirstSize && __builtin_cpu_supports("avx2"))
+    return count_twins_with_avx2<kSize>(tensors, index, item);
+#endif
+  return count_twins(tensors, index, item, Pattern<kEndOfBuffers, kSize>(tensors.bytes_of(index)));
+}
+
+// Programs of every version so far get a comparison of a constant size.
 size_t count_twins(const Descriptors<pdlq_tensor>& tensors, size_t index, const Item& item) {
   const size_t size = tensors.size_of_each();
+  if (size == sizeof(pdlq_tensor)) return count_twins_of_size<sizeof(pdlq_tensor)>(tensors, index, item);
+  if (size == kSecondSize) return count_twins_of_size<kSecondSize>(tensors, index, item);
+  if (size == kFirstSize) return count_twins_of_size<kFirstSize>(tensors, index, item);
   const std::byte* first = tensors.bytes_of(index);
-#ifdef __x86_64__
-  if (size == sizeof(pdlq_tensor) && __builtin_cpu_supports("avx2"))
-    return count_twins_with_avx2(tensors, index, item);
-#endif
-  if (size == sizeof(pdlq_tensor))
-    return count_twins(tensors, index, item, Pattern<kEndOfBuffers, sizeof(pdlq_tensor)>(first));
-  if (size == kFirstSize) return count_twins(tensors, index, item, Pattern<kEndOfBuffers, kFirstSize>(first));
   return count_twins(tensors, index, item, [=](const std::byte* other) {
     return std::memcmp(first + kEndOfBuffers, other + kEndOfBuffers, size - kEndOfBuffers) == 0;
   });

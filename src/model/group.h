@@ -50,8 +50,9 @@ struct Item {
   // first of them.
   uint32_t family;
   bool dynamic;
-  bool aligned;      // see is_aligned
-  bool is_absorbed;  // the next item does all its work but the clearing: see schedule/sides.h
+  bool aligned;           // see is_aligned
+  bool is_absorbed;       // the next item does all its work but the clearing: see schedule/sides.h
+  int32_t expected_rows;  // under counts, or 0
   size_t workspace_word;
   // The descriptors that follow this one and differ only in input, codes and scales, as a layer's experts do.
   // Leaving them where they are saves most of a large call's host time.

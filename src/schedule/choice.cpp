@@ -153,28 +153,6 @@ bool suits(const Variant& variant, const Recipe& recipe, const Workload& workloa
          workload.values >= tuning::kLeastValuesApart * workload.tensors;
 }
 
-// A multiprocessor's CTAs start a cycle apart for so many bytes of their tile, or else together.
-int stagger_rate(const Launch& launch, const Gpu& gpu, bool is_dynamic) {
-  const Scheme& scheme = launch.kernel.scheme;
-  const auto multiprocessors = static_cast<uint32_t>(gpu.multiprocessors);
-  const bool has_several = launch.ctas > tuning::kMostUnstaggeredCtas * multiprocessors;
-  if (launch.kernel.pass() == Pass::kAmaxThenCast) {
-    if (!has_several) return 0;
-    const bool is_busy =
-        combines(scheme) || (scheme.recipe.has_global_scale() && scheme.recipe.writes_transposed());
-    return is_busy && launch.ctas > launch.resident ? tuning::kBusyStaggerBytesPerCycle
-                                                    : tuning::kStaggerBytesPerCycle;
-  }
-  // After an amax, the first CTAs find their input in L2.
-  const bool follows_amax = is_dynamic && launch.kernel.pass() == Pass::kCast;
-  if (launch.ctas >= launch.resident * (follows_amax ? tuning::kLeastWavesAfterAmax : 1))
-    return tuning::kStaggerBytesPerCycle;
-  const bool is_uneven = launch.ctas % multiprocessors - 1 < multiprocessors / 2;
-  return has_several && is_uneven && !follows_amax && !scheme.recipe.per_tensor()
-             ? tuning::kUnevenStaggerBytesPerCycle
-             : 0;
-}
-
 }  // namespace
 
 Scheme scheme_under(Pass pass, Scheme scheme) {
@@ -251,52 +229,6 @@ int shared_bytes_in_use(const Launch& launch, const Gpu& gpu) {
 
 Capacity capacity_of(const Kernel& kernel, const Gpu& gpu) {
   return {wave_of(kernel, gpu) * values_per_cta(kernel.tiling), kernel.tiling.cut == Cut::kPatches};
-}
-
-uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident) {
-  const auto tiles_of = [&](int rows) {
-    return tile_count(kernel.tiling, kernel.scheme.recipe, {rows, job.cols});
-  };
-  uint32_t ctas = tiles_of(job.rows);
-  if (kernel.variant->strides()) {
-    // Each segment may end in a tile or a row of patches that it does not fill, or be empty and have a tile.
-    if (!kernel.tiling.joins_segments)
-      ctas += static_cast<uint32_t>(job.segment_count) +
-              static_cast<uint32_t>(std::min(job.segment_count, job.rows)) * (tiles_of(1) - 1);
-    // Those that meet must all run at once.
-    const bool is_dense =
-        kernel.scheme.segments == Segments::kOffsets && kernel.pass() != Pass::kAmaxThenCast;
-    ctas = std::min(ctas, (is_dense ? tuning::kOffsetWaves : 1) * resident);
-  } else if (kernel.variant->walks_segments()) {
-    ctas = first_tile_at(kernel.tiling, kernel.scheme.recipe, {job.slab_rows, job.cols}, job.segment_count);
-  }
-  const auto cluster = static_cast<uint32_t>(kernel.cluster);
-  return (ctas + cluster - 1) & -cluster;
-}
-
-Cache cache_for(const Kernel& kernel, const Workload& workload) {
-  // A cast follows an amax, and a gradient's halves may each read the same operands.
-  const bool is_read_again = kernel.pass() == Pass::kAmax || kernel.scheme.recipe.differentiates();
-  const int64_t bytes = workload.bytes(kernel.scheme);
-  const bool is_busy = kernel.pass() == Pass::kAmaxThenCast &&
-                       (kernel.scheme.recipe.has_global_scale() || combines(kernel.scheme)) &&
-                       workload.families() > 1 &&
-                       bytes >= tuning::kLeastEvictedFamilyBytes * workload.families();
-  const int64_t most = tuning::kMostEvictedBytes * (is_busy ? 2 : 1);
-  return is_read_again || bytes > most ? Cache::kNormal : Cache::kEvictFirst;
-}
-
-uint16_t guessers_for(const Kernel& kernel, const Workload& workload) {
-  const int slabs = workload.most_segments;
-  const bool may_be_sparse = kernel.variant->tries_shares() && kernel.scheme.segments == Segments::kCounts &&
-                             slabs >= tuning::kLeastSparseSlabs && slabs <= tuning::kMostSparseSlabs;
-  const int bytes = tuning::kMostGuessBytes / (may_be_sparse ? 2 : 1);
-  return static_cast<uint16_t>(bytes / tuning::kGuessBytesPerThread / kernel.tiling.threads);
-}
-
-uint8_t stagger_for(const Launch& launch, const Gpu& gpu, bool is_dynamic) {
-  const int rate = stagger_rate(launch, gpu, is_dynamic) * gpu.multiprocessors;
-  return rate == 0 ? 0 : static_cast<uint8_t>(std::min((launch.shared_bytes + rate / 2) / rate, UINT8_MAX));
 }
 
 }  // namespace pdlq

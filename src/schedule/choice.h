@@ -85,16 +85,4 @@ int shared_bytes_in_use(const Launch& launch, const Gpu& gpu);
 // Of strips or patches.
 Capacity capacity_of(const Kernel& kernel, const Gpu& gpu);
 
-// `resident` is resident_ctas.
-uint32_t ctas_for(const Kernel& kernel, const Job& job, uint32_t resident);
-
-// What L2 should make of what patches read.
-Cache cache_for(const Kernel& kernel, const Workload& workload);
-
-// The CTAs that ask L2 for input on a guess, in a kernel that waits for sizes.
-uint16_t guessers_for(const Kernel& kernel, const Workload& workload);
-
-// The cycles after which each of its first CTAs follows the last, or 0.
-uint8_t stagger_for(const Launch& launch, const Gpu& gpu, bool is_dynamic);
-
 }  // namespace pdlq

@@ -6,6 +6,7 @@
 
 #include "check/error.h"
 #include "schedule/choice.h"
+#include "schedule/grids.h"
 #include "schedule/head_start.h"
 #include "schedule/table.h"
 #include "schedule/tilings.h"
@@ -279,8 +280,9 @@ class Planner {
       if (launch.table == TableForm::kMemory)
         launch.resident = resident_ctas(*kernel, shared_bytes, policy_.gpu, launch.table);
       launch.reads = cache_for(*kernel, workload);
-      launch.stagger = stagger_for(launch, policy_.gpu, item_of(schedule_.members[first]).dynamic);
-      launch.guessers = guessers_for(*kernel, workload);
+      const Item& leader = item_of(schedule_.members[first]);  // one with segments has a launch to itself
+      launch.stagger = stagger_for(launch, policy_.gpu, leader.dynamic);
+      launch.guessers = guessers_for(*kernel, leader);
       first += launch.member_count;
     }
     return first;
@@ -293,7 +295,7 @@ class Planner {
     TileRange family = {};
     for (size_t at = launch.first_member; at + later < members.size() && launch.tensors < room; ++at) {
       const Item& item = item_of(members[at]);
-      const uint32_t ctas = ctas_for(launch.kernel, item.job, launch.resident);
+      const uint32_t ctas = ctas_for(launch.kernel, item, launch.resident);
       size_t fitting = room - launch.tensors;
       if (launch.ctas + uint64_t{ctas} * members[at].copies > kMostCtas)
         fitting = std::min<size_t>(fitting, (kMostCtas - launch.ctas) / ctas);
@@ -302,7 +304,7 @@ class Planner {
         const uint32_t relatives = families_[item.family].workload.tensors;
         family = {launch.ctas, ctas};
         for (const Member& relative : std::span(members).subspan(at + 1, relatives - 1))
-          family.count += ctas_for(launch.kernel, item_of(relative).job, launch.resident);
+          family.count += ctas_for(launch.kernel, item_of(relative), launch.resident);
         if (relatives > fitting || family.count > kMostCtas - launch.ctas) break;
       }
       if (members[at].copies > fitting) split(at, static_cast<uint32_t>(fitting));

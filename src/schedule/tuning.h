@@ -58,6 +58,12 @@ inline constexpr int kMostGuessBytes = 2 << 20;
 // tokens each, and with more the guess is only a row or two of each anyway.
 inline constexpr int kLeastSparseSlabs = 17;
 inline constexpr int kMostSparseSlabs = 64;
+// On an H200, half a wave of CTAs is quicker if the tiles that the caller expects are at most this share of
+// them. A quarter of a wave gains little more, and loses twice as much on a wrong guess.
+inline constexpr int kMostExpectedPercent = 90;
+// A router's fullest expert is taken to have this share of the average one's rows, and so many more.
+inline constexpr int kFullestSlabPercent = 250;
+inline constexpr int kFullestSlabRows = 4;
 
 // A clear asks L2 for this much of the next launch's input, which saves about 0.6 us. Each of its CTAs asks
 // for so much, and so lasts about as long as that launch takes to start.

@@ -99,7 +99,7 @@ TEST_P(Refusals, AFieldThatTheRecipeHasNoUseFor) {
   }
   for (const Field field :
        {TENSOR(transposed_codes_stride), TENSOR(transposed_scales_stride), TENSOR(share_id), TENSOR(segments),
-        TENSOR(residual_stride), TENSOR(residual_out_stride)}) {
+        TENSOR(residual_stride), TENSOR(residual_out_stride), TENSOR(expected_rows)}) {
     faults.push_back({field, {512}});
   }
   faults.push_back({TENSOR(weight_type), {PDLQ_TYPE_FP32}});
@@ -134,6 +134,7 @@ TEST_P(Refusals, BadSegments) {
   expect_refused(GetParam(), c,
                  {{TENSOR(segments), {0, -1, 3, PDLQ_MAX_SEGMENTS + 1, kMost}},
                   {TENSOR(counts), {0, kAnOddAddress}},
+                  {TENSOR(expected_rows), {-1, kMost}},
                   {TENSOR(offsets), {kABuffer}},
                   {TENSOR(scales_stride), {512}},
                   {TENSOR(transposed_codes_stride), {512}},

@@ -137,6 +137,7 @@ class Member {
     t.offsets = marker<int32_t>(choose_.sets(!normalizes));
     t.counts = marker<int32_t>(choose_.sets(!normalizes && t.offsets == nullptr));
     if ((t.offsets != nullptr || t.counts != nullptr) != choose_.rarely()) t.segments = choose_.number(40);
+    if (choose_.sets(t.counts != nullptr)) t.expected_rows = choose_.number(40);
 
     t.residual = marker(choose_.sets(normalizes));
     t.residual_out = marker(choose_.sets(t.residual != nullptr));

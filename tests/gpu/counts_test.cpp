@@ -68,6 +68,21 @@ TEST_P(Counts, ThatAreUnevenAndJustFitTheCtasOrJustDoNot) {
   }
 }
 
+TEST_P(Counts, ThatAddUpToFarMoreOrLessThanExpected) {
+  Random random(static_cast<std::uint64_t>(GetParam()));
+  const std::int64_t rows = 4 * (1 + (750 / GetParam()));
+  for (const Recipe& recipe : masked_recipes()) {
+    for (const std::int32_t count : {3, std::numeric_limits<std::int32_t>::max()}) {
+      Case c = slabs(random, recipe, GetParam(), rows, count);
+      if (count != 3) std::ranges::fill(c.sizes, count);
+      for (const std::int64_t expected : {std::int64_t{1}, GetParam(), std::int64_t{PDLQ_MAX_EXTENT}}) {
+        c.expected_rows = expected;
+        ASSERT_TRUE(gpu_equals_cpu(Group({c}), {{}}));
+      }
+    }
+  }
+}
+
 using Shares = OnGpu;
 
 TEST_F(Shares, PadColumnsOfScalesOnlyBelowAFullSlab) {

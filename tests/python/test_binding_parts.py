@@ -245,6 +245,17 @@ def test_each_segment_equals_its_rows_alone(library, kind):
             assert_is_alone(result.segment(index), alone)
 
 
+def test_expected_rows_reach_the_library_and_change_no_byte(library):
+    x, recipe = values(2, 8, 256), Recipe(prologue="swiglu")
+    slabs, counts = library.put(x), library.put(ints(8, 3))
+    result = pdlquant.quantize(slabs, recipe, counts=counts, expected_rows=1)
+    assert_is_alone(result.segment(1), pdlquant.quantize(x[1, :3], recipe))
+    with pytest.raises(ValueError, match="expected_rows is -1"):
+        pdlquant.amax(slabs, counts=counts, expected_rows=-1)
+    with pytest.raises(ValueError, match="expected_rows is 4; it must be 0 without counts"):
+        pdlquant.quantize_group([slabs], recipe, expected_rows=[4])
+
+
 def test_a_segment_is_a_view_and_is_indexed_as_a_list_is():
     x = values(2, 4, 128)
     result = pdlquant.quantize(x, Recipe(transposed=True), offsets=ints(3, 8))

@@ -17,6 +17,10 @@ def random(*shape, device):
 CALLS = {
     "gate": (Recipe(prologue="swiglu"), lambda _: {"limit": 7, "alpha": 1.702, "beta": 1.0, "amax_cap": 2.0}),
     "values_out": (Recipe(prologue="geglu"), lambda device: {"values_out": random(2, 24, 64, device=device)}),
+    "expected_rows": (
+        Recipe(prologue="swiglu"),
+        lambda device: {"counts": torch.full((2,), 24, dtype=torch.int32, device=device), "expected_rows": 5},
+    ),
     "pad_rows": (Recipe(layout="col_major", pad_rows=32, transposed=True), lambda _: {}),
     "padded stack": (Recipe("int4", symmetric=False, pad_rows=16), lambda _: {"stacked": True}),
     "seed": (

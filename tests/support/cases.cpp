@@ -149,6 +149,7 @@ std::string name_of(const Case& c) {
   if (c.transposed_codes) print_spacing(out, "transposed codes", *c.transposed_codes);
   print_spacing(out, "scales", c.scales);
   print_list(out, c.split == Split::kCounts ? "counts" : "offsets", c.sizes);
+  if (c.expected_rows != 0) out << ", expected_rows " << c.expected_rows;
   print_list(out, "given_scale", c.given_scale);
   print_list(out, "given_amax", c.given_amax);
   if (c.amax) out << ", amax output";

@@ -45,6 +45,7 @@ struct Case {
 
   Split split = Split::kNone;
   std::vector<std::int32_t> sizes;  // the offsets or counts; dead rows hold NaN
+  std::int64_t expected_rows = 0;
 
   // Under `hadamard` each of these holds for both outputs.
   std::vector<float> given_scale;

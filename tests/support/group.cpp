@@ -92,6 +92,7 @@ Member measure(const Case& c) {
   Member member{.spec = c};
   member.shape = {.recipe = handle_of(c.recipe), .input_type = c.type, .rows = c.rows, .cols = c.cols};
   member.shape.segments = std::ssize(c.sizes);
+  member.shape.expected_rows = c.expected_rows;
   member.shape.share_id = c.share_id;
   member.shape.slots_type = c.slots_type;
   member.shape.slot_count = c.pages * c.page_rows;

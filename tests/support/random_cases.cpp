@@ -89,6 +89,7 @@ void add_further_options(Random& random, Case& c) {
     c.kept_type = random.one_in(2) ? PDLQ_TYPE_BF16 : PDLQ_TYPE_FP16;
   if (c.recipe.asymmetric == 0 && c.recipe.scale_search == 0 && c.given_scale.empty() && random.one_in(4))
     c.amax_cap = random.pick(std::array{1e-30F, 0.3F, 20.0F});
+  if (c.split == Split::kCounts && random.one_in(2)) c.expected_rows = random.between(1, 1 + (2 * c.rows));
   if (takes_slots(c) && !random.one_in(3)) {
     c.slots_type = random.one_in(2) ? PDLQ_TYPE_INT32 : PDLQ_TYPE_INT64;
     c.page_rows = random.pick(std::array{1, 3, 16});

@@ -16,7 +16,18 @@ ALIGNMENT = 512
 # Under a dynamic whole-tensor scale, a larger input has left L2 by the time its amax is known.
 LARGEST_READ_ONCE = 24 * MIB
 TYPES = {"bf16": (abi.PDLQ_TYPE_BF16, 2), "fp16": (abi.PDLQ_TYPE_FP16, 2), "fp32": (abi.PDLQ_TYPE_FP32, 4)}
-SWITCHES = {"dequantize", "trigger", "given", "delayed", "residual", "gate", "capped", "kept", "slots"}
+SWITCHES = {
+    "dequantize",
+    "trigger",
+    "given",
+    "delayed",
+    "residual",
+    "gate",
+    "capped",
+    "kept",
+    "slots",
+    "told",
+}
 OUTPUTS = ("codes", "scales", "transposed_codes", "transposed_scales", "zero_points")
 PAGE_ROWS = 16
 
@@ -231,4 +242,6 @@ def _describe(member: Member, library: Library, struct: type) -> ctypes.Structur
         common |= {"limit": 7, "alpha": 1.702, "beta": 1}
     if "capped" in words.switches:
         common["amax_cap"] = 2
+    if "told" in words.switches:
+        common["expected_rows"] = words.counts * words.live
     return struct(**common, input_type=dtype, input_stride=words.cols + words.stride, segments=segments)

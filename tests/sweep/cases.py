@@ -8,6 +8,7 @@ A case is `[dequantize] [trigger] TENSOR + TENSOR ...`, and a tensor is made of 
     n=COPIES                    so many such tensors
     offsets=E                   E segments, of uneven sizes
     counts=E live=ROWS          E slabs, each with so many live rows
+    told                        their sum is given as expected_rows
     ragged=STEP                 the rows of the copies, segments or slabs vary, in multiples of STEP
     given, delayed              a given scale; a given amax, with the new one written
     residual                    added before RMSNorm

@@ -464,20 +464,42 @@ TEST(Planner, SearchesInOneLaunchOnlyTheScalesOfSmallFamilies) {
   EXPECT_EQ(last_variant(schedule_of(std::vector(8, Extent{2049, 2048}), kSearch)), "nvfp4_search");
 }
 
+// A live row has 8 KiB of input, and is a tile.
+Launch masked_swiglu(int slabs, int expected_rows = 0) {
+  GroupBuilder builder;
+  pdlq_tensor& tensor = builder.add(slabs * 512, 4096, {.prologue = PDLQ_PROLOGUE_SWIGLU});
+  const int32_t unread = 0;
+  tensor.counts = &unread;
+  tensor.segments = slabs;
+  tensor.expected_rows = expected_rows;
+  return make_schedule(builder.build(), {}).launches.at(0);
+}
+
+int guessed_kibibytes(const Launch& launch) {
+  return launch.guessers * launch.kernel.tiling.threads * tuning::kGuessBytesPerThread >> 10;
+}
+
 TEST(Planner, GuessesHalfAsMuchUnderCountsOfDozensOfSlabs) {
-  const auto mebibytes = [](int slabs) {
-    GroupBuilder builder;
-    pdlq_tensor& tensor = builder.add(slabs * 512, 4096, {.prologue = PDLQ_PROLOGUE_SWIGLU});
-    const int32_t unread = 0;
-    tensor.counts = &unread;
-    tensor.segments = slabs;
-    const Launch launch = make_schedule(builder.build(), {}).launches.at(0);
-    return launch.guessers * launch.kernel.tiling.threads * tuning::kGuessBytesPerThread >> 20;
-  };
-  EXPECT_EQ(mebibytes(16), 2);
-  EXPECT_EQ(mebibytes(17), 1);
-  EXPECT_EQ(mebibytes(64), 1);
-  EXPECT_EQ(mebibytes(65), 2);
+  EXPECT_EQ(guessed_kibibytes(masked_swiglu(16)), 2048);
+  EXPECT_EQ(guessed_kibibytes(masked_swiglu(17)), 1024);
+  EXPECT_EQ(guessed_kibibytes(masked_swiglu(64)), 1024);
+  EXPECT_EQ(guessed_kibibytes(masked_swiglu(65)), 2048);
+}
+
+TEST(Planner, GuessesByTheExpectedRows) {
+  EXPECT_EQ(guessed_kibibytes(masked_swiglu(32, 3)), 24);
+  EXPECT_EQ(guessed_kibibytes(masked_swiglu(32, 256)), 1024);
+  EXPECT_EQ(guessed_kibibytes(masked_swiglu(32, 384)), 1536);
+  EXPECT_EQ(guessed_kibibytes(masked_swiglu(32, PDLQ_MAX_EXTENT)), 2048);
+}
+
+TEST(Planner, StartsHalfAWaveForFewExpectedRows) {
+  EXPECT_EQ(masked_swiglu(32).ctas, 1056U);
+  EXPECT_EQ(masked_swiglu(32, 32).ctas, 528U);
+  EXPECT_EQ(masked_swiglu(256, 256).ctas, 528U);
+  EXPECT_EQ(masked_swiglu(128, 128).ctas, 1056U) << "only then is each slab's share likely to hold it";
+  EXPECT_EQ(masked_swiglu(32, 1024).ctas, 1056U);
+  EXPECT_EQ(masked_swiglu(1, PDLQ_MAX_EXTENT).ctas, masked_swiglu(1).ctas);
 }
 
 // Each CTA reads the sizes, so with one for each tile the time would grow with their square.

@@ -54,6 +54,7 @@ inline constexpr auto kOperands = std::to_array<Operand>({
     {"transposed_scale", Operand::kPerPart, PDLQ_AT(transposed_given_scale)},
     {"transposed_amax", Operand::kPerPart, PDLQ_AT(transposed_given_amax)},
     {"transposed_amax_out", Operand::kPerPart, PDLQ_AT(transposed_amax), 0, Access::kWrite},
+    {"expected_rows", Operand::kInteger, PDLQ_AT(expected_rows)},
 });
 #undef PDLQ_AT
 
@@ -83,7 +84,7 @@ inline constexpr KeySet kQuantizeKeys =
     keys(kOut, kOffsets, kCounts, kStacked, kSlots) | ((KeySet{1} << kKeys) - keys(kFirstOperand));
 inline constexpr KeySet kAmaxKeys = [] {
   KeySet set = keys(kOut, kOffsets, kCounts, kStacked);
-  for (const char* name : {"limit", "alpha", "beta", "grad", "transposed_amax_out"})
+  for (const char* name : {"limit", "alpha", "beta", "grad", "transposed_amax_out", "expected_rows"})
     set |= KeySet{1} << key_named(name);
   return set;
 }();

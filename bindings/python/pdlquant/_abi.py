@@ -243,6 +243,7 @@ class pdlq_tensor(Structure):
         ("transposed_given_scale", c_void_p),
         ("transposed_given_amax", c_void_p),
         ("transposed_amax", c_void_p),
+        ("expected_rows", c_int64),
     )
 
 

@@ -54,6 +54,7 @@ def quantize(x: Array, recipe: Recipe, **keywords: Unpack[TensorKeywords]) -> Qu
     Keyword Args:
         offsets: int32 [E]: each segment's end row. Later rows are dead: neither read nor written.
         counts: int32 [E]: the live rows of each slab of an [E, T, K] input.
+        expected_rows: About what the counts add up to. It changes only the call's time.
         stacked: Quantize each matrix of an [E, N, K] input alone, and stack the results.
         scale: The whole-tensor scale to use: float32, one value or one a segment or matrix, or a number.
         amax: The amax to derive that scale from, likewise.

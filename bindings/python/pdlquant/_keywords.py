@@ -43,6 +43,7 @@ class AmaxKeywords(CallKeywords, total=False):
 
     offsets: Array
     counts: Array
+    expected_rows: int | PerTensor[int]
     stacked: bool | PerTensor[bool]
     limit: float | PerTensor[float]
     alpha: float | PerTensor[float]
@@ -57,6 +58,7 @@ class TensorKeywords(CallKeywords, total=False):
 
     offsets: Array
     counts: Array
+    expected_rows: int | None
     stacked: bool
     scale: Array
     amax: Array
@@ -87,6 +89,7 @@ class GroupKeywords(CallKeywords, total=False):
     splits: Sequence[int] | Array
     offsets: PerTensor[Array]
     counts: PerTensor[Array]
+    expected_rows: PerTensor[int]
     stacked: PerTensor[bool] | bool
     scale: PerTensor[Array] | Array
     amax: PerTensor[Array] | Array

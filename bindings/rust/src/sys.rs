@@ -260,6 +260,7 @@ structs! {
         transposed_given_scale: *const f32,
         transposed_given_amax: *const f32,
         transposed_amax: *mut f32,
+        expected_rows: i64,
     }
 
     struct pdlq_call_options {
