@@ -33,6 +33,7 @@ enum class Cut : uint8_t {
   kLongRows,  // whole rows, in shared memory
   kPatches,   // a patch, in shared memory
   kBands,     // 128 whole rows, patch by patch
+  kShards,    // a rectangle within a patch, in shared memory
 };
 
 // What L2 should make of an access.
@@ -58,6 +59,8 @@ struct Tiling {
   int batch = chunks;  // of those, how many it works on at once; fewer make for less code
   int chunk_shift = kChunkShift;
   bool gathers_rows = false;  // see strip_row_shift
+  int shard_cols = 0;         // see shard_shape
+  bool takes_ragged = false;  // a shard's transposed rows may start anywhere, and end within a chunk
 
   // A launch may take up to this many threads, and a cluster of CTAs, to hold a row or a tensor.
   int most_threads = threads;
@@ -105,7 +108,7 @@ struct Tiling {
 
   // Whether a tile's values lie in shared memory.
   [[nodiscard]] constexpr bool stages() const {
-    return cut == Cut::kLongRows || cut == Cut::kPatches || cut == Cut::kBands;
+    return cut == Cut::kLongRows || cut == Cut::kPatches || cut == Cut::kBands || cut == Cut::kShards;
   }
 
   [[nodiscard]] PDLQ_SHARED constexpr bool conveys() const { return bays != 0; }
@@ -124,9 +127,26 @@ PDLQ_SHARED int seats_of(const Tiling& tiling) {
   return tiling.trims ? 1 << bit_width(static_cast<uint32_t>(tiling.threads - 1)) : tiling.threads;
 }
 
+// A thread has one chunk of it.
+PDLQ_SHARED constexpr Extent shard_shape(const Tiling& tiling) {
+  return {tiling.threads * kChunk / tiling.shard_cols, tiling.shard_cols};
+}
+
+// A shard's values have a gap of a vector after each chunk, and a line of banks for further gaps.
+inline constexpr int kShardChunkWords = kChunk + 4;
+PDLQ_SHARED constexpr int shard_value_bytes(const Tiling& tiling) {
+  return (tiling.threads * kShardChunkWords + 32) * size_of(Type::kFp32);
+}
+
+// Ragged rows of codes are parked after them, with gaps of half a row.
+constexpr int shard_bytes(const Tiling& tiling) {
+  return shard_value_bytes(tiling) + (tiling.takes_ragged ? tiling.threads * kChunk * 3 / 2 : 0);
+}
+
 constexpr bool can_run(Cut cut, Pass pass, const Recipe& recipe) {
   if (pass == Pass::kAmax) return cut == (recipe.hadamard != 0 ? Cut::kPatches : Cut::kStrips);
   if (pass != Pass::kCast && pass != Pass::kAmaxThenCast) return true;
+  if (cut == Cut::kShards) return recipe.writes_transposed();
   if (recipe.has_square_blocks() || recipe.writes_transposed())
     return cut == (recipe.normalizes() ? Cut::kBands : Cut::kPatches);
   if (recipe.normalizes() || recipe.per_row()) return cut == Cut::kRows || cut == Cut::kLongRows;
@@ -162,6 +182,7 @@ PDLQ_SHARED constexpr int patches_across(const Tiling& tiling, int cols) {
 
 // Chunks (for strips, in whole blocks) or patches across a row: what a kernel divides its index by.
 PDLQ_SHARED constexpr int items_across(const Tiling& tiling, const Recipe& recipe, int cols) {
+  if (tiling.cut == Cut::kShards) return at_least((cols + tiling.shard_cols - 1) / tiling.shard_cols, 1);
   const int count = tiling.cut == Cut::kStrips ? round_up(shift_up(cols, tiling.chunk_shift),
                                                           block_lane_shift(recipe, tiling.chunk_shift))
                                                : patches_across(tiling, cols);
@@ -197,6 +218,7 @@ PDLQ_SHARED uint32_t tiles_of_values(const Tiling& tiling, const Recipe& recipe,
     case Cut::kLongRows:
       return tiles_of(extent.rows, 1U << team_shift(tiling, recipe, extent.cols), seats_of(tiling));
     case Cut::kPatches: return tiles_of(shift_up(extent.rows, kPatchShift), across, 1);
+    case Cut::kShards: return tiles_of(shift_up(extent.rows, log2_of(shard_shape(tiling).rows)), across, 1);
     case Cut::kBands: return tiles_of(extent.rows, 1, kPatch);
   }
   __builtin_unreachable();

@@ -12,7 +12,7 @@
 namespace pdlq {
 namespace {
 
-// Of strips or patches.
+// Of strips, patches or shards.
 int values_per_cta(const Tiling& tiling) {
   return tiling.conveys() ? tiling.bays * kPatch * kPatch : tiling.threads * tiling.chunks * kChunk;
 }
@@ -63,6 +63,24 @@ bool overflows(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
 bool gains_from_early_casts(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
   return workload.families() > 1 && workload.patches > wave_of(kernel, gpu) &&
          workload.patches >= tuning::kLeastEarlyPatches * workload.families();
+}
+
+// With the transpose, a compact patch is slower than one of the three that fit otherwise. A short launch
+// gains by a fourth only if those would not hold it, nor two of its families at once.
+bool gains_from_compact_transposes(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
+  const int64_t others = wave_of(kernel, gpu) * 3 / 4;
+  return workload.values >= tuning::kLeastCompactTransposedValues ||
+         (workload.patches > others && 2 * workload.patches > others * workload.families());
+}
+
+bool gains_from_shards(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
+  const bool is_ragged = workload.ragged || workload.rows % kChunk != 0;
+  if (workload.values == 0 || (is_ragged && !kernel.tiling.takes_ragged)) return false;
+  if (!combines(kernel.scheme) || !kernel.scheme.recipe.has_whole_scale()) return true;
+  // The rest gain only if the busiest multiprocessor then has fewer values.
+  const int64_t parts = kPatch * kPatch / values_per_cta(kernel.tiling);
+  const auto busiest = [&](int64_t ctas) { return (ctas + gpu.multiprocessors - 1) / gpu.multiprocessors; };
+  return busiest(workload.patches * parts) < busiest(workload.patches) * parts;
 }
 
 bool is_among(const Bulk& bulk, const Workload& workload) {
@@ -179,6 +197,10 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
     if (tiling.both_halves && runs_alone(kernel, gpu)) continue;
+    if (tiling.is_compact && scheme.recipe.writes_transposed() &&
+        !gains_from_compact_transposes(kernel, workload, gpu))
+      continue;
+    if (tiling.cut == Cut::kShards && !gains_from_shards(kernel, workload, gpu)) continue;
     if (tiling.casts_early && !gains_from_early_casts(kernel, workload, gpu)) continue;
     if (tiling.conveys() && !(gains_from_conveyor(kernel, workload) && fits_conveyor(kernel, workload, gpu)))
       continue;
@@ -207,6 +229,7 @@ int shared_bytes_for(const Kernel& kernel, int cols, const Gpu& gpu) {
     const int quarters = (tiling.is_compact ? 3 : 4) + (tiling.both_halves ? 2 : 0);
     return std::max(values_per_cta(tiling) * size_of(staged) / 4 * quarters, kernel.cluster > 1 ? share : 0);
   }
+  if (tiling.cut == Cut::kShards) return shard_bytes(tiling);
   if (tiling.cut != Cut::kLongRows) return 0;
   const int step = step_bytes(tiling, staged);
   const int most = std::min(tuning::kMostRowBytes, gpu.shared_bytes_per_cta - reserved_shared_bytes(kernel));
@@ -228,7 +251,7 @@ int shared_bytes_in_use(const Launch& launch, const Gpu& gpu) {
 }
 
 Capacity capacity_of(const Kernel& kernel, const Gpu& gpu) {
-  return {wave_of(kernel, gpu) * values_per_cta(kernel.tiling), kernel.tiling.cut == Cut::kPatches};
+  return {wave_of(kernel, gpu) * values_per_cta(kernel.tiling), kernel.tiling.cut != Cut::kStrips};
 }
 
 }  // namespace pdlq

@@ -82,7 +82,7 @@ uint32_t resident_ctas(const Kernel& kernel, int shared_bytes, const Gpu& gpu,
 // What as many of its CTAs as run at once take of a multiprocessor, at most.
 int shared_bytes_in_use(const Launch& launch, const Gpu& gpu);
 
-// Of strips or patches.
+// Of strips, patches or shards.
 Capacity capacity_of(const Kernel& kernel, const Gpu& gpu);
 
 }  // namespace pdlq

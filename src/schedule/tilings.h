@@ -268,6 +268,27 @@ inline constexpr Tiling kSegmentRows = {
 inline constexpr Tiling kSegmentPairRows = {
     .cut = Cut::kRows, .threads = 64, .most_threads = 1024, .tries_shares = true};
 inline constexpr Tiling kLongRows = {Cut::kLongRows, 256, 2};
+constexpr Tiling shards(int threads, int cols, int64_t most_values) {
+  return {.cut = Cut::kShards, .threads = threads, .shard_cols = cols, .most_values = most_values};
+}
+// MXFP8 gains by a second wave too.
+inline constexpr Tiling kMxShards = shards(256, 64, 5 << 20);
+inline constexpr Tiling kShards = in_one_wave(kMxShards);
+// Ragged rows of the transpose would split twice the sectors in those, and on an H200 take up to a fifth
+// longer.
+constexpr Tiling tall_shards(int64_t most_values) {
+  Tiling tiling = in_one_wave(shards(256, 32, most_values));
+  tiling.takes_ragged = true;
+  return tiling;
+}
+inline constexpr Tiling kTallShards = tall_shards(kShards.most_values);
+// Patches mirror the codes of a given scale. After SwiGLU, more shards than these take up to a sixth longer
+// on an H100.
+inline constexpr Tiling kTallGatedShards = tall_shards(3 << 19);
+// With no activation to spread, a meeting of more CTAs than these gains nothing on an H200.
+inline constexpr Tiling kFewShards = tall_shards(1 << 20);
+// Blocks of 128 need a whole patch on either side.
+inline constexpr Tiling kWholeShards = in_one_wave(shards(1024, kPatch, kShards.most_values));
 inline constexpr Tiling kPatches = {Cut::kPatches, 256, 4, 2};
 inline constexpr Tiling kBackwardPatches = posting_segment(kPatches);
 // These save up to an eighth, but in a launch of one wave they take a twentieth longer.
@@ -292,9 +313,7 @@ inline constexpr Tiling kHeldPatches = {
 inline constexpr Tiling kHeldFp4Patches = staging_scales(kHeldPatches);
 inline constexpr Tiling kSearchedPatches = batched(1, kHeldFp4Patches);
 inline constexpr Tiling kCompactPatches = compact(kHeldPatches);
-// With the transpose, launches of fewer waves would take up to a tenth longer.
-inline constexpr Tiling kManyCompactPatches =
-    compact({.cut = Cut::kPatches, .threads = 256, .chunks = 4, .least_values = 3 << 23});
+inline constexpr Tiling kManyCompactPatches = compact({.cut = Cut::kPatches, .threads = 256, .chunks = 4});
 // With half the threads, NVFP4 has the registers for a sixth CTA, and finds its place half as often.
 inline constexpr Tiling kDeep = {Cut::kPatches, 128, 8};
 inline constexpr Tiling kDeepPatches = paired(measured(kDeep));

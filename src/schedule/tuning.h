@@ -134,6 +134,9 @@ inline constexpr int64_t kLeastEvictedFamilyBytes = 5 << 20;
 inline constexpr int64_t kLeastLagBytes = 11 << 20;
 inline constexpr int64_t kLeastSlackBytes = 3 << 20;
 
+// With the transpose, compact patches take up to a tenth longer on small families of fewer values in all.
+inline constexpr int64_t kLeastCompactTransposedValues = 3 << 23;
+
 // A conveyor has a bit of shared memory for each tile of a family, and 32-bit offsets within a patch.
 inline constexpr uint32_t kMostConveyedTiles = 20 << 10;
 inline constexpr int64_t kMostConveyedStride = 1 << 23;

@@ -134,6 +134,13 @@ inline constexpr Serves kBrieflyNormed =
      one_of(&Shifts::col_shift, kPatchShift, kWholeShift) +
      one_of(&Scheme::kept_type, Type::kAbsent, Type::kBf16))
         .completed();
+// What any shards may serve, and those that are whole patches.
+inline constexpr Serves kShardable =
+    (kUsual + kFp8 + kTransposed + kOrSwiglu + to(Element::kE4m3, Element::kE5m2, Element::kE2m1) +
+     any(&ScaleRule::type) + one_of(&Shifts::row_shift, 0, kWholeShift) +
+     one_of(&Shifts::col_shift, 4, 5, kWholeShift))
+        .completed();
+inline constexpr Serves kWhollyShardable = kShardable + kBy128;
 // What a tiling for both_halves may serve.
 inline constexpr Serves kHalvable = kFeedable + kBackward + none(&Shifts::row_shift);
 // What a compact tiling may serve, if it is fed and if not.

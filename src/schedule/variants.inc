@@ -141,7 +141,24 @@ PDLQ_VARIANT(int8_row_swiglu_joined_bulk,      kCast, joined(kGatedRows),       
 PDLQ_VARIANT(int8_row_swiglu_joined,           kCast, joined(kSegmentPairRows), kInt8 + kByRow + kSwiglu + kOffsets,       kOne, 64)
 PDLQ_VARIANT(int8_row_swiglu_counts,           kCast, kSegmentPairRows,         kInt8 + kByRow + kSwiglu + kCounts,        kOne, 64)
 
-// Training: the transpose.
+// Training: the transpose of a small tensor.
+PDLQ_VARIANT(fp8_tensor_t_shards,                  kCast,         kShards,          kFp8 + kByTensor + kTransposed + kOrE5m2,           kOne, 40)
+PDLQ_VARIANT(fp8_tensor_t_tall_shards,             kCast,         kTallShards,      kFp8 + kByTensor + kTransposed + kOrE5m2,           kOne, 40)
+PDLQ_VARIANT(fp8_tensor_t_swiglu_shards,           kCast,         kShards,          kFp8 + kByTensor + kTransposed + kOrE5m2 + kSwiglu, kOne, 40)
+PDLQ_VARIANT(fp8_tensor_t_swiglu_tall_shards,      kCast,         kTallGatedShards, kFp8 + kByTensor + kTransposed + kOrE5m2 + kSwiglu, kOne, 40)
+PDLQ_VARIANT(mxfp8_t_shards,                       kCast,         kMxShards,        kMxfp8 + kTransposed,                               kOne, 40)
+PDLQ_VARIANT(mxfp8_t_tall_shards,                  kCast,         kTallShards,      kMxfp8 + kTransposed,                               kOne, 40)
+PDLQ_VARIANT(mxfp8_t_swiglu_shards,                kCast,         kMxShards,        kMxfp8 + kTransposed + kSwiglu,                     kOne, 40)
+PDLQ_VARIANT(mxfp8_t_swiglu_tall_shards,           kCast,         kTallShards,      kMxfp8 + kTransposed + kSwiglu,                     kOne, 40)
+PDLQ_VARIANT(fp8_128_t_swiglu_shards,              kCast,         kWholeShards,     kFp8 + kBy128 + kTransposed + kSwiglu,              kOne, 64)
+PDLQ_VARIANT(fp8_tensor_t_tall_shards_held,        kAmaxThenCast, kFewShards,       kFp8 + kByTensor + kTransposed,                     kOne, 40)
+PDLQ_VARIANT(fp8_tensor_t_swiglu_shards_held,      kAmaxThenCast, kShards,          kFp8 + kByTensor + kTransposed + kSwiglu,           kOne, 40)
+PDLQ_VARIANT(fp8_tensor_t_swiglu_tall_shards_held, kAmaxThenCast, kTallShards,      kFp8 + kByTensor + kTransposed + kSwiglu,           kOne, 40)
+PDLQ_VARIANT(nvfp4_t_tall_shards_held,             kAmaxThenCast, kFewShards,       kNvfp4 + kTransposed,                               kOne, 64)
+PDLQ_VARIANT(nvfp4_t_swiglu_shards_held,           kAmaxThenCast, kShards,          kNvfp4 + kTransposed + kSwiglu,                     kOne, 48)
+PDLQ_VARIANT(nvfp4_t_swiglu_tall_shards_held,      kAmaxThenCast, kTallShards,      kNvfp4 + kTransposed + kSwiglu,                     kOne, 48)
+
+// The transpose of any other.
 PDLQ_VARIANT(fp8_128_t,                     kCast, kPatches,              kFp8 + kBy128 + kTransposed,                             kPlans,      64)
 PDLQ_VARIANT(fp8_tensor_t,                  kCast, kPatches,              kFp8 + kByTensor + kTransposed,                          kMany,       48)
 PDLQ_VARIANT(mxfp8_t_brief,                 kCast, kBriefMxPatches,       kMxfp8 + kTransposed,                                    kOne,        48)

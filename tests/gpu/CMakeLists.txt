@@ -7,7 +7,8 @@ endif()
 add_executable(pdlq_gpu_tests
   neighbours.cu ceiling_test.cpp contexts_test.cpp conveyor_test.cpp counts_test.cpp early_casts_test.cpp
   meeting_test.cpp offsets_test.cpp ordering_test.cpp parity_test.cpp patches_test.cpp rounding_test.cpp
-  sanitize_test.cpp scouts_test.cpp soak_test.cpp streams_test.cpp trainers_test.cpp variants_test.cpp)
+  sanitize_test.cpp scouts_test.cpp shards_test.cpp soak_test.cpp streams_test.cpp trainers_test.cpp
+  variants_test.cpp)
 target_link_libraries(pdlq_gpu_tests PRIVATE pdlq_test_support)
 
 # The ordering tests load these from the executable's folder.

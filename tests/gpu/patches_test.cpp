@@ -20,9 +20,9 @@ constexpr std::array<Recipe, 10> kRecipes = {
      {.format = PDLQ_FORMAT_NVFP4, .transposed = kAlso, .pad_rows = 16, .hadamard = 1},
      {.format = PDLQ_FORMAT_NVFP4, .transposed = kAlso, .pad_rows = 16, .rounding = kNoisy, .hadamard = 1}}};
 
-// Enough values for patches, of which the last ones end anywhere.
+// Enough values for patches, and too many for shards. The last patches end anywhere.
 Case some_patches(Random& random, const Recipe& recipe, Fill fill) {
-  Case c = simple_case(recipe, random.between(1024, 1152), 32 * random.between(64, 68), random.next());
+  Case c = simple_case(recipe, random.between(1024, 1152), 32 * random.between(161, 165), random.next());
   c.fill = fill;
   if (random.one_in(2)) c.rows &= -16;
   if (random.one_in(2)) c.scales = {.gap = random.between(0, 3), .shift = random.between(1, 15)};

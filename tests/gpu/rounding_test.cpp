@@ -75,7 +75,11 @@ TEST_F(Rounding, Nvfp4ScalesOfEveryAmax) {
     EXPECT_TRUE(gpu_equals_cpu(group, {{}}));
   };
   const Case plain = rising_amaxes({.format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO}, 1);
-  check(plain, "nvfp4_t_held_brief");
+  check(plain, "nvfp4_t_tall_shards_held");
+  Case taller = plain;
+  taller.rows *= 2;
+  taller.values.resize(2 * plain.values.size());
+  check(taller, "nvfp4_t_held_brief");
   const Group list({plain, plain});
   EXPECT_EQ(Job(list, Backend::kCuda).describe().back().variant, "nvfp4_t_held");
   EXPECT_TRUE(gpu_equals_cpu(list, {{}}));

@@ -112,6 +112,23 @@ std::vector<Case> hadamard_cases() {
   return cases;
 }
 
+// Their transposed rows are whole sectors, which chance never gives.
+std::vector<Case> aligned_shards() {
+  std::vector<Case> cases;
+  for (Recipe recipe :
+       {Recipe{.block = PDLQ_BLOCK_1X128}, kPerTensor, {.format = PDLQ_FORMAT_MXFP8}, kNvfp4}) {
+    recipe.transposed = PDLQ_TRANSPOSED_ALSO;
+    for (const std::int32_t prologue : {PDLQ_PROLOGUE_NONE, PDLQ_PROLOGUE_SWIGLU}) {
+      recipe.prologue = prologue;
+      Case c = simple_case(for_gemm(recipe), 192, 288, cases.size());
+      c.amax = has_whole_scale(recipe);
+      cases.push_back(c);
+      if (c.amax) cases.emplace_back(c).given_amax = {2};
+    }
+  }
+  return cases;
+}
+
 // For the variants that take only millions of values, and those that chance seldom finds.
 std::vector<Case> rare_cases() {
   std::vector<Case> cases = hadamard_cases();
@@ -182,6 +199,8 @@ std::vector<Case> rare_cases() {
   for (const std::int32_t type : {PDLQ_TYPE_BF16, PDLQ_TYPE_FP16})
     add(kPerTensor, PDLQ_PROLOGUE_SWIGLU, 1061).type = type;
   add({.format = PDLQ_FORMAT_NVFP4, .transposed = kAlso}, PDLQ_PROLOGUE_NONE, 1031);
+  for (const std::int32_t format : {PDLQ_FORMAT_MXFP8, PDLQ_FORMAT_NVFP4})
+    add({.format = format, .transposed = kAlso}, PDLQ_PROLOGUE_NONE, 801);
   add({.format = PDLQ_FORMAT_NVFP4, .scale_search = 1}, PDLQ_PROLOGUE_NONE, 631);
   for (const std::int32_t prologue : {PDLQ_PROLOGUE_GEGLU, PDLQ_PROLOGUE_RELU2})
     add(kFp8Rows, prologue, 1301);
@@ -200,6 +219,17 @@ std::vector<Case> rare_cases() {
     Case& c = add_split(kPerTensor, prologue);  // whose one segment is too large for a meeting
     c.rows = 4100;
     c.sizes = {4090};
+  }
+  add({.format = PDLQ_FORMAT_INT8, .block = PDLQ_BLOCK_ROW, .asymmetric = 1}, PDLQ_PROLOGUE_NONE, 2).cols =
+      20'002;
+  add({.format = PDLQ_FORMAT_NVFP4, .scale_search = 1}, PDLQ_PROLOGUE_NONE, 21);
+  add_split({.format = PDLQ_FORMAT_FP8_E5M2, .block = PDLQ_BLOCK_TENSOR}, PDLQ_PROLOGUE_NONE).rows = 101;
+  Recipe noisy_sides = kNoisy;
+  noisy_sides.transposed = kAlso;
+  add_split(noisy_sides, PDLQ_PROLOGUE_NONE).rows = 101;
+  for (const Recipe& recipe : {kMxfp4, kNvfp4}) {
+    Case& c = add(recipe, PDLQ_PROLOGUE_RMSNORM, 521);
+    c.type = c.weight_type = PDLQ_TYPE_FP16;
   }
   Case& cached = cases.emplace_back(simple_case(kPerTensor, 5, 1056));
   cached.given_scale = {0.01F};
@@ -223,6 +253,7 @@ std::map<std::string, std::vector<Call>> calls_by_variant() {
   Random random(31);
   for (int trial = 0; trial < 3'000; ++trial) file(some_call(random));
   for (const Case& c : rare_cases()) file({{c}, PDLQ_SCHEDULE_AUTO});
+  for (const Case& c : aligned_shards()) file({{c}, PDLQ_SCHEDULE_AUTO});
   const std::size_t wanted = describable_variants().size();
   for (int trial = 0; trial < 50'000 && calls.size() < wanted; ++trial) file(some_call(random));
   return calls;

@@ -176,6 +176,55 @@ TEST(Planner, LeavesAMeetingThatTheGpuCannotHoldToTheNextKernel) {
             "fp8_tensor_swiglu_deep");
 }
 
+TEST(Planner, TakesShardsOnlyForASmallLoneTensor) {
+  constexpr pdlq_recipe_options kMx = {.format = PDLQ_FORMAT_MXFP8, .transposed = PDLQ_TRANSPOSED_ALSO};
+  EXPECT_EQ(last_variant(schedule_of({{4096, 1280}}, kMx)), "mxfp8_t_shards");
+  EXPECT_EQ(last_variant(schedule_of({{4096, 1296}}, kMx)), "mxfp8_t_brief");
+  const Schedule full = schedule_of({{4200, 768}}, kMx);
+  EXPECT_EQ(last_variant(full), "mxfp8_t_tall_shards");
+  EXPECT_EQ(full.launches[0].ctas, full.launches[0].resident);
+  EXPECT_EQ(last_variant(schedule_of({{4200, 784}}, kMx)), "mxfp8_t_brief");
+  EXPECT_EQ(last_variant(schedule_of({{128, 128}, {128, 128}}, kMx)), "mxfp8_t");
+}
+
+TEST(Planner, WritesAnEmptyTensorsScaleWithoutShards) {
+  const auto variant_of = [](int rows) {
+    GroupBuilder builder;
+    pdlq_tensor& tensor =
+        builder.add(1, 128, {.block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO});
+    const float amax = 1;
+    tensor.given_amax = &amax;
+    tensor.rows = rows;
+    return last_variant(make_schedule(builder.build(), {}));
+  };
+  EXPECT_EQ(variant_of(1), "fp8_tensor_t_tall_shards");
+  EXPECT_EQ(variant_of(0), "fp8_tensor_t");
+}
+
+TEST(Planner, LeavesARaggedMeetingToPatchesThatSpreadEvenly) {
+  pdlq_recipe_options gated = kNvfp4;
+  gated.prologue = PDLQ_PROLOGUE_SWIGLU;
+  const auto variant_of = [&](int patches) {
+    return last_variant(schedule_of({{(patches * 128) - 1, 256}}, gated));
+  };
+  for (const int patches : {1, 99, 133, 165})
+    EXPECT_EQ(variant_of(patches), "nvfp4_t_swiglu_tall_shards_held");
+  for (const int patches : {100, 132, 166}) EXPECT_EQ(variant_of(patches), "nvfp4_t_swiglu_held");
+}
+
+TEST(Planner, GivesCompactPatchesToAShortLaunchOnlyIfItsFamiliesAreLarge) {
+  constexpr pdlq_recipe_options kGated = {
+      .block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO, .prologue = PDLQ_PROLOGUE_SWIGLU};
+  const auto variant_of = [&](size_t tensors, int patches) {
+    return last_variant(schedule_of(std::vector(tensors, Extent{patches * 128, 256}), kGated));
+  };
+  EXPECT_EQ(variant_of(1, 396), "fp8_tensor_t_swiglu_held");
+  EXPECT_EQ(variant_of(1, 397), "fp8_tensor_t_swiglu_compact");
+  EXPECT_EQ(variant_of(6, 198), "fp8_tensor_t_swiglu_held");
+  EXPECT_EQ(variant_of(6, 199), "fp8_tensor_t_swiglu_compact");
+  EXPECT_EQ(variant_of(64, 24), "fp8_tensor_t_swiglu_compact");
+}
+
 TEST(Planner, SendsNoScoutsForSquareBlocks) {
   pdlq_recipe_options recipe = kNvfp4;
   EXPECT_EQ(last_variant(schedule_of({{4096, 4096}}, recipe)), "nvfp4_t_held");

@@ -2,6 +2,7 @@
 // what it can do meanwhile, `cast`, and for a whole-tensor amax `measure`. The others just `run`.
 // It may have `anticipate`, for what it can do during a meeting, and `is_outdone`, which spares an amax its
 // `measure`. One with `for_each_side` may have `finish`, which follows the casts of all its sides.
+// One with `cast_transpose` leaves that side out of `cast`, so that any amax is on its way meanwhile.
 // Under a tiling that casts_early, `cast` is also `cast_plain`, which may be repeated, and then `cast_rest`.
 // A body may keep its arrays in a `Held`, which its constructor then takes after the tile: see holder.cuh.
 #pragma once
@@ -28,6 +29,7 @@ PDLQ_DEVICE void cast(Body& body, Quantizer&& quantizer) {
   if (quantizer.is_static()) quantizer.finish();
   body.cast(quantizer);
   if (!quantizer.is_static()) quantizer.finish();
+  if constexpr (requires { body.cast_transpose(quantizer); }) body.cast_transpose(quantizer);
 }
 
 template <class Body>

@@ -10,11 +10,12 @@
 
 namespace pdlq::cuda {
 
-// For the first `threads` of a CTA. `row_bytes` is what a row of a full patch takes.
+// For the first `threads` of a CTA. `row_bytes` is what a row of a full patch takes. A shard has fewer
+// `rows`.
 class ParkedRows {
  public:
-  PDLQ_DEVICE ParkedRows(int threads, int row_bytes, int pitch, uint32_t address)
-      : threads_(threads), lanes_(row_bytes / kVectorBytes), pitch_(pitch), parked_(address) {
+  PDLQ_DEVICE ParkedRows(int threads, int row_bytes, int pitch, uint32_t address, int rows = kPatch)
+      : threads_(threads), rows_(rows), lanes_(row_bytes / kVectorBytes), pitch_(pitch), parked_(address) {
     forget(parked_);
   }
 
@@ -59,7 +60,7 @@ class ParkedRows {
                              const Read& read) const {
     const int live = exists ? rows.live.rows - first : 0;
 #pragma unroll
-    for (int down = 0; down < kPatch; down += kPeriod) {
+    for (int down = 0; down < rows_; down += kPeriod) {
       if (down % step != 0) continue;
       const auto piece = read(parked_ + (first + down) * pitch_);
       compute_now(to);
@@ -113,6 +114,7 @@ class ParkedRows {
   }
 
   int threads_;
+  int rows_;
   int lanes_;  // the vectors of a full row
   int pitch_;  // keeps the rows that are parked together on different banks
   uint32_t parked_;

@@ -10,6 +10,7 @@
 #include "cuda/bodies/gradient_patches.cuh"
 #include "cuda/bodies/long_rows.cuh"
 #include "cuda/bodies/rows.cuh"
+#include "cuda/bodies/shards.cuh"
 #include "cuda/bodies/sides.cuh"
 #include "cuda/grid/clearing.cuh"
 #include "cuda/grid/conveyor.cuh"
@@ -33,10 +34,11 @@ template <Pass kPass, Tiling kTiling, bool kIsFed>
 using BodyFor = std::conditional_t<
     kPass == Pass::kDequantize, Decode<kTiling>,
     // In the order of Cut.
-    std::tuple_element_t<static_cast<size_t>(kTiling.cut),
-                         std::tuple<Clear, Strips<kTiling>,
-                                    std::conditional_t<kTiling.owns_rows, BriefNorm<kTiling>, Rows<kTiling>>,
-                                    LongRows<kTiling>, PatchesFor<kPass, kTiling, kIsFed>, Bands<kTiling>>>>;
+    std::tuple_element_t<
+        static_cast<size_t>(kTiling.cut),
+        std::tuple<
+            Clear, Strips<kTiling>, std::conditional_t<kTiling.owns_rows, BriefNorm<kTiling>, Rows<kTiling>>,
+            LongRows<kTiling>, PatchesFor<kPass, kTiling, kIsFed>, Bands<kTiling>, Shards<kPass, kTiling>>>>;
 
 template <class Name>
 struct Compiled {
@@ -104,6 +106,11 @@ struct Compiled {
   static_assert(!kTiling.conveys() ||
                     (kPass == Pass::kAmaxThenCast && variants::kConveyable.contains(kVariant.serves)),
                 "Swatches cast NVFP4 with a transpose, and nothing more");
+  static_assert(kTiling.cut != Cut::kShards ||
+                    (kTiling.threads * kChunk == kPatch * kPatch ? variants::kWhollyShardable
+                                                                 : variants::kShardable)
+                        .contains(kVariant.serves),
+                "Shards have aligned input, and whole blocks on either side");
   static_assert(!kTiling.owns_rows || variants::kBrieflyNormed.contains(kVariant.serves),
                 "BriefNorm has only bfloat16 operands, and no block of a whole row");
 
