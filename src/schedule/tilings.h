@@ -337,15 +337,17 @@ inline constexpr Tiling kBriefSides =
 inline constexpr Tiling kBriefPairedSides = paired(kBriefSides);
 // It has as many bays as an H100 has room for. Filling and draining them takes some microseconds, which
 // launches of fewer values would not win back.
-constexpr Tiling conveyor(int bays) {
+constexpr Tiling conveyor(int bays, int64_t least_values = 3 << 23) {
   return {.cut = Cut::kPatches,
           .threads = 768,
           .chunks = 2,
-          .least_values = 3 << 23,
+          .least_values = least_values,
           .bays = bays,
           .rows_ahead = kPatch,
           .stages_scales = true};
 }
+// A meeting of segments after SwiGLU is slower than that of a list, so there it pays sooner.
+inline constexpr Tiling kGatedSegmentConveyor = conveyor(3, 1 << 24);
 inline constexpr Tiling kBands = rolled({Cut::kBands, 256, 4});
 
 }  // namespace pdlq::tuning

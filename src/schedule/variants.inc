@@ -233,7 +233,7 @@ PDLQ_VARIANT(fp8_tensor_t_swiglu_segments_held,    kAmaxThenCast, kPatches,     
 PDLQ_VARIANT(nvfp4_t_conveyor,                     kAmaxThenCast, paired(conveyor(6)),                    kNvfp4 + kPaddedT,                                   kMany,       80)
 PDLQ_VARIANT(nvfp4_t_segments_conveyor,            kAmaxThenCast, paired(conveyor(6)),                    kNvfp4 + kPaddedT + kOffsets,                        kOne,        80)
 PDLQ_VARIANT(nvfp4_t_swiglu_conveyor,              kAmaxThenCast, conveyor(3),                            kNvfp4 + kPaddedT + kSwiglu,                         kMany,       80)
-PDLQ_VARIANT(nvfp4_t_swiglu_segments_conveyor,     kAmaxThenCast, conveyor(3),                            kNvfp4 + kPaddedT + kSwiglu + kOffsets,              kOne,        80)
+PDLQ_VARIANT(nvfp4_t_swiglu_segments_conveyor,     kAmaxThenCast, kGatedSegmentConveyor,                  kNvfp4 + kPaddedT + kSwiglu + kOffsets,              kOne,        80)
 PDLQ_VARIANT(nvfp4_t_held_brief,                   kAmaxThenCast, kBriefFp4Patches,                       kNvfp4 + kPaddedT,                                   kOne,        64)
 PDLQ_VARIANT(nvfp4_t_early,                        kAmaxThenCast, eager(kEarlyPatches),                   kNvfp4 + kPaddedT,                                   kMany,       80)
 PDLQ_VARIANT(nvfp4_t_held,                         kAmaxThenCast, eager(kDeepPatches),                    kNvfp4 + kPaddedT,                                   kMany,       80)

@@ -101,9 +101,9 @@ TEST_F(Meeting, PatchesOfManyWavesTakeTurnsToEnd) {
 TEST_F(Meeting, PatchesOfManyWavesLookAhead) {
   constexpr Recipe kGated = {
       .format = PDLQ_FORMAT_NVFP4, .transposed = PDLQ_TRANSPOSED_ALSO, .prologue = PDLQ_PROLOGUE_SWIGLU};
-  Case split = simple_case(kGated, 9000, 2080);
+  Case split = simple_case(kGated, 8000, 2080);  // a taller one would take a conveyor
   split.split = Split::kOffsets;
-  for (std::int32_t end = 0; end <= 9000; end += 225) split.sizes.push_back(end);
+  for (std::int32_t end = 0; end <= 8000; end += 200) split.sizes.push_back(end);
   expect_one_launch_of("nvfp4_t_swiglu_segments_held", {split});
   std::vector<Case> list = long_list(kGated, PDLQ_TYPE_BF16, true);
   list.resize(16);  // a longer one would take a conveyor
