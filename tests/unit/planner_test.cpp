@@ -193,7 +193,9 @@ TEST(Planner, WritesAnEmptyTensorsScaleWithoutShards) {
     pdlq_tensor& tensor =
         builder.add(1, 128, {.block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO});
     const float amax = 1;
+    float stored = 0;
     tensor.given_amax = &amax;
+    tensor.scales = &stored;
     tensor.rows = rows;
     return last_variant(make_schedule(builder.build(), {}));
   };
@@ -407,10 +409,10 @@ TEST(Planner, StaggersAnUnevenOrFullWaveOfPatchesAndOnlyMoreAfterAnAmax) {
 TEST(Planner, StaggersAGatedMeetingOfSeveralWavesMoreWidely) {
   constexpr pdlq_recipe_options kGated = {
       .block = PDLQ_BLOCK_TENSOR, .transposed = PDLQ_TRANSPOSED_ALSO, .prologue = PDLQ_PROLOGUE_SWIGLU};
-  const Extent each = {300 * kPatch, 2 * kPatch};
+  const Extent each = {150 * kPatch, 2 * kPatch};
   // Each of 132 multiprocessors then gets 64 KiB at 13 bytes a cycle, or at 11.
-  EXPECT_EQ(schedule_of({each}, kGated).launches.back().stagger, 38);
-  EXPECT_EQ(schedule_of({each, each}, kGated).launches.back().stagger, 45);
+  EXPECT_EQ(schedule_of({each, each}, kGated).launches.back().stagger, 38);
+  EXPECT_EQ(schedule_of(std::vector(4, each), kGated).launches.back().stagger, 45);
 }
 
 Schedule under_offsets(Extent shape, int segments, const pdlq_recipe_options& recipe) {
