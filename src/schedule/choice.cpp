@@ -140,6 +140,18 @@ bool fits_conveyor(const Kernel& kernel, const Workload& workload, const Gpu& gp
              gpu.shared_bytes_per_cta + kDriverSharedBytes;
 }
 
+// For the tilings that only some workloads gain by, depending on the GPU.
+bool is_worth_it(const Kernel& kernel, const Workload& workload, const Gpu& gpu) {
+  const Tiling& tiling = kernel.tiling;
+  if (tiling.both_halves) return !runs_alone(kernel, gpu);
+  if (tiling.cut == Cut::kShards) return gains_from_shards(kernel, workload, gpu);
+  if (tiling.casts_early) return gains_from_early_casts(kernel, workload, gpu);
+  if (tiling.conveys()) return gains_from_conveyor(kernel, workload) && fits_conveyor(kernel, workload, gpu);
+  if (tiling.is_compact && kernel.scheme.recipe.writes_transposed())
+    return gains_from_compact_transposes(kernel, workload, gpu);
+  return true;
+}
+
 bool needs_strides(const Tiling& tiling, const Workload& workload) {
   return workload.most_segments > tuning::kMostUnstridedSegments ||
          (tiling.cut == Cut::kPatches && workload.most_empty_patches > tuning::kMostEmptyPatches);
@@ -196,14 +208,7 @@ std::optional<Kernel> choose_kernel(Pass pass, const Scheme& scheme, const Workl
     if (tiling.chunks == 3 && !gains_from_three_chunks(workload, gpu)) continue;
     if (pass == Pass::kAmaxThenCast && tiling.clusters && !alone) continue;
     Kernel kernel = {&variant, scheme, tiling};
-    if (tiling.both_halves && runs_alone(kernel, gpu)) continue;
-    if (tiling.is_compact && scheme.recipe.writes_transposed() &&
-        !gains_from_compact_transposes(kernel, workload, gpu))
-      continue;
-    if (tiling.cut == Cut::kShards && !gains_from_shards(kernel, workload, gpu)) continue;
-    if (tiling.casts_early && !gains_from_early_casts(kernel, workload, gpu)) continue;
-    if (tiling.conveys() && !(gains_from_conveyor(kernel, workload) && fits_conveyor(kernel, workload, gpu)))
-      continue;
+    if (!is_worth_it(kernel, workload, gpu)) continue;
     if (gpu.has_pdl) kernel.cluster = ragged_cluster(kernel, workload);
     if (tiling.most_threads != tiling.threads && !hold_a_team(kernel, workload, gpu)) continue;
     if (!overflows(kernel, workload, gpu)) return kernel;
